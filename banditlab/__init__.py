@@ -1,0 +1,35 @@
+"""Contextual bandits: environments, agents, and a harness that compares them by regret."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from banditlab.envs import BanditEnv
+from banditlab.version import __version__
+
+if TYPE_CHECKING:
+    from banditlab.agents import make_agent
+    from banditlab.harness.folder import load_results
+    from banditlab.harness.results import Results
+    from banditlab.harness.runner import run
+
+__all__ = ["BanditEnv", "Results", "__version__", "load_results", "make_agent", "run"]
+
+# Imported on first use, so that `import banditlab` loads neither pandas nor Numba.
+_LAZY = {
+    "Results": "banditlab.harness.results",
+    "load_results": "banditlab.harness.folder",
+    "make_agent": "banditlab.agents",
+    "run": "banditlab.harness.runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("banditlab.nn")
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'banditlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,53 @@
+"""Typed options: one declaration drives checking, `banditlab list` and the stored record."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from banditlab.errors import UsageError, unknown
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Check `values`, and name the first that is wrong in a `UsageError`."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise UsageError(unknown("option", name, cls.model_fields))
+        try:
+            return cls(**values)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            reason = error["msg"].removeprefix("Value error, ")
+            if error["type"] == "missing":
+                reason = f"the option {error['loc'][0]} is required"
+            elif error["loc"]:
+                name = str(error["loc"][0])
+                reason = f"{name}={values.get(name)!r}: {reason[0].lower()}{reason[1:]}"
+            raise UsageError(reason) from None
+
+
+OptionsType = TypeVar("OptionsType", bound=type[Options])
+
+
+def with_defaults(**defaults: Any) -> Callable[[OptionsType], OptionsType]:
+    """Give a subclass other defaults, keeping each option's bounds and description."""
+
+    def change(cls: OptionsType) -> OptionsType:
+        for name, default in defaults.items():
+            cls.model_fields[name] = field = copy(cls.model_fields[name])
+            field.default = default
+        cls.model_rebuild(force=True)
+        return cls
+
+    return change

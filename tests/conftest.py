@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+import torch
+from threadpoolctl import threadpool_limits
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """The tests run in parallel already."""
+    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
+
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BANDITLAB_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = os.environ.get("BANDITLAB_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("BANDITLAB_DATA does not name a folder of real data")
+    return Path(folder)
