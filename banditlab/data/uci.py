@@ -1,0 +1,79 @@
+"""Tables from the UCI repository, with the cache, timeout and retries that ucimlrepo lacks."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import platformdirs
+import ucimlrepo
+
+from banditlab.errors import UsageError
+from banditlab.files import atomic
+
+FIRST_PAUSE_SECONDS = 1.0
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BANDITLAB_CACHE") or platformdirs.user_cache_dir("banditlab"))
+
+
+def fetch_uci(
+    uci_id: int,
+    *,
+    timeout: float = 60,
+    retries: int = 2,
+    check: Callable[[pd.DataFrame], None] = lambda table: None,
+) -> pd.DataFrame:
+    """Data set `uci_id`: its features, then its target as the last column.
+
+    `check` raises `ValueError` on a table that is not the expected one. Such a table, like a
+    failed download, is tried again and never cached.
+    """
+    path = cache_folder() / "uci" / f"{uci_id}.parquet"
+    with suppress(OSError, ValueError):  # absent or damaged
+        table = pd.read_parquet(path)
+        check(table)
+        return table
+    for attempt in range(retries + 1):
+        if attempt:
+            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
+        try:
+            table = _download_within(uci_id, timeout)
+            check(table)
+        except Exception as error:  # ucimlrepo reports an outage in half a dozen ways
+            failure = error
+            continue
+        with suppress(OSError), atomic(path) as scratch:  # a read-only cache costs only time
+            table.to_parquet(scratch)
+        return table
+    cause = f" ({failure.__context__})" if failure.__context__ else ""
+    raise UsageError(
+        f"could not load UCI data set {uci_id} in {retries + 1} attempt(s): {failure}{cause}. "
+        "Check the id and the network, or try again later."
+    ) from failure
+
+
+def _download_within(uci_id: int, timeout: float) -> pd.DataFrame:
+    outcome: Future[pd.DataFrame] = Future()
+
+    def download() -> None:
+        try:
+            data = ucimlrepo.fetch_ucirepo(id=uci_id).data
+            if data.features is None or data.targets is None or data.targets.shape[1] != 1:
+                raise ValueError("it does not have features and exactly one target column")
+            outcome.set_result(pd.concat([data.features, data.targets], axis=1))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # A daemon thread can be abandoned; a socket timeout could only be set for the whole process.
+    thread = threading.Thread(target=download, daemon=True)
+    thread.start()
+    thread.join(timeout)
+    if not outcome.done():
+        raise TimeoutError(f"no complete answer within {timeout:g} s")
+    return outcome.result()

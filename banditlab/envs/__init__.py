@@ -1,0 +1,18 @@
+"""Gymnasium environments. Importing this package registers them."""
+
+import gymnasium
+
+from banditlab.envs.base import BanditEnv
+
+__all__ = ["BanditEnv"]
+
+ENVIRONMENTS: dict[str, str] = {}
+"""Short names, and the Gymnasium id of each."""
+
+
+def _register(name: str, entry_point: str) -> None:
+    ENVIRONMENTS[name] = f"banditlab/{name.capitalize()}-v0"
+    gymnasium.register(ENVIRONMENTS[name], f"banditlab.envs.{entry_point}")
+
+
+_register("mushroom", "mushroom:MushroomEnv")

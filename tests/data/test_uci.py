@@ -1,0 +1,111 @@
+"""The real ucimlrepo, against a server on loopback."""
+
+import gzip
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+
+import pytest
+import ucimlrepo.fetch
+
+from banditlab.data import uci
+from banditlab.data.mushroom import FEATURES, LABEL
+from banditlab.envs.mushroom import MushroomEnv
+
+
+def mushroom_csv():
+    """As UCI serves it: a header, the target last, and nothing in place of "?"."""
+    packed = (files("banditlab.data") / "embedded/agaricus-lepiota.data.gz").read_bytes()
+    rows = [f"{row[2:]},{row[0]}" for row in gzip.decompress(packed).decode().split()]
+    return "\n".join([",".join([*FEATURES, LABEL]), *rows]).replace("?", "").encode()
+
+
+class Repository(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, is_api = self.server, self.path.startswith("/api")
+        if is_api:
+            server.attempts += 1
+            server.fault = server.faults.pop(0) if server.faults else None
+        body = self.metadata() if is_api else mushroom_csv()
+        fault = server.fault if (server.fault or "").startswith("api") == is_api else None
+        if fault in ("api down", "csv down"):
+            return self.send_error(503)
+        if fault in ("api hangs", "csv hangs"):
+            return server.closing.wait(30)
+        if fault in ("api garbage", "csv garbage"):
+            body = b"<html>\nMaintenance\n</html>"
+        self.send_response(200)
+        if fault != "csv short":
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if fault in ("csv cut", "csv short") else body)
+
+    def metadata(self):
+        variables = [{"name": name, "role": "Feature"} for name in FEATURES]
+        data = {
+            "name": "Mushroom",
+            "data_url": f"http://127.0.0.1:{self.server.server_port}/data.csv",
+            "variables": [{"name": LABEL, "role": "Target"}, *variables],
+            "additional_info": None,
+            "intro_paper": None,
+        }
+        return json.dumps({"status": 200, "data": data}).encode()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Repository)
+    server.attempts, server.faults, server.closing = 0, [], threading.Event()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(
+        ucimlrepo.fetch, "API_BASE_URL", f"http://127.0.0.1:{server.server_port}/api"
+    )
+    monkeypatch.setattr(uci, "FIRST_PAUSE_SECONDS", 0.01)
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()
+
+
+def assert_is_the_embedded_table(env):
+    embedded = MushroomEnv()
+    assert env.feature_names == embedded.feature_names and len(env.feature_names) == 117
+    assert env.data_fingerprint() == embedded.data_fingerprint()
+
+
+def test_it_gives_the_identical_table_and_then_uses_the_cache(server):
+    for _ in range(2):
+        assert_is_the_embedded_table(MushroomEnv(source="uci"))
+    assert server.attempts == 1
+
+
+FAULTS = ["api down", "api garbage", "csv down", "csv garbage", "csv cut", "csv short"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_passing_outage_is_retried(server, fault):
+    server.faults = [fault] * 2
+    assert_is_the_embedded_table(MushroomEnv(source="uci"))
+    assert server.attempts == 3
+
+
+@pytest.mark.parametrize("fault", [*FAULTS, "api hangs", "csv hangs"])
+def test_a_lasting_outage_is_reported_and_nothing_is_cached(server, fault):
+    server.faults = [fault] * 2
+    hangs = fault.endswith("hangs")
+    with pytest.raises(ValueError, match="73 in 2 attempt" + ".*within 0.5 s" * hangs):
+        MushroomEnv(source="uci", retries=1, timeout=0.5 if hangs else 30)
+    assert not list(uci.cache_folder().rglob("*.*"))
+
+
+def test_a_damaged_cache_is_fetched_again(server):
+    MushroomEnv(source="uci")
+    (cached,) = uci.cache_folder().rglob("*.parquet")
+    cached.write_bytes(cached.read_bytes()[:100])
+    assert_is_the_embedded_table(MushroomEnv(source="uci"))
+    assert server.attempts == 2

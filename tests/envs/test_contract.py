@@ -1,0 +1,57 @@
+"""What holds for every built-in environment."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from banditlab.envs import ENVIRONMENTS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(params=ENVIRONMENTS)
+def arguments(request):
+    return {"id": ENVIRONMENTS[request.param]}
+
+
+def test_check_env_has_no_complaint(arguments):
+    check_env(gymnasium.make(**arguments).unwrapped)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_it_vectorises(arguments, mode):
+    envs = gymnasium.make_vec(**arguments, num_envs=2, vectorization_mode=mode)
+    envs.reset(seed=0)
+    for _ in range(3):
+        contexts, rewards, terminated, truncated, info = envs.step(np.array([0, 1]))
+        assert contexts in envs.observation_space and rewards.shape == (2,)
+        assert not (terminated | truncated).any()
+        assert info["expected_rewards"].shape == (2, envs.single_action_space.n)
+    envs.close()
+
+
+def test_luck_does_not_depend_on_actions(arguments):
+    steady, restless = gymnasium.make(**arguments), gymnasium.make(**arguments)
+    steady.reset(seed=3), restless.reset(seed=3)
+    for round_ in range(200):
+        context, reward, *_ = steady.step(1)
+        other_context, other_reward, *_ = restless.step(round_ % 2)
+        assert (context == other_context).all()
+        assert round_ % 2 == 0 or reward == other_reward
+
+
+def test_rewards_average_to_their_expectation(arguments):
+    env = gymnasium.make(**arguments)
+    env.reset(seed=0)
+    steps = [env.step(1) for _ in range(5000)]
+    gaps = np.array([reward - info["expected_rewards"][1] for _, reward, _, _, info in steps])
+    assert abs(gaps.mean()) <= 4 * gaps.std() / np.sqrt(len(gaps))
+
+
+@pytest.mark.parametrize("action", [-1, 99, 0.5, None, "1"])
+def test_an_action_out_of_range_is_refused(arguments, action):
+    env = gymnasium.make(**arguments).unwrapped
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="action"):
+        env.step(action)
