@@ -1,0 +1,53 @@
+"""An agent made of three parts: a value model, a learner and an exploration rule."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from banditlab.agents.base import Agent
+from banditlab.agents.exploration import Exploration, any_arm
+from banditlab.agents.learning.learner import Learner
+from banditlab.agents.models.values import ValueModel
+
+
+class ComposedAgent(Agent):
+    @abstractmethod
+    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> "Parts": ...
+
+    def _build(self, rng: np.random.Generator) -> None:
+        width, arms = self._inputs.width, self._inputs.arms
+        self._model, self._exploration = self._parts(width, arms, rng)
+        self._learner = Learner(self._model, width, arms, self.options)
+
+    def _rehearse(self) -> None:
+        """Run each kernel once, so that it is compiled. This spoils the agent for real use."""
+        row = np.zeros(self._inputs.width, np.float32)
+        for reward in (0.0, 1.0, 0.0):
+            self._learn(row, 0, reward)
+        self._exploration.choose(self._model, row[None], None, self._acting)
+
+    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
+        untried = self._learner.untried(allowed)
+        if untried is not None:
+            return any_arm(len(untried), untried, self._acting)
+        features = self._learner.scaler(row[None])
+        return self._exploration.choose(self._model, features, allowed, self._acting)
+
+    def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
+        self._learner.learn(row, arm, reward, self._learning)
+
+    def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        features = self._learner.scaler(rows)
+        return self._model.mean(features), self._model.spread(features, rng)
+
+    def _probabilities(
+        self, row: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        untried = self._learner.untried(allowed)
+        if untried is not None:
+            return untried / untried.sum()
+        features = self._learner.scaler(row[None])
+        return self._exploration.probabilities(self._model, features, allowed, rng)
+
+
+Parts = tuple[ValueModel, Exploration]

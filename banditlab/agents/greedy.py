@@ -1,0 +1,48 @@
+"""The baselines: the same network and learner with point weights."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.exploration import EpsilonGreedy
+from banditlab.agents.models.build import build_linear_path, build_network
+from banditlab.agents.models.values import ValueModel
+from banditlab.agents.settings import PAPER_PROTOCOL, NetworkOptions
+from banditlab.options import with_defaults
+
+
+class EpsGreedyOptions(NetworkOptions):
+    epsilon: float = Field(0.05, ge=0, le=1)
+    """Chance of playing a random arm."""
+    protocol: Literal["default", "paper"] = "default"
+    """With paper, the defaults become those of bbb-paper's network and learner."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_protocol(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return PAPER_PROTOCOL | given if given.get("protocol") == "paper" else given
+
+
+class EpsGreedy(ComposedAgent):
+    """Plays the arm that looks best, or with chance epsilon a random one."""
+
+    options_type = EpsGreedyOptions
+
+    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
+        options = self.options
+        linear = build_linear_path(width, arms, options)
+        model = ValueModel(arms, linear, build_network(width, arms, options, rng))
+        return model, EpsilonGreedy(options.epsilon)
+
+
+@with_defaults(epsilon=0.0)
+class GreedyOptions(EpsGreedyOptions):
+    pass
+
+
+class Greedy(EpsGreedy):
+    """Always plays the arm that looks best."""
+
+    options_type = GreedyOptions

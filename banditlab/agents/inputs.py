@@ -1,0 +1,119 @@
+"""Checking what an agent is given, and turning it into arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from banditlab.errors import UsageError
+
+LARGEST = 1e30  # beyond this, differences and squares overflow
+
+
+class Inputs:
+    """Each method returns a clean value or raises a `ValueError` that names the fault."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        if not isinstance(action_space, spaces.Discrete):
+            raise UsageError(f"the action space must be Discrete, not {action_space}")
+        try:
+            self.width = spaces.flatdim(observation_space)
+        except (ValueError, NotImplementedError):
+            raise UsageError(
+                f"the observation space {observation_space} has no fixed width; "
+                "wrap the environment so that it gives a vector"
+            ) from None
+        self.space = observation_space
+        self.arms, self.first_action = int(action_space.n), int(action_space.start)
+
+    def context(self, context: Any) -> np.ndarray:
+        return _flatten(self.space, context, "context")
+
+    def contexts(self, contexts: Iterable[Any]) -> np.ndarray:
+        if hasattr(contexts, "to_numpy"):
+            contexts = contexts.to_numpy()
+        rows = [
+            _flatten(self.space, context, f"context {index} of the batch")
+            for index, context in enumerate(contexts)
+        ]
+        return np.array(rows, np.float32).reshape(len(rows), self.width)
+
+    def arm(self, action: Any) -> int:
+        """The index, from 0, of `action`."""
+        arm = _whole(action, self.first_action, self.arms)
+        if arm is None:
+            last = self.first_action + self.arms - 1
+            raise ValueError(
+                f"action must be an integer from {self.first_action} to {last}, not {action!r}"
+            )
+        return arm
+
+    def reward(self, reward: Any) -> float:
+        try:
+            value = float(reward + 0.0)  # the sum refuses text
+            if abs(value) <= LARGEST:  # false for NaN
+                return value
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise ValueError(f"reward must be a finite number within ±{LARGEST:g}, not {reward!r}")
+
+    def mask(self, mask: Any) -> np.ndarray | None:
+        if mask is None:
+            return None
+        given = np.asarray(mask)
+        allowed = given.astype(bool)
+        if given.shape != (self.arms,) or (given != allowed).any():
+            raise ValueError(f"mask must hold {self.arms} booleans, one for each arm, not {mask!r}")
+        if not allowed.any():
+            raise ValueError("mask allows no arm")
+        return allowed
+
+
+def _whole(value: Any, first: int, count: int) -> int | None:
+    """`value - first`, if `value` is one of the `count` whole numbers from `first`."""
+    try:
+        whole = int(value)
+        return whole - first if whole == value and 0 <= whole - first < count else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
+    """Like `gymnasium.spaces.flatten`, which checks nothing; a Box's bounds are not enforced."""
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return _numbers(value, space.shape, name)
+    parts: list[tuple[Any, spaces.Space, Any]]
+    if isinstance(space, spaces.Dict):
+        if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
+            raise ValueError(f"{name} must be a dict with the keys {list(space.spaces)}")
+        parts = [(key, part, value[key]) for key, part in space.spaces.items()]
+    elif isinstance(space, spaces.Tuple):
+        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(space):
+            raise ValueError(f"{name} must be a tuple of {len(space)} parts")
+        parts = list(zip(range(len(space)), space.spaces, value, strict=True))
+    else:
+        if isinstance(space, spaces.MultiDiscrete):
+            value = np.asarray(value)
+        if not space.contains(value):
+            raise ValueError(f"{name} must lie in {space}, not be {value!r}")
+        return np.asarray(spaces.flatten(space, value), np.float32)
+    return np.concatenate([_flatten(part, item, f"{name}[{key!r}]") for key, part, item in parts])
+
+
+def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiub":
+            array = array.astype(object).astype(float)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be an array of numbers with shape {shape}") from None
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    array = array.ravel()
+    worst = np.abs(array).argmax()  # the first NaN, if there is one
+    if not abs(float(array[worst])) <= LARGEST:
+        raise ValueError(
+            f"{name} must be finite and within ±{LARGEST:g}, but feature {worst} is {array[worst]}"
+        )
+    return array.astype(np.float32)

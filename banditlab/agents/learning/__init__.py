@@ -1,0 +1,1 @@
+"""The learner: replay, scaling and the update schedule."""

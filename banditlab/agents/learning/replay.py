@@ -1,0 +1,90 @@
+"""The latest rounds, and minibatches drawn from them."""
+
+import numpy as np
+
+from banditlab.agents.vector_math import f32, kernel
+
+
+class Replay:
+    """A ring of at most `capacity` rounds, allocated as it fills."""
+
+    def __init__(self, width: int, capacity: int) -> None:
+        self.capacity, self.added = capacity, 0
+        self.contexts = np.zeros((1, width), f32)
+        self.arms = np.zeros(1, np.int64)
+        self.rewards = np.zeros(1)
+        self.surprises = np.zeros(1)
+        """The squared error of the prediction made before each round was learned."""
+        # A sum tree: the second half holds each round's latest error, node i sums 2i and 2i + 1.
+        self.tree = np.zeros(2)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, context: np.ndarray, arm: int, reward: float, surprise: float) -> None:
+        slot = self.added % self.capacity
+        if slot == len(self.arms):
+            self._grow()
+        self.contexts[slot], self.arms[slot] = context, arm
+        self.rewards[slot], self.surprises[slot] = reward, surprise
+        _set_leaf(self.tree, slot, surprise**0.5)
+        self.added += 1
+
+    def sample(
+        self, size: int, priority: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Slots, a share `priority` of them drawn in proportion to their error, and weights.
+
+        The weights undo the bias: a weighted sum estimates the plain mean over all rounds.
+        """
+        return _sample(self.tree, len(self), priority, rng.random(size))
+
+    def set_errors(self, slots: np.ndarray, errors: np.ndarray) -> None:
+        _set_leaves(self.tree, slots, errors)
+
+    def _grow(self) -> None:
+        held = len(self.arms)
+        extra = min(held, self.capacity - held)
+        self.contexts, self.arms, self.rewards, self.surprises = (
+            np.concatenate([array, np.zeros_like(array[:extra])])
+            for array in (self.contexts, self.arms, self.rewards, self.surprises)
+        )
+        errors, self.tree = self.tree[held:], np.zeros(4 * held)
+        self.set_errors(np.arange(held), errors)
+
+
+@kernel
+def _set_leaf(tree: np.ndarray, slot: int, error: float) -> None:
+    node = len(tree) // 2 + slot
+    tree[node] = abs(error)
+    while node > 1:
+        node //= 2
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@kernel
+def _set_leaves(tree: np.ndarray, slots: np.ndarray, errors: np.ndarray) -> None:
+    for i in range(len(slots)):
+        _set_leaf(tree, slots[i], errors[i])
+
+
+@kernel
+def _sample(
+    tree: np.ndarray, count: int, priority: float, uniforms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    size, leaves, total = len(uniforms), len(tree) // 2, tree[1]
+    by_error = int(priority * size) if total > 0 else 0
+    slots, weights = np.empty(size, np.int64), np.empty(size, f32)
+    for i in range(size):
+        slot = int(uniforms[i] * count)
+        if i < by_error:
+            node, mass = 1, uniforms[i] * total
+            while node < leaves:
+                left = tree[2 * node]
+                right = mass >= left
+                node, mass = 2 * node + right, mass - left * right
+            slot = node - leaves
+        slots[i] = slot = min(slot, count - 1)
+        favour = count * tree[leaves + slot] / total if by_error else 0.0
+        weights[i] = 1 / (size - by_error + by_error * favour)
+    return slots, weights

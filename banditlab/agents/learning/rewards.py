@@ -1,0 +1,53 @@
+"""What an agent learns about rewards apart from their contexts."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class RewardScale:
+    """All in reward units."""
+
+    origin: float
+    unit: float
+    noise: np.ndarray
+    """The standard deviation of each arm's rewards about the model's prediction."""
+
+
+class RewardMoments:
+    """Each arm's count, mean and variance, by Welford's method."""
+
+    def __init__(self, arms: int) -> None:
+        self.counts, self.means, self.squares = np.zeros((3, arms))
+        self.lowest, self.highest = math.inf, -math.inf
+
+    def add(self, arm: int, reward: float) -> bool:
+        """Count a reward, and say whether it lies outside the range seen so far."""
+        self.counts[arm] += 1
+        gap = reward - self.means[arm]
+        self.means[arm] += gap / self.counts[arm]
+        self.squares[arm] += gap * (reward - self.means[arm])
+        if self.lowest <= reward <= self.highest:
+            return False
+        self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
+        return True
+
+    def under_uniform_play(self) -> tuple[float, float]:
+        """The rewards' mean and deviation with each played arm weighted equally.
+
+        Weighted by plays, the deviation would shrink to nothing for an agent stuck on a safe arm.
+        """
+        if not self.lowest < self.highest:
+            return (self.lowest if self.counts.any() else 0.0), 0.0
+        played = self.counts > 0
+        means, arms = self.means[played], np.count_nonzero(played)
+        origin = means.sum() / arms
+        variances = self.squares[played] / self.counts[played] + (means - origin) ** 2
+        return float(origin), math.sqrt(variances.sum() / arms)
+
+    def means_and_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        origin, deviation = self.under_uniform_play()
+        errors = np.sqrt(self.squares + (deviation or 1.0) ** 2) / (self.counts + 1)
+        return np.where(self.counts > 0, self.means, origin), errors

@@ -1,0 +1,1 @@
+"""Value models: what an agent believes that each arm pays."""

@@ -1,0 +1,140 @@
+"""Compiled passes through a ReLU network whose parameters lie in one flat float32 vector.
+
+`sizes` lists the widths from input to output. Each layer takes (inputs + 1) × outputs numbers:
+its weights, then its biases.
+"""
+
+import numpy as np
+
+from banditlab.agents.vector_math import f32, fill_normal, inline, kernel
+
+
+@inline
+def _layer(flat: np.ndarray, sizes: np.ndarray, index: int) -> np.ndarray:
+    start = 0
+    for before in range(index):
+        start += (sizes[before] + 1) * sizes[before + 1]
+    rows, columns = sizes[index] + 1, sizes[index + 1]
+    return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@inline
+def _floor(sizes: np.ndarray, index: int) -> f32:
+    """ReLU on every layer but the last."""
+    return f32(0) if index < len(sizes) - 2 else f32(-np.inf)
+
+
+@kernel
+def _add_rows(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+    """out = (inputs, 1) @ layer, reading only the rows of non-zero inputs, four at a time."""
+    live, count = np.empty(len(inputs) + 4, np.int64), 0
+    for i in range(len(inputs)):
+        live[count] = i
+        count += inputs[i] != 0
+    biases = layer[-1]
+    for j in range(len(out)):
+        out[j] = biases[j]
+    for k in range(0, count - 3, 4):
+        a, b, c, d = layer[live[k]], layer[live[k + 1]], layer[live[k + 2]], layer[live[k + 3]]
+        p, q, r, s = inputs[live[k]], inputs[live[k + 1]], inputs[live[k + 2]], inputs[live[k + 3]]
+        for j in range(len(out)):
+            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for k in range(count - count % 4, count):
+        a, p = layer[live[k]], inputs[live[k]]
+        for j in range(len(out)):
+            out[j] += p * a[j]
+
+
+@kernel
+def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Rows × outputs. A row's result does not depend on the other rows."""
+    outputs = np.empty((len(inputs), sizes[-1]), f32)
+    for row in range(len(inputs)):
+        units = inputs[row]
+        for index in range(len(sizes) - 1):
+            out = outputs[row] if index == len(sizes) - 2 else np.empty(sizes[index + 1], f32)
+            _add_rows(_layer(weights, sizes, index), units, out)
+            floor = _floor(sizes, index)
+            for j in range(len(out)):
+                out[j] = floor if out[j] < floor else out[j]
+            units = out
+    return outputs
+
+
+@kernel
+def draw_one_row(
+    mu: np.ndarray, variance: np.ndarray, sizes: np.ndarray, row: np.ndarray, draws: int, key: int
+) -> np.ndarray:
+    """Draws × outputs, distributed exactly as if all the weights had been drawn.
+
+    For a single row each unit's input is Gaussian, so one random number a unit is enough
+    (Kingma, Salimans and Welling 2015, arXiv:1506.02557).
+    """
+    noise = np.empty(2 * (draws * sizes[1:].sum() // 2 + 1), f32)
+    fill_normal(noise, key)
+    units = row.reshape(1, -1)
+    for index in range(len(sizes) - 1):
+        width, floor = sizes[index + 1], _floor(sizes, index)
+        mean, spread, squares = (
+            np.empty(width, f32),
+            np.empty(width, f32),
+            np.empty(sizes[index], f32),
+        )
+        drawn = np.empty((draws, width), f32)
+        for draw in range(draws):
+            if draw < len(units):  # every draw shares the first layer's input
+                inputs = units[draw]
+                for i in range(len(inputs)):
+                    squares[i] = inputs[i] * inputs[i]
+                _add_rows(_layer(mu, sizes, index), inputs, mean)
+                _add_rows(_layer(variance, sizes, index), squares, spread)
+            out = drawn[draw]
+            for j in range(width):
+                value = mean[j] + np.sqrt(spread[j]) * noise[j]
+                out[j] = floor if value < floor else value
+            noise = noise[width:]
+        units = drawn
+    return units
+
+
+@kernel
+def backpropagate(
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    shares: np.ndarray,
+    gradient: np.ndarray,
+) -> np.ndarray:
+    """Fill `gradient` with that of Σ share · error² / 2, and return the errors."""
+    rows, last = len(inputs), len(sizes) - 2
+    activations = [inputs]
+    for index in range(last + 1):
+        layer, floor = _layer(weights, sizes, index), _floor(sizes, index)
+        units, biases = np.dot(activations[index], layer[:-1]), layer[-1]
+        for i in range(rows):
+            line = units[i]
+            for j in range(len(line)):
+                value = line[j] + biases[j]
+                line[j] = floor if value < floor else value
+        activations.append(units)
+    errors, delta = np.empty(rows), np.zeros((rows, sizes[-1]), f32)
+    for i in range(rows):
+        errors[i] = activations[-1][i, outputs[i]] - targets[i]
+        delta[i, outputs[i]] = shares[i] * errors[i]
+    for index in range(last, -1, -1):
+        below, layer_gradient = activations[index], _layer(gradient, sizes, index)
+        np.dot(below.T, delta, layer_gradient[:-1])
+        bias_gradient = layer_gradient[-1]
+        bias_gradient[:] = 0
+        for i in range(rows):
+            line = delta[i]
+            for j in range(len(line)):
+                bias_gradient[j] += line[j]
+        if index:
+            delta = np.dot(delta, _layer(weights, sizes, index)[:-1].T)
+            flat, active = delta.reshape(-1), below.reshape(-1)
+            for j in range(len(flat)):
+                flat[j] = flat[j] if active[j] > 0 else f32(0)
+    return errors

@@ -1,0 +1,120 @@
+"""A value model: for each arm, a linear path plus a network that learns what the path misses."""
+
+import numpy as np
+
+from banditlab.agents.learning.rewards import RewardScale
+from banditlab.agents.models.linear import LinearModel, Rounds
+from banditlab.agents.models.network import Batch, Network, Objective
+from banditlab.agents.vector_math import kernel
+
+_SPREAD_DRAWS = 64
+_SPREAD_ROWS = 4096  # at a time, to bound the scratch memory
+
+
+class ValueModel:
+    """Takes scaled features, and gives values in reward units.
+
+    `width` multiplies the linear path's posterior deviation, and `temperature` the noise variance
+    in the network's ELBO. With both at 0 the model is a point estimate.
+    """
+
+    def __init__(
+        self,
+        arms: int,
+        linear: LinearModel | None,
+        network: Network,
+        *,
+        width: float = 0.0,
+        temperature: float = 0.0,
+    ) -> None:
+        self.arms, self.linear, self.network = arms, linear, network
+        self.width, self.temperature = width, temperature
+        self.scale = RewardScale(origin=0.0, unit=1.0, noise=np.ones(arms))
+
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        """Rows × arms."""
+        return self._linear_moments(features)[0] + self._in_rewards(self.network.mean(features))
+
+    def spread(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The posterior deviation of `mean`."""
+        spread = self.width * self.scale.noise * self._linear_moments(features)[1]
+        if not self.temperature:
+            return spread
+        seed = rng.integers(2**63)  # the same weights for every chunk
+        by_network = [
+            self.network.draw_rows(chunk, _SPREAD_DRAWS, np.random.default_rng(seed)).std(0, ddof=1)
+            for chunk in np.split(features, range(_SPREAD_ROWS, len(features), _SPREAD_ROWS))
+        ]
+        return np.hypot(spread, self._in_rewards(np.concatenate(by_network)))
+
+    def draw(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws × arms from the posterior, for a single row."""
+        return _add_up(
+            self._linear_moments(features),
+            self.width,
+            self.scale.noise,
+            rng.standard_normal((draws, self.arms)),
+            self.scale.unit,
+            self.network.draw(features, draws, rng),
+        )
+
+    def observe(self, features: np.ndarray, arm: int, reward: float) -> float:
+        """Take in one round. Return its squared error, less the part owed to unsure weights."""
+        residual, variance = (
+            self.linear.observe(features, arm, reward)
+            if self.linear
+            else (reward - self.scale.origin, 1.0)
+        )
+        error = residual - self.scale.unit * float(self.network.mean(features)[0, arm])
+        return error**2 / variance
+
+    def refit(self, rounds: Rounds) -> None:
+        if self.linear:
+            self.linear.refit(rounds, self.scale.origin)
+
+    def train(
+        self,
+        features: np.ndarray,
+        arms: np.ndarray,
+        rewards: np.ndarray,
+        weights: np.ndarray,
+        rounds: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Train the network on a minibatch drawn from `rounds` rounds, and return its errors."""
+        scale = self.scale
+        residuals = (
+            self.linear.residuals(features, arms, rewards)
+            if self.linear
+            else rewards - scale.origin
+        )
+        # One variance for all arms: a noiseless arm's own would drown the others' gradients.
+        variance = self.temperature * float(scale.noise @ scale.noise) / self.arms / scale.unit**2
+        batch = Batch(features, arms, residuals / scale.unit, weights)
+        return self.network.train(batch, Objective(variance, rounds), rng) * scale.unit
+
+    def _linear_moments(self, features: np.ndarray) -> np.ndarray:
+        if self.linear:
+            return self.linear.moments(features)
+        moments = np.zeros((2, len(features), self.arms))
+        moments[0] = self.scale.origin
+        return moments
+
+    def _in_rewards(self, outputs: np.ndarray) -> np.ndarray:
+        return self.scale.unit * outputs.astype(float)
+
+
+@kernel
+def _add_up(
+    linear: np.ndarray,
+    width: float,
+    noise: np.ndarray,
+    normals: np.ndarray,
+    unit: float,
+    outputs: np.ndarray,
+) -> np.ndarray:
+    for draw in range(len(normals)):
+        for arm in range(len(noise)):
+            stray = width * noise[arm] * linear[1, 0, arm] * normals[draw, arm]
+            normals[draw, arm] = linear[0, 0, arm] + stray + unit * outputs[draw, arm]
+    return normals

@@ -1,0 +1,103 @@
+"""The options that agents share. The defaults are one set for every problem."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from banditlab.options import Options
+
+
+class NetworkOptions(Options):
+    memory: PositiveInt = 100_000
+    """How many of the latest rounds are kept and learned from."""
+    warmup: NonNegativeInt = 3
+    """Plays that every arm gets before the model is consulted."""
+    doubt: PositiveFloat = 0.7
+    """Imagined plays with a large error that start each arm's noise estimate."""
+    linear: bool = True
+    """Whether a linear path, solved in closed form, runs beside the network."""
+    ridge: float = Field(5.0, ge=1e-6)
+    """Ridge penalty of the linear path."""
+    hidden: tuple[PositiveInt, ...] = (100, 100)
+    """Widths of the hidden layers."""
+    action_input: bool = False
+    """Feed the arm to the network one-hot, in place of an output for each arm."""
+    anchor: NonNegativeFloat = 0.2
+    """Pull of the network's weights towards their starting values."""
+    learning_rate: PositiveFloat = 8e-4
+    """Adam's step size."""
+    batch_size: PositiveInt = 64
+    """Rounds in a minibatch."""
+    priority: float = Field(0.85, ge=0, lt=1)
+    """Share of a minibatch drawn in proportion to error, then reweighted."""
+    updates: PositiveFloat = 4.0
+    """Minibatches after each of the first rounds."""
+    decay_after: PositiveInt = 250
+    """The round from which that rate falls as 1 / rounds."""
+    min_updates: NonNegativeFloat = 0.05
+    """The rate below which it does not fall."""
+    network: Callable[..., Any] | None = None
+    """Your own torch module, or a function (inputs, outputs) that makes one."""
+    device: str = "cpu"
+    """The torch device."""
+    fused: bool = True
+    """Use the compiled update where it applies: the default network on the CPU."""
+
+
+class BayesOptions(NetworkOptions):
+    draws: PositiveInt = 8
+    """Posterior draws for each decision."""
+    combine: Literal["best", "mean"] = "best"
+    """Act on the best of the draws, or on their mean."""
+    width: NonNegativeFloat = 1.0
+    """Multiplies the linear path's posterior deviation."""
+    temperature: PositiveFloat = 0.007
+    """The likelihood's variance in the ELBO, over the estimated noise variance."""
+    prior: Literal["anchored", "gaussian", "mixture"] = "anchored"
+    """anchored (Gaussian about the starting weights), gaussian or mixture."""
+    prior_sigma1: PositiveFloat = 1.0
+    """Deviation of the gaussian prior, or of the mixture's wide part."""
+    prior_sigma2: PositiveFloat = math.exp(-6)
+    """Deviation of the mixture's narrow part."""
+    prior_pi: float = Field(0.5, gt=0, lt=1)
+    """Share of the mixture's wide part."""
+    init_sigma: float = Field(0.1, gt=0, le=10)
+    """Each weight's starting deviation, times the root of its layer's inputs."""
+    rho_learning_rate: PositiveFloat = 0.015
+    """Adam's step size for the deviations."""
+
+    @model_validator(mode="after")
+    def _anchored_prior_needs_a_pull(self) -> Self:
+        if self.prior == "anchored" and not self.anchor:
+            raise ValueError("the anchored prior needs anchor above 0")
+        return self
+
+    def prior_sigma(self, inputs: int, variance: float) -> float:
+        """A Gaussian prior's deviation, for a layer's inputs and the likelihood's variance."""
+        if self.prior == "anchored":
+            return math.sqrt(variance / (self.anchor * inputs))
+        return self.prior_sigma1
+
+
+PAPER_PROTOCOL: dict[str, Any] = {
+    # As Blundell et al. state in section 5.3.
+    "action_input": True,
+    "memory": 4096,
+    "updates": 64.0,
+    "min_updates": 64.0,
+    "linear": False,
+    "priority": 0.0,
+    "anchor": 0.0,
+    # They leave these out.
+    "learning_rate": 1e-4,
+    "warmup": 3,
+}

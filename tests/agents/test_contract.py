@@ -1,0 +1,196 @@
+"""What holds for every built-in agent."""
+
+import copy
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from threadpoolctl import threadpool_info
+
+from banditlab import make_agent
+from banditlab.agents import AGENTS
+
+BOX, ARMS = spaces.Box(-np.inf, np.inf, (3,)), spaces.Discrete(3)
+CONTEXTS = np.random.default_rng(0).normal(size=(700, 3))
+QUICK_PAPER = {"updates": 6, "min_updates": 6, "learning_rate": 1e-3}
+VARIANTS = {name: (name, {}) for name in AGENTS} | {
+    "bbb-paper": ("bbb-paper", QUICK_PAPER),
+    "paper-greedy": ("eps-greedy", {"protocol": "paper", **QUICK_PAPER}),
+    "autograd": ("bbb-thompson", {"fused": False, "hidden": [16], "updates": 0.5}),
+}
+
+
+@pytest.fixture(params=VARIANTS)
+def build(request):
+    name, options = VARIANTS[request.param]
+
+    def build(observation_space=BOX, action_space=ARMS, seed=0):
+        return make_agent(name, observation_space, action_space, seed=seed, **options)
+
+    build.learns = name != "uniform"
+    return build
+
+
+def play(agent, rounds, scale=1.0, shift=0.0):
+    """The arm with the largest feature pays 1."""
+    actions = []
+    for context in CONTEXTS[:rounds]:
+        actions.append(action := agent.act(context))
+        agent.update(context, action, shift + scale * (action == context.argmax()))
+    return np.array(actions)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (1e5, -1e9)])
+def test_it_learns_at_any_scale_and_offset(build, scale, shift):
+    agent = build()
+    right = play(agent, 700, scale, shift) == CONTEXTS.argmax(axis=1)
+    assert right[400:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
+    mean, std = agent.predict(CONTEXTS[:200])
+    assert mean.shape == std.shape == (200, 3)
+    assert (std >= 0).all() and (std < scale).all()
+    assert -0.1 < (mean.mean() - shift) / scale < 0.7
+
+
+def test_the_seed_decides_the_actions(build):
+    first, again, other = (play(build(seed=seed), 60) for seed in (1, 1, 2))
+    assert (first == again).all() and (first != other).any()
+    reseeded = build(seed=2)
+    reseeded.reseed(1)
+    assert (play(reseeded, 60) == first).all()
+
+
+def test_a_copy_carries_on_like_the_original(build):
+    agent = build()
+    play(agent, 30)
+    copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+    expected = play(agent, 60)
+    assert all((play(twin, 60) == expected).all() for twin in copies)
+
+
+def test_looking_is_repeatable_and_leaves_the_run_alone(build):
+    watched, left_alone = build(), build()
+    for agent in (watched, left_alone):
+        play(agent, 30)
+    np.testing.assert_array_equal(watched.predict(CONTEXTS[:5]), watched.predict(CONTEXTS[:5]))
+    alone = np.array(watched.predict(CONTEXTS[:1]))
+    np.testing.assert_allclose(alone, np.array(watched.predict(CONTEXTS[:5]))[:, :1], atol=1e-5)
+    watched.probabilities(CONTEXTS[0])
+    assert (play(watched, 60) == play(left_alone, 60)).all()
+
+
+def test_learning_does_not_depend_on_acting(build):
+    player, reader = build(), build()
+    actions = play(player, 50)
+    reader.update_batch(CONTEXTS[:50], actions, actions == CONTEXTS[:50].argmax(axis=1))
+    np.testing.assert_array_equal(player.predict(CONTEXTS[:9]), reader.predict(CONTEXTS[:9]))
+
+
+@pytest.mark.parametrize("mask", [None, [True, False, True]])
+@pytest.mark.parametrize("rounds", [0, 25])
+def test_probabilities_match_frequencies(build, mask, rounds):
+    agent, context = build(), np.zeros(3)
+    play(agent, rounds)
+    observed = np.bincount([agent.act(context, mask=mask) for _ in range(600)], minlength=3) / 600
+    np.testing.assert_allclose(agent.probabilities(context, mask), observed, atol=0.08)
+
+
+def test_masks_bind_and_a_late_arm_is_tried(build):
+    agent = build()
+    for context in CONTEXTS[:150]:
+        action = agent.act(context, mask=[True, True, False])
+        assert action != 2
+        agent.update(context, action, float(action))
+    assert 2 in play(agent, 20)
+
+
+def test_it_touches_no_global_state(build):
+    def state():
+        numpy_state = np.random.get_state()[1].tolist()  # noqa: NPY002
+        threads = torch.get_num_threads(), [pool["num_threads"] for pool in threadpool_info()]
+        return random.getstate(), numpy_state, torch.get_rng_state().tolist(), threads
+
+    before = state()
+    agent = build(seed=None)
+    play(agent, 20)
+    agent.predict(CONTEXTS[:2])
+    assert state() == before
+
+
+GOOD = CONTEXTS[0]
+BAD_CALLS = [
+    (lambda agent: agent.act(np.zeros(4)), r"context must have shape \(3,\)"),
+    (lambda agent: agent.act(np.zeros((1, 3))), "context must have shape"),
+    (lambda agent: agent.act([0, np.nan, 0]), "context .* feature 1 is nan"),
+    (lambda agent: agent.act(["a", "b", "c"]), "context"),
+    (lambda agent: agent.act(np.array([1j, 0, 0])), "context"),
+    (lambda agent: agent.act(None), "context"),
+    (lambda agent: agent.act(GOOD, mask=[False] * 3), "mask allows no arm"),
+    (lambda agent: agent.act(GOOD, mask=[0, 1, 2]), "mask"),
+    (lambda agent: agent.act(GOOD, mask=[True]), "mask"),
+    (lambda agent: agent.update([0, 0, -np.inf], 0, 1), "context"),
+    (lambda agent: agent.update([0, 0, 1e200], 0, 1), "context"),
+    (lambda agent: agent.update(GOOD, 3, 1), "action .* not 3"),
+    (lambda agent: agent.update(GOOD, -1, 1), "action"),
+    (lambda agent: agent.update(GOOD, 0.5, 1), "action"),
+    (lambda agent: agent.update(GOOD, "1", 1), "action"),
+    (lambda agent: agent.update(GOOD, 0, np.nan), "reward .* not nan"),
+    (lambda agent: agent.update(GOOD, 0, np.float32("inf")), "reward"),
+    (lambda agent: agent.update(GOOD, 0, np.float16("inf")), "reward"),
+    (lambda agent: agent.update(GOOD, 0, "1"), "reward"),
+    (lambda agent: agent.update(GOOD, 0, 1j), "reward"),
+    (lambda agent: agent.update_batch([GOOD, GOOD], [0, 1], [1, np.nan]), "reward"),
+    (lambda agent: agent.update_batch([GOOD, GOOD], [0], [1, 1]), "equally long"),
+    (lambda agent: agent.predict(GOOD), "shape"),
+]
+
+
+def test_bad_input_is_named_and_changes_nothing(build):
+    agent = build()
+    play(agent, 20)
+    untouched = copy.deepcopy(agent)
+    for call, message in BAD_CALLS:
+        with pytest.raises(ValueError, match=message):
+            call(agent)
+    assert (play(agent, 40) == play(untouched, 40)).all()
+    np.testing.assert_array_equal(agent.predict(CONTEXTS[:3]), untouched.predict(CONTEXTS[:3]))
+
+
+def test_one_huge_feature_does_no_lasting_harm(build):
+    agent = build()
+    agent.update([1e29, -1e29, 0], 0, 1.0)
+    right = play(agent, 700) == CONTEXTS.argmax(axis=1)
+    assert right[400:].mean() > (0.75 if build.learns else 0.25)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(0, 255, (2, 3), np.uint8),
+        spaces.Box(0, 1, ()),
+        spaces.Discrete(4, start=2),
+        spaces.MultiDiscrete([2, 3]),
+        spaces.MultiBinary(3),
+        spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
+        spaces.Dict(a=spaces.Discrete(2), b=spaces.Dict(c=spaces.Box(0, 1, (2,)))),
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_any_flat_space_and_any_first_action(build, space):
+    actions = spaces.Discrete(2, start=-5)
+    agent = build(space, actions)
+    space.seed(0)
+    for round_ in range(12):
+        action = agent.act(context := space.sample())
+        assert type(action) is int and action in actions
+        agent.update(context, action, round_ % 3)
+    assert agent.predict([space.sample()])[0].shape == (1, 2)
+    with pytest.raises(ValueError, match="context"):
+        agent.act([99] * 7)
+
+
+def test_a_continuous_action_space_is_refused(build):
+    with pytest.raises(ValueError, match="Discrete"):
+        build(BOX, BOX)

@@ -1,0 +1,108 @@
+"""The compiled update against torch autograd, on the same noise."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from banditlab.agents.models.autograd import AutogradNetwork, default_module, seeded_torch
+from banditlab.agents.models.fused import FusedBayes, FusedPlain
+from banditlab.agents.models.network import Batch, Objective, starting_layers
+from banditlab.agents.settings import BayesOptions, NetworkOptions
+from banditlab.agents.vector_math import exp, fill_normal, log, softplus_and_slope
+from banditlab.nn import fixed_sample
+from banditlab.nn.bayes.module import bayes_layers
+
+SHAPES = [[119, 100, 100, 1], [9, 33, 7], [1, 2], [5, 4, 3, 6, 2]]
+
+
+def flat(module, suffix="", of=lambda parameter: parameter):
+    """Torch parameters, or something of theirs, in the fused layout."""
+    tensors = [of(p) for name, p in module.named_parameters() if name.endswith(suffix)]
+    return np.concatenate([tensor.detach().numpy().T.ravel() for tensor in tensors])
+
+
+def gradient(parameter):
+    return parameter.grad
+
+
+def random_batch(sizes, rng, rows=64):
+    inputs = rng.normal(size=(rows, sizes[0])) * (rng.random((rows, sizes[0])) < 0.7)
+    shares = (rng.uniform(0.5, 1.5, rows) / rows).astype(np.float32)
+    outputs = rng.integers(sizes[-1], size=rows)
+    return Batch(inputs.astype(np.float32), outputs, rng.normal(size=rows), shares)
+
+
+def noise_that_torch_will_draw(module, seed):
+    with seeded_torch(np.random.default_rng(seed)) as generator, fixed_sample(module, generator):
+        held = [noise for layer in bayes_layers(module) for noise in layer.held_noise.values()]
+    return np.concatenate([noise.numpy().T.ravel() for noise in held])
+
+
+def assert_close(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-5 * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize("sizes", SHAPES)
+@pytest.mark.parametrize("prior", ["anchored", "gaussian", "mixture"])
+def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
+    rng = np.random.default_rng(0)
+    options = BayesOptions(prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25)
+    layers = starting_layers(sizes, rng)
+    fused, reference = FusedBayes(layers, options), AutogradNetwork(default_module(layers), options)
+    start = fused.mu.copy(), fused.rho.copy()
+    for step in range(6):
+        # So few rounds that the KL's gradient is as large as the likelihood's.
+        batch, objective = random_batch(sizes, rng), Objective(0.5 / (step + 1), 200 + step)
+        noise = noise_that_torch_will_draw(reference.module, step)
+        errors = fused.train_with_noise(batch, objective, noise)
+        assert_close(errors, reference.train(batch, objective, np.random.default_rng(step)))
+        assert_close(fused.mu_gradient, flat(reference.module, "_mu", gradient))
+        assert_close(noise, flat(reference.module, "_rho", gradient))
+    for ours, before, suffix in zip((fused.mu, fused.rho), start, ("_mu", "_rho"), strict=True):
+        moved = flat(reference.module, suffix) - before
+        np.testing.assert_allclose(ours - before, moved, atol=0.01 * np.abs(moved).max())
+
+
+@pytest.mark.parametrize("sizes", SHAPES)
+@pytest.mark.parametrize("anchor", [0.0, 2.0])
+def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
+    rng, options = np.random.default_rng(0), NetworkOptions(anchor=anchor)
+    layers = starting_layers(sizes, rng)
+    fused, reference = FusedPlain(layers, options), AutogradNetwork(default_module(layers), options)
+    for _ in range(6):
+        batch, objective = random_batch(sizes, rng), Objective(0.0, 20)
+        assert_close(fused.train(batch, objective, rng), reference.train(batch, objective, rng))
+        assert_close(fused.mu_gradient, flat(reference.module, of=gradient))
+    np.testing.assert_allclose(fused.mu, flat(reference.module), atol=0.05 * options.learning_rate)
+    assert_close(fused.mean(batch.inputs), reference.mean(batch.inputs))
+
+
+def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():
+    rng, options = np.random.default_rng(0), BayesOptions(init_sigma=1.0)
+    layers = starting_layers([6, 9, 9, 3], rng)
+    fused, reference = FusedBayes(layers, options), AutogradNetwork(default_module(layers), options)
+    row = np.array([[1, 0, -2, 0.5, 0, 1]], np.float32)
+    theirs = reference.draw(row, 3000, rng)
+    for ours in (fused.draw(row, 3000, rng), fused.draw_rows(row, 3000, rng)[:, 0]):
+        for statistic in (lambda v: v[:, 0], lambda v: v[:, 1] - v[:, 2]):
+            assert stats.ks_2samp(statistic(ours), statistic(theirs)).pvalue > 0.001
+
+
+def test_noise_is_standard_normal_and_independent():
+    first, second = np.empty((2, 400_000), np.float32)
+    fill_normal(first, 0x1234_5678_9ABC)
+    fill_normal(second, 0x7654_3210_FEDC)
+    assert stats.kstest(first, "norm").pvalue > 0.001
+    assert stats.kurtosis(first) == pytest.approx(0, abs=0.03)
+    for a, b in [(first, second), (first[1:], first[:-1]), np.split(first, 2)]:
+        assert abs(np.corrcoef(a, b)[0, 1]) < 0.008
+        assert abs(np.corrcoef(a**2, b**2)[0, 1]) < 0.008
+
+
+def test_elementary_functions():
+    for x in np.linspace(-40, 40, 401, dtype=np.float32):
+        assert exp(x) == pytest.approx(np.exp(float(x)), rel=5e-6)
+        assert log(np.exp(x)) == pytest.approx(x, rel=1e-6, abs=1e-6)
+        expected = np.logaddexp(0, float(x)), torch.tensor(float(x)).double().sigmoid().item()
+        assert softplus_and_slope(x) == pytest.approx(expected, rel=5e-6)

@@ -1,0 +1,179 @@
+"""How the network agents behave on problems that matter to their design."""
+
+import tracemalloc
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from gymnasium import spaces
+from torch import nn
+
+import banditlab
+from banditlab.agents.models.autograd import AutogradNetwork
+from banditlab.agents.models.fused import FusedBayes, FusedPlain
+from banditlab.envs.rows import RowsEnv
+from banditlab.harness.loop import play
+from banditlab.nn import BayesLinear
+
+BOX, ARMS = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)
+
+
+def make(name="bbb-thompson", env=None, seed=0, **options):
+    given = (env.observation_space, env.action_space) if env else (BOX, ARMS)
+    return banditlab.make_agent(name, *given, seed=seed, **options)
+
+
+class Xor(banditlab.BanditEnv):
+    def __init__(self):
+        super().__init__(BOX, arms=2)
+
+    def sample_context(self, rng):
+        return rng.normal(size=2).astype(np.float32)
+
+    def expected_rewards(self, context):
+        return [context[0] * context[1] > 0, context[0] * context[1] <= 0]
+
+
+@pytest.mark.parametrize("seed", [100, 101, 102])
+def test_mushroom_regret_is_below_the_papers(seed):
+    env = gymnasium.make("banditlab/Mushroom-v0")
+    assert play(make(env=env, seed=seed), env, 10_000, seed)["regret"].sum() < 3900
+
+
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_it_eats_again_after_a_poisoned_start(seed):
+    env = gymnasium.make("banditlab/Mushroom-v0").unwrapped
+    agent, rng = make(env=env, seed=seed), np.random.default_rng(seed)
+    for row in rng.choice(np.flatnonzero(~env.edible), 12):
+        agent.update(env.features[row], 1, -35)
+    for row in rng.choice(len(env.edible), 1000):
+        agent.update(env.features[row], 0, 0)
+    regret = play(agent, env, 4000, seed)["regret"]
+    assert regret[3000:].mean() < 0.5  # never eating costs 2.59 a round
+
+
+def test_it_learns_seven_arms_from_raw_features(data_folder):
+    table = pd.read_csv(data_folder / "shuttle/shuttle.trn.gz", sep=" ", header=None)
+    env = RowsEnv(table.iloc[:, :9].to_numpy(), pd.get_dummies(table[9]).to_numpy(float))
+    assert play(make(env=env, seed=100), env, 10_000, 100)["regret"].sum() < 400
+
+
+def test_draws_vary_while_unsure_and_settle_with_evidence():
+    agent, rng, context = make(), np.random.default_rng(0), np.ones(2)
+
+    def teach(rounds):
+        for arm in [0, 1] * rounds:
+            agent.update(context, arm, 0.3 * arm + rng.normal())
+        return np.mean([agent.act(context) for _ in range(300)]), agent.predict([context])[1].mean()
+
+    early, early_std = teach(4)
+    late, late_std = teach(1000)
+    assert 0.02 < early < 0.98 < late
+    assert late_std < early_std / 4
+
+
+@pytest.mark.parametrize("linear", [True, False])
+def test_uncertainty_grows_away_from_the_data(linear):
+    agent = make(linear=linear)
+    play(agent, Xor(), 1000, 0)
+    _, std = agent.predict([[0.5, 0.5], [30, -30]])
+    assert (std[1] > 2 * std[0]).all()
+
+
+def test_sigma_is_learned():
+    """Weights on a feature that is always 0 go to the prior's deviation; the others, below it."""
+    agent, rng = make(hidden=[], linear=False), np.random.default_rng(0)
+    for _ in range(1500):
+        agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
+    used, unused, _ = agent._model.network.sigma.reshape(3, 2)
+    scale = agent._model.scale
+    variance = agent.options.temperature * np.mean(scale.noise**2) / scale.unit**2
+    assert unused == pytest.approx(agent.options.prior_sigma(2, variance), rel=0.1)
+    assert (used < unused / 5).all()
+
+
+def small_net(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), nn.Dropout(0.01), nn.Linear(32, outputs))
+
+
+def bayesian_net(inputs, outputs):
+    return nn.Sequential(BayesLinear(inputs, 32), nn.ReLU(), BayesLinear(32, outputs))
+
+
+@pytest.mark.parametrize(
+    ("name", "network"),
+    [("bbb-thompson", small_net), ("bbb-thompson", bayesian_net), ("eps-greedy", small_net)],
+)
+def test_a_users_network_learns_by_autograd(name, network):
+    before = torch.get_rng_state()
+    agent = make(name, network=network, updates=1, learning_rate=0.01)
+    assert isinstance(agent._model.network, AutogradNetwork)
+    assert play(agent, Xor(), 700, 0)["regret"][400:].mean() < 0.2
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_users_module_is_copied_and_checked():
+    module = small_net(2, 2)
+    before = module[0].weight.clone()
+    play(make("greedy", network=module), Xor(), 20, 0)
+    assert torch.equal(module[0].weight, before)
+    for wrong in (small_net(3, 2), small_net(2, 5)):
+        with pytest.raises(ValueError, match="rows × 2 to rows × 2"):
+            make(network=wrong)
+
+
+def test_the_default_networks_are_fused_unless_on_another_device():
+    assert type(make()._model.network) is FusedBayes
+    assert type(make("greedy")._model.network) is FusedPlain
+    assert type(make(device="meta")._model.network) is AutogradNetwork
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("bbb-paper", {}), ("greedy", {"protocol": "paper"})]
+)
+def test_the_papers_protocol(name, options):
+    env = gymnasium.make("banditlab/Mushroom-v0")
+    agent = make(name, env, **options)
+    play(agent, env, 10, 0)
+    network = agent._model.network.inner
+    steps = network.steps
+    play(agent, env, 3, 1)
+    assert network.steps - steps == 3 * 64
+    assert network.sizes.tolist() == [119, 100, 100, 1]
+    assert (agent.options.memory, agent.options.batch_size) == (4096, 64)
+
+
+def test_memory_is_bounded_in_act_and_in_update():
+    agent, env = make(memory=200), Xor()
+    play(agent, env, 300, 0)
+    tracemalloc.start()
+    play(agent, env, 3000, 0)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 30_000
+
+
+def test_a_diverged_model_says_so():
+    with pytest.raises(FloatingPointError, match="learning_rate"):
+        play(make("greedy", learning_rate=1e30), Xor(), 100, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("bbb-thomson", {}, "did you mean 'bbb-thompson'"),
+        ("eps-greedy", {"epsilom": 0.1}, "did you mean 'epsilon'"),
+        ("greedy", {"epsilon": 2}, "epsilon=2"),
+        ("greedy", {"ridge": 0}, "ridge=0"),
+        ("bbb-thompson", {"learning_rate": np.nan}, "learning_rate=nan"),
+        ("bbb-thompson", {"hidden": [10, 0]}, "hidden"),
+        ("bbb-thompson", {"anchor": 0}, "anchor"),
+        ("bbb-thompson", {"device": "abacus"}, "device='abacus'"),
+        ("bbb-thompson", {"seed": -1}, "seed"),
+    ],
+)
+def test_bad_options_are_refused(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        make(name, **options)
