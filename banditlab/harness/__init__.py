@@ -1,0 +1,1 @@
+"""Experiments: what to run, the loop, the workers, the run folder and the results."""

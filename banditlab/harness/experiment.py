@@ -1,0 +1,73 @@
+"""An experiment: agents × environments × seeds."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from banditlab.errors import UsageError, unknown
+from banditlab.harness.spec import Spec, parse_specs
+
+DEFAULTS: dict[str, Any] = {
+    "agents": "bbb-thompson",
+    "env": "mushroom",
+    "steps": 50_000,
+    "seeds": 5,
+    "first_seed": 0,
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    agents: list[Spec]
+    envs: list[Spec]
+    steps: int
+    seeds: list[int]
+
+
+def make_experiment(**given: Any) -> Experiment:
+    """Check the settings named in `DEFAULTS`, which stand in for those that are None."""
+    settings = DEFAULTS | {name: value for name, value in given.items() if value is not None}
+    seeds = settings["seeds"]
+    if isinstance(seeds, Iterable) and not isinstance(seeds, str):
+        seeds = [whole_number("a seed", seed, least=0) for seed in seeds]
+    else:
+        first = whole_number("first_seed", settings["first_seed"], least=0)
+        seeds = list(range(first, first + whole_number("seeds", seeds, least=1)))
+    agents, envs = parse_specs(settings["agents"]), parse_specs(settings["env"])
+    _require_distinct("seed", seeds)
+    _require_distinct("agent", [spec.label for spec in agents])
+    _require_distinct("environment", [spec.label for spec in envs])
+    return Experiment(agents, envs, whole_number("steps", settings["steps"], least=1), seeds)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in an experiment file."""
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the experiment file {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    for name in settings:
+        if name not in DEFAULTS:
+            raise UsageError(f"{path}: {unknown('setting', name, DEFAULTS)}")
+    return settings
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def _require_distinct(kind: str, names: list[Any]) -> None:
+    if not names:
+        raise UsageError(f"an experiment needs at least one {kind}")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        advice = "" if kind == "seed" else "; give each its own label"
+        raise UsageError(f"the {kind} {name!r} appears {count} times{advice}")

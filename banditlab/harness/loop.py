@@ -1,0 +1,100 @@
+"""One run: an agent against an environment."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+import numpy as np
+import pandas as pd
+
+from banditlab.errors import UsageError
+
+COLUMNS = ("step", "action", "reward", "regret", "best_mean")
+_REPORT_EVERY = 100
+
+
+def play(
+    agent: Any,
+    env: gymnasium.Env,
+    steps: int,
+    env_seed: int,
+    report: Callable[[int], None] = lambda rounds_done: None,
+) -> pd.DataFrame:
+    """Play `steps` rounds and return a row for each."""
+    log = _Log(env.action_space, steps)
+    diagnostics = getattr(agent, "diagnostics", None)
+    context, info = env.reset(seed=env_seed)
+    for step in range(steps):
+        context, mask = _snapshot(context), _snapshot(info.get("action_mask"))
+        if mask is None:
+            action = agent.act(context)
+        else:
+            mask = np.asarray(mask, dtype=bool)
+            action = agent.act(context, mask=mask.copy())
+        action = log.check_action(step, action, mask)
+        if diagnostics:
+            log.add_figures(step, diagnostics())
+        next_context, reward, terminated, truncated, info = env.step(action)
+        log.add(step, action, reward, info.get("expected_rewards"), mask)
+        agent.update(context, action, reward)
+        context, info = env.reset() if terminated or truncated else (next_context, info)
+        if step % _REPORT_EVERY == 0:
+            report(step)
+    report(steps)
+    return log.frame()
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy, since an environment may refill the object that it returned."""
+    if value is None:
+        return None
+    return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
+
+
+class _Log:
+    def __init__(self, action_space: Any, steps: int) -> None:
+        self.first, self.arms = int(action_space.start), int(action_space.n)
+        self.action = np.zeros(steps, np.int64)
+        self.reward, self.chosen_mean, self.best_mean = np.full((3, steps), np.nan)
+        self.figures: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
+
+    def check_action(self, step: int, action: Any, mask: np.ndarray | None) -> int:
+        last = self.first + self.arms - 1
+        if not isinstance(action, int | np.integer) or not self.first <= action <= last:
+            raise UsageError(
+                f"in round {step + 1} act() returned {action!r}, "
+                f"not an integer from {self.first} to {last}"
+            )
+        if mask is not None and not mask[action - self.first]:
+            raise UsageError(f"in round {step + 1} act() returned {action}, a masked arm")
+        return int(action)
+
+    def add(self, step: int, action: int, reward: Any, means: Any, mask: np.ndarray | None) -> None:
+        if not math.isfinite(reward):
+            raise UsageError(f"in round {step + 1} the environment gave the reward {reward}")
+        self.action[step], self.reward[step] = action, reward
+        if means is None:
+            return
+        means = np.asarray(means, dtype=float)
+        if means.shape != (self.arms,):
+            raise UsageError(
+                f"expected_rewards must hold {self.arms} values, one for each arm, not {means!r}"
+            )
+        self.chosen_mean[step] = means[action - self.first]
+        allowed = means if mask is None else means[mask]
+        self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
+
+    def add_figures(self, step: int, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            if name in (*COLUMNS, "env", "agent", "seed", "cumulative_regret"):
+                raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
+            self.figures[name][step] = value
+
+    def frame(self) -> pd.DataFrame:
+        steps = np.arange(1, len(self.action) + 1)
+        regret = self.best_mean - self.chosen_mean
+        values = (steps, self.action, self.reward, regret, self.best_mean)
+        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.figures)

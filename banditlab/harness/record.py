@@ -1,0 +1,104 @@
+"""The resolved record of an experiment: everything on which its results depend."""
+
+import hashlib
+import inspect
+import json
+import pickle
+import platform
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import joblib
+
+from banditlab.harness.experiment import Experiment
+from banditlab.harness.spec import Spec
+from banditlab.harness.targets import env_creator, find_agent, find_env
+from banditlab.options import Options
+from banditlab.version import __version__
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("gymnasium", "numba", "numpy", "pandas", "scipy", "torch")
+
+Record = dict[str, Any]
+
+
+def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
+    """Describe `experiment`, given one instance of each of its environments."""
+    record: Record = {
+        "format_version": FORMAT_VERSION,
+        "banditlab": __version__,
+        "steps": experiment.steps,
+        "seeds": experiment.seeds,
+        "agents": [_describe(spec, find_agent(spec)) for spec in experiment.agents],
+        "envs": [
+            _describe(spec, env_creator(find_env(spec))) | {"data": _data_fingerprint(env)}
+            for spec, env in zip(experiment.envs, envs, strict=True)
+        ],
+    }
+    record["fingerprint"] = _digest(json.dumps(record, sort_keys=True).encode())
+    record["libraries"] = {name: version(name) for name in _LIBRARIES}
+    record["libraries"]["python"] = platform.python_version()
+    return record
+
+
+def first_difference(old: Any, new: Any, where: str = "") -> str | None:
+    """Name the first place where two records' experiments differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = [key for key in old | new if where or key not in ("fingerprint", "libraries")]
+        inner = [(old.get(key), new.get(key), f"{where} {key}") for key in keys]
+    elif where.strip() in ("agents", "envs"):
+        if [entry["label"] for entry in old] != [entry["label"] for entry in new]:
+            return first_difference(*([e["label"] for e in v] for v in (old, new)), f"{where} list")
+        inner = [(a, b, repr(a["label"])) for a, b in zip(old, new, strict=True)]
+    else:
+        return None if old == new else f"{where.strip()}: {old} there, {new} here"
+    return next(filter(None, (first_difference(*pair) for pair in inner)), None)
+
+
+def _describe(spec: Spec, found: Any) -> Record:
+    options = spec.options
+    options_type = getattr(found, "options_type", None)
+    if (
+        inspect.isclass(found)
+        and inspect.isclass(options_type)
+        and issubclass(options_type, Options)
+    ):
+        options = dict(options_type.parse(options))
+    return {
+        "label": spec.label,
+        "target": spec.target if isinstance(spec.target, str) else None,
+        "options": json.loads(json.dumps(options, default=_identify), parse_constant=str),
+        "source": _source_fingerprint(found) if isinstance(spec.target, str) else _identify(found),
+    }
+
+
+def _identify(thing: Any) -> str:
+    """A fingerprint of a Python object's state and code."""
+    if isinstance(thing, Path):
+        return str(thing)
+    code = thing if inspect.isclass(thing) or inspect.isroutine(thing) else type(thing)
+    source = _source_fingerprint(code)
+    if source is not None:
+        with suppress(pickle.PicklingError, AttributeError):
+            return f"{code.__name__}:{_digest((source + joblib.hash(thing)).encode())}"
+    # A notebook's class or a closure. This may differ when nothing changed, never the reverse.
+    return f"{code.__name__}:{_digest(cloudpickle.dumps(thing))}"
+
+
+def _source_fingerprint(code: Any) -> str | None:
+    with suppress(TypeError, OSError):
+        return _digest(Path(inspect.getfile(code)).read_bytes())
+    return None
+
+
+def _data_fingerprint(env: gymnasium.Env) -> str | None:
+    fingerprint = getattr(env.unwrapped, "data_fingerprint", None)
+    return fingerprint()[:16] if fingerprint else None
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

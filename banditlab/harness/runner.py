@@ -1,0 +1,121 @@
+"""Running a whole experiment."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import joblib
+from numba.core import event
+
+from banditlab.agents.composed import ComposedAgent
+from banditlab.errors import UsageError
+from banditlab.harness.experiment import Experiment, make_experiment, whole_number
+from banditlab.harness.folder import RunFolder
+from banditlab.harness.progress import progress_bar, say
+from banditlab.harness.record import Record, make_record
+from banditlab.harness.results import Results, Run
+from banditlab.harness.spec import Spec
+from banditlab.harness.targets import accepts, build_agent, build_env
+from banditlab.harness.worker import Task, perform
+
+
+def run(
+    agents: Any = "bbb-thompson",
+    env: Any = "mushroom",
+    *,
+    steps: int = 50_000,
+    seeds: int | Iterable[int] = 5,
+    first_seed: int = 0,
+    jobs: int | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+) -> Results:
+    """Play every agent on every environment for every seed.
+
+    Args:
+        agents: A SPEC such as `"eps-greedy,epsilon=0.01"`, a class, a factory or an instance;
+            or a list of them; or a mapping from labels to them.
+        env: Environments, in the same forms.
+        steps: Rounds in each run.
+        seeds: How many seeds to count up from `first_seed`, or the seeds themselves.
+        jobs: Worker processes; by default one for each core. Results do not depend on it.
+        out: A run folder to write. Without it, the results live in memory only.
+        progress: Whether to show progress on standard error.
+    """
+    experiment = make_experiment(
+        agents=agents, env=env, steps=steps, seeds=seeds, first_seed=first_seed
+    )
+    record = prepare(experiment, progress)
+    return execute(experiment, record, None if out is None else Path(out), jobs, progress)
+
+
+def prepare(experiment: Experiment, progress: bool) -> Record:
+    """Build everything once, so that a mistake shows before any run starts."""
+    with ExitStack() as stack:
+        if progress:
+            stack.enter_context(_announcing_compilation())
+        envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
+        for env in envs:
+            for spec in experiment.agents:
+                _check_pair(spec, env)
+        return make_record(experiment, envs)
+
+
+def execute(
+    experiment: Experiment, record: Record, out: Path | None, jobs: int | None, progress: bool
+) -> Results:
+    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, least=1)
+    tasks = [
+        Task(env, agent, seed, experiment.steps)
+        for env in experiment.envs
+        for agent in experiment.agents
+        for seed in experiment.seeds
+    ]
+    if out is None:
+        runs = {run.key: run for run in _perform_all(tasks, jobs, progress)}
+        return Results([runs[task.key] for task in tasks], record)
+    with RunFolder.claim(out, record) as folder:
+        missing = [task for task in tasks if not folder.has(task.key)]
+        if progress and len(missing) < len(tasks):
+            say(f"Keeping {len(tasks) - len(missing)} finished run(s) in {out}")
+        for finished in _perform_all(missing, jobs, progress):
+            folder.add(finished)
+        return folder.finish()
+
+
+def _perform_all(tasks: list[Task], jobs: int, progress: bool) -> Iterator[Run]:
+    if not tasks:
+        return
+    with progress_bar(len(tasks), tasks[0].steps, progress) as counters:
+        workers = joblib.Parallel(
+            min(jobs, len(tasks)), return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
+        yield from workers(map(joblib.delayed(perform), tasks, counters))
+
+
+def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
+    agent = build_agent(spec, env, seed=0)
+    _, info = env.reset(seed=0)
+    if info.get("action_mask") is not None and not accepts(agent.act, "mask"):
+        raise UsageError(
+            f"the environment masks arms, so {spec.label!r} needs act(context, mask=None)"
+        )
+    if isinstance(agent, ComposedAgent):
+        agent._rehearse()  # here, once, and not in every worker
+
+
+def _announcing_compilation() -> Any:
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.said:
+                self.said = True
+                say("Compiling for this machine. This happens once...")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Announcer())

@@ -1,0 +1,172 @@
+"""From a SPEC to an agent or an environment."""
+
+import copy
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from banditlab.agents import agent_class
+from banditlab.envs import ENVIRONMENTS
+from banditlab.errors import UsageError, unknown
+from banditlab.harness.spec import Spec
+
+
+def find_agent(spec: Spec) -> Any:
+    """The class, factory or instance that `spec` names."""
+    if not isinstance(spec.target, str):
+        return spec.target
+    return _load(spec.target) if ":" in spec.target else agent_class(spec.target)
+
+
+def find_env(spec: Spec) -> Any:
+    """The Gymnasium registration, class, factory or instance that `spec` names."""
+    if not isinstance(spec.target, str):
+        return spec.target
+    source, _, name = ENVIRONMENTS.get(spec.target, spec.target).rpartition(":")
+    if source:
+        _import(source)
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    if source:
+        return _load(spec.target)
+    others = [env_id for env_id in gymnasium.registry if name[:1].isupper() or "/" in name]
+    raise UsageError(unknown("environment", name, [*ENVIRONMENTS, *others]))
+
+
+def env_creator(found: Any) -> Any:
+    """The class or factory behind a Gymnasium registration; anything else as it is."""
+    creator = getattr(found, "entry_point", found)
+    return load_env_creator(creator) if isinstance(creator, str) else creator
+
+
+def build_env(spec: Spec) -> gymnasium.Env:
+    found = find_env(spec)
+    with _blaming("environment", spec):
+        if isinstance(found, gymnasium.Env):
+            env = _copy(found, spec)
+        elif isinstance(found, gymnasium.envs.registration.EnvSpec):
+            _check_call(env_creator(found), (), found.kwargs | spec.options, ["max_episode_steps"])
+            env = gymnasium.make(found, disable_env_checker=True, **spec.options)
+        else:
+            _check_call(found, (), spec.options)
+            env = found(**spec.options)
+        if not isinstance(env, gymnasium.Env):
+            raise UsageError(f"expected a gymnasium.Env, but got a {type(env).__name__}")
+        if not isinstance(env.action_space, gymnasium.spaces.Discrete):
+            raise UsageError(
+                f"its action space is {env.action_space}, but a bandit's must be Discrete; "
+                "wrap it in a gymnasium.ActionWrapper that offers a fixed list of actions"
+            )
+    return env
+
+
+def build_agent(spec: Spec, env: gymnasium.Env, seed: int) -> Any:
+    found = find_agent(spec)
+    with _blaming("agent", spec):
+        if hasattr(found, "act") and not inspect.isclass(found):
+            agent = _copy(found, spec)
+            if hasattr(agent, "reseed"):
+                agent.reseed(seed)
+        else:
+            spaces = (env.observation_space, env.action_space)
+            options = spec.options | ({"seed": seed} if accepts(found, "seed") else {})
+            if "seed" in spec.options:
+                raise UsageError("the harness seeds each run; set the first seed instead")
+            _check_call(found, spaces, options)
+            agent = found(*spaces, **options)
+        for method in ("act", "update"):
+            if not callable(getattr(agent, method, None)):
+                raise UsageError(f"a {type(agent).__name__} has no {method}() method")
+    return agent
+
+
+def accepts(function: Any, keyword: str) -> bool:
+    if not callable(function):
+        return False
+    parameters = inspect.signature(function).parameters
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+@contextmanager
+def _blaming(kind: str, spec: Spec) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, gymnasium.error.Error) as error:
+        raise UsageError(f"{kind} {spec.label!r}: {error}") from None
+
+
+def _copy(instance: Any, spec: Spec) -> Any:
+    if spec.options:
+        raise UsageError("an instance takes no options; pass its class instead")
+    return copy.deepcopy(instance)
+
+
+def _check_call(
+    factory: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+    consumed_elsewhere: Iterable[str] = (),
+) -> None:
+    """Tell a wrong option apart from a TypeError inside the user's own code."""
+    if not callable(factory):
+        raise UsageError(f"a {type(factory).__name__} is not a class, a factory or an instance")
+    signature = inspect.signature(factory)
+    options = {name: value for name, value in options.items() if name not in consumed_elsewhere}
+    for name in options:
+        if not accepts(factory, name):
+            raise UsageError(unknown("option", name, list(signature.parameters)[len(arguments) :]))
+    try:
+        signature.bind(*arguments, **options)
+    except TypeError as error:
+        given = "the observation space, the action space and " if arguments else ""
+        raise UsageError(f"it is called with {given}its options, but: {error}") from None
+
+
+def _load(target: str) -> Any:
+    source, _, name = target.rpartition(":")
+    module = _import(source)
+    if not hasattr(module, name):
+        defined = [key for key, value in vars(module).items() if callable(value)]
+        raise UsageError(f"{source}: {unknown('name', name, defined)}")
+    return getattr(module, name)
+
+
+def _import(source: str) -> Any:
+    if source.endswith(".py"):
+        return _import_file(Path(source).expanduser().resolve())
+    try:
+        return importlib.import_module(source)
+    except (ModuleNotFoundError, ValueError) as error:
+        if source and not f"{source}.".startswith(f"{getattr(error, 'name', None)}."):
+            raise  # the module was found, and failed
+        raise UsageError(f"no module named {source!r}; for a file, write file.py:Name") from None
+
+
+def _import_file(path: Path) -> Any:
+    if not path.is_file():
+        raise UsageError(f"no such file: {path}")
+    source = path.read_bytes()
+    # Named by content, so that an edited file is loaded afresh.
+    name = f"_banditlab_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module_spec = importlib.util.spec_from_file_location(name, path)
+        assert module_spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(module_spec)
+        sys.path.insert(0, str(path.parent))  # like a script, it may import its neighbours
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        finally:
+            sys.path.remove(str(path.parent))
+    return sys.modules[name]
