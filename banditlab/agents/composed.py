@@ -19,9 +19,9 @@ class ComposedAgent(Agent):
         self._model, self._exploration = self._parts(width, arms, rng)
         self._learner = Learner(self._model, width, arms, self.options)
 
-    def _rehearse(self) -> None:
+    def _rehearse(self, context: object) -> None:
         """Run each kernel once, so that it is compiled. This spoils the agent for real use."""
-        row = np.zeros(self._inputs.width, np.float32)
+        row = self._inputs.context(context)
         for reward in (0.0, 1.0, 0.0):
             self._learn(row, 0, reward)
         self._exploration.choose(self._model, row[None], None, self._acting)

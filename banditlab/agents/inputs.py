@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from banditlab.agents.vector_math import kernel
 from banditlab.errors import UsageError
 
 LARGEST = 1e30  # beyond this, differences and squares overflow
+_NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 
 class Inputs:
@@ -81,7 +83,7 @@ def _whole(value: Any, first: int, count: int) -> int | None:
 
 def _flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
     """Like `gymnasium.spaces.flatten`, which checks nothing; a Box's bounds are not enforced."""
-    if isinstance(space, spaces.Box | spaces.MultiBinary):
+    if isinstance(space, _NUMERIC_SPACES):
         return _numbers(value, space.shape, name)
     parts: list[tuple[Any, spaces.Space, Any]]
     if isinstance(space, spaces.Dict):
@@ -111,9 +113,18 @@ def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
     array = array.ravel()
-    worst = np.abs(array).argmax()  # the first NaN, if there is one
-    if not abs(float(array[worst])) <= LARGEST:
+    if array.dtype != np.float32:
+        array = array.astype(float)
+    if (worst := _first_unusable(array)) >= 0:
         raise ValueError(
             f"{name} must be finite and within ±{LARGEST:g}, but feature {worst} is {array[worst]}"
         )
     return array.astype(np.float32)
+
+
+@kernel
+def _first_unusable(values: np.ndarray) -> int:
+    for i in range(len(values)):
+        if not abs(values[i]) <= LARGEST:  # true for NaN
+            return i
+    return -1

@@ -43,7 +43,7 @@ class BanditEnv(gymnasium.Env, ABC):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if np.ndim(action) or action not in self._arms:
+        if getattr(action, "ndim", 0) or action not in self._arms:
             raise ValueError(
                 f"action must be an integer from 0 to {self._arms[-1]}, not {action!r}"
             )

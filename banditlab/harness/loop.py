@@ -13,7 +13,7 @@ import pandas as pd
 from banditlab.errors import UsageError
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean")
-_REPORT_EVERY = 100
+_REPORT_EVERY = 250
 
 
 def play(
@@ -63,7 +63,7 @@ class _Log:
 
     def check_action(self, step: int, action: Any, mask: np.ndarray | None) -> int:
         last = self.first + self.arms - 1
-        if not isinstance(action, int | np.integer) or not self.first <= action <= last:
+        if not isinstance(action, (int, np.integer)) or not self.first <= action <= last:
             raise UsageError(
                 f"in round {step + 1} act() returned {action!r}, "
                 f"not an integer from {self.first} to {last}"

@@ -97,13 +97,13 @@ def _perform_all(tasks: list[Task], jobs: int, progress: bool) -> Iterator[Run]:
 
 def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
     agent = build_agent(spec, env, seed=0)
-    _, info = env.reset(seed=0)
+    context, info = env.reset(seed=0)
     if info.get("action_mask") is not None and not accepts(agent.act, "mask"):
         raise UsageError(
             f"the environment masks arms, so {spec.label!r} needs act(context, mask=None)"
         )
     if isinstance(agent, ComposedAgent):
-        agent._rehearse()  # here, once, and not in every worker
+        agent._rehearse(context)  # here, once, and not in every worker
 
 
 def _announcing_compilation() -> Any:

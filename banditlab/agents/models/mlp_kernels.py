@@ -27,22 +27,22 @@ def _floor(sizes: np.ndarray, index: int) -> f32:
 @kernel
 def _add_rows(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
     """out = (inputs, 1) @ layer, reading only the rows of non-zero inputs, four at a time."""
-    live, count = np.empty(len(inputs) + 4, np.int64), 0
+    live, count = np.empty(len(inputs), np.uint64), 0
     for i in range(len(inputs)):
-        live[count] = i
+        live[np.uint64(count)] = i
         count += inputs[i] != 0
     biases = layer[-1]
     for j in range(len(out)):
         out[j] = biases[j]
     for k in range(0, count - 3, 4):
-        a, b, c, d = layer[live[k]], layer[live[k + 1]], layer[live[k + 2]], layer[live[k + 3]]
-        p, q, r, s = inputs[live[k]], inputs[live[k + 1]], inputs[live[k + 2]], inputs[live[k + 3]]
+        a, b, c, d = live[k], live[k + 1], live[k + 2], live[k + 3]
+        p, q, r, s = inputs[a], inputs[b], inputs[c], inputs[d]
         for j in range(len(out)):
-            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+            out[j] += p * layer[a, j] + q * layer[b, j] + r * layer[c, j] + s * layer[d, j]
     for k in range(count - count % 4, count):
-        a, p = layer[live[k]], inputs[live[k]]
+        a, p = live[k], inputs[live[k]]
         for j in range(len(out)):
-            out[j] += p * a[j]
+            out[j] += p * layer[a, j]
 
 
 @kernel
@@ -56,7 +56,7 @@ def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.nd
             _add_rows(_layer(weights, sizes, index), units, out)
             floor = _floor(sizes, index)
             for j in range(len(out)):
-                out[j] = floor if out[j] < floor else out[j]
+                out[j] = max(out[j], floor)
             units = out
     return outputs
 
@@ -90,8 +90,7 @@ def draw_one_row(
                 _add_rows(_layer(variance, sizes, index), squares, spread)
             out = drawn[draw]
             for j in range(width):
-                value = mean[j] + np.sqrt(spread[j]) * noise[j]
-                out[j] = floor if value < floor else value
+                out[j] = max(mean[j] + np.sqrt(spread[j]) * noise[j], floor)
             noise = noise[width:]
         units = drawn
     return units
@@ -116,8 +115,7 @@ def backpropagate(
         for i in range(rows):
             line = units[i]
             for j in range(len(line)):
-                value = line[j] + biases[j]
-                line[j] = floor if value < floor else value
+                line[j] = max(line[j] + biases[j], floor)
         activations.append(units)
     errors, delta = np.empty(rows), np.zeros((rows, sizes[-1]), f32)
     for i in range(rows):
@@ -136,5 +134,5 @@ def backpropagate(
             delta = np.dot(delta, _layer(weights, sizes, index)[:-1].T)
             flat, active = delta.reshape(-1), below.reshape(-1)
             for j in range(len(flat)):
-                flat[j] = flat[j] if active[j] > 0 else f32(0)
+                flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores
     return errors

@@ -1,0 +1,64 @@
+"""One Bayes-by-Backprop update (119-100-100-1, batch 64, Adam) against bayesian-torch's.
+
+Ours has the mixture prior. The peer has only a Gaussian one, which is cheaper.
+"""
+
+import timeit
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import torch
+from bayesian_torch.layers import LinearReparameterization
+from threadpoolctl import threadpool_limits
+
+from banditlab.agents.models.fused import FusedBayes
+from banditlab.agents.models.network import Batch, Objective, starting_layers
+from banditlab.agents.settings import BayesOptions
+from banditlab.envs.mushroom import MushroomEnv
+
+SIZES, ROWS, ROUNDS = [119, 100, 100, 1], 64, 4096
+
+
+def fused_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:
+    rng = np.random.default_rng(0)
+    network = FusedBayes(starting_layers(SIZES, rng), BayesOptions(prior="mixture"))
+    batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, np.full(ROWS, 1 / ROWS, np.float32))
+    return lambda: network.train(batch, Objective(variance=0.01, rounds=ROUNDS), rng)
+
+
+def peer_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:
+    layers = torch.nn.ModuleList(LinearReparameterization(*pair) for pair in pairwise(SIZES))
+    optimiser = torch.optim.Adam(layers.parameters())
+    x, y = torch.tensor(inputs), torch.tensor(targets, dtype=torch.float32)
+
+    def update() -> None:
+        units, kl = x, 0
+        for index, layer in enumerate(layers):
+            units, layer_kl = layer(units.relu() if index else units)
+            kl = kl + layer_kl
+        optimiser.zero_grad()
+        ((units[:, 0] - y).square().mean() + kl / ROUNDS).backward()
+        optimiser.step()
+
+    return update
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    mushrooms = np.hstack([MushroomEnv().features[:ROWS], np.eye(2)[rng.integers(2, size=ROWS)]])
+    for name, rows in {"Mushroom": mushrooms, "dense": rng.normal(size=(ROWS, SIZES[0]))}.items():
+        data = rows.astype(np.float32), rng.normal(size=ROWS)
+        updates = [fused_update(*data), peer_update(*data)]
+        updates[0]()  # compiles
+        with threadpool_limits(1):
+            # In turns, so that a busy moment slows both alike.
+            times = np.array([[timeit.timeit(u, number=100) for u in updates] for _ in range(15)])
+        ours, peer = np.median(times, axis=0) * 1e4
+        ratio = np.median(times[:, 1] / times[:, 0])
+        print(f"{name} rows: fused {ours:.0f} µs, bayesian-torch {peer:.0f} µs, ratio {ratio:.1f}")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    main()
