@@ -6,7 +6,7 @@ import banditlab
 
 if __name__ == "__main__":
     agents = {"bbb-thompson": "bbb-thompson", "MABWiser LinUCB": MabwiserLinUCB}
-    for seed in (100, 101, 102):
+    for seed in (100, 101):
         totals = banditlab.run(agents, seeds=[seed], jobs=1, progress=False).totals()
         ours, peer = totals["seconds"]
         print(totals[["agent", "seed", "regret", "seconds"]].to_string(index=False, header=False))

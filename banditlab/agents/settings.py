@@ -21,19 +21,19 @@ class NetworkOptions(Options):
     """How many of the latest rounds are kept and learned from."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the model is consulted."""
-    doubt: PositiveFloat = 0.7
+    doubt: PositiveFloat = 0.3
     """Imagined plays with a large error that start each arm's noise estimate."""
     linear: bool = True
     """Whether a linear path, solved in closed form, runs beside the network."""
-    ridge: float = Field(5.0, ge=1e-6)
+    ridge: float = Field(15.0, ge=1e-6)
     """Ridge penalty of the linear path."""
     hidden: tuple[PositiveInt, ...] = (100, 100)
     """Widths of the hidden layers."""
     action_input: bool = False
     """Feed the arm to the network one-hot, in place of an output for each arm."""
-    anchor: NonNegativeFloat = 0.2
+    anchor: NonNegativeFloat = 0.3
     """Pull of the network's weights towards their starting values."""
-    learning_rate: PositiveFloat = 8e-4
+    learning_rate: PositiveFloat = 5e-4
     """Adam's step size."""
     batch_size: PositiveInt = 64
     """Rounds in a minibatch."""
@@ -54,7 +54,7 @@ class NetworkOptions(Options):
 
 
 class BayesOptions(NetworkOptions):
-    draws: PositiveInt = 8
+    draws: PositiveInt = 6
     """Posterior draws for each decision."""
     combine: Literal["best", "mean"] = "best"
     """Act on the best of the draws, or on their mean."""

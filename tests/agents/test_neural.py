@@ -89,7 +89,7 @@ def test_sigma_is_learned():
         agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
     used, unused, _ = agent._model.network.sigma.reshape(3, 2)
     scale = agent._model.scale
-    variance = agent.options.temperature * np.mean(scale.noise**2) / scale.unit**2
+    variance = agent.options.temperature * (scale.noise / scale.unit) ** 2
     assert unused == pytest.approx(agent.options.prior_sigma(2, variance), rel=0.1)
     assert (used < unused / 5).all()
 

@@ -33,7 +33,7 @@ def test_a_long_run_on_collinear_unscaled_features_agrees_with_a_batch_solve(rng
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
     replay = Replay(1, capacity=100)
     for index in range(130):
-        replay.add(np.zeros(1), 0, reward=index, surprise=1e4 if index == 120 else 1)
+        replay.add(np.zeros(1), 0, reward=index, surprise=1e4 if index == 120 else 1, novelty=0)
     assert sorted(replay.rewards) == list(range(30, 130))
     batches = [replay.sample(64, 0.5, rng) for _ in range(2000)]
     assert np.mean([replay.rewards[slots] == 120 for slots, _ in batches]) > 0.2

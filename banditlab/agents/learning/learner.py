@@ -3,7 +3,7 @@
 import numpy as np
 
 from banditlab.agents.learning.replay import Replay
-from banditlab.agents.learning.rewards import RewardMoments, RewardScale
+from banditlab.agents.learning.rewards import Errors, RewardMoments
 from banditlab.agents.learning.scaler import SETTLED_AFTER, FeatureScaler
 from banditlab.agents.models.values import ValueModel
 from banditlab.agents.settings import NetworkOptions
@@ -19,8 +19,7 @@ class Learner:
         self.moments = RewardMoments(arms)
         self.unit = 0.0
         """The largest deviation of rewards so far; 0 until two rewards differ."""
-        self.plays, self.surprise = np.zeros((2, arms))
-        """Each arm's count and summed squared error, over the rounds in memory."""
+        self.errors = Errors(arms)
         self.warm = options.warmup == 0
         self.next_refit = 1
         self.updates_due = 0.0
@@ -29,7 +28,7 @@ class Learner:
         """The allowed arms that are still owed their warm-up plays, if any are."""
         if self.warm:
             return None
-        untried = self.plays < self.options.warmup
+        untried = self.errors.plays < self.options.warmup
         if allowed is not None:
             untried &= allowed
         return untried if untried.any() else None
@@ -37,15 +36,16 @@ class Learner:
     def learn(self, context: np.ndarray, arm: int, reward: float, rng: np.random.Generator) -> None:
         if self.moments.add(arm, reward):
             self._rescale()
-        surprise = self.model.observe(self.scaler(context[None]), arm, reward) if self.unit else 0.0
-        self.replay.add(context, arm, reward, surprise)
-        self.plays[arm] += 1
-        self.surprise[arm] += surprise
+        surprise = novelty = 0.0
+        if self.unit:
+            surprise, novelty = self.model.observe(self.scaler(context[None]), arm, reward)
+        self.replay.add(context, arm, reward, surprise, novelty)
+        self.errors.add(arm, surprise, novelty)
         rounds = self.replay.added
         if rounds >= self.next_refit:
             self._refit()
         if not self.warm:
-            self.warm = self.plays.min() >= self.options.warmup
+            self.warm = self.errors.plays.min() >= self.options.warmup
         self.updates_due += self._updates_after(rounds)
         if self.updates_due >= 1:
             updates, self.updates_due = divmod(self.updates_due, 1)
@@ -62,18 +62,13 @@ class Learner:
         if deviation and not self.unit:
             self.next_refit = 0  # the model has not been shown the rounds so far
         self.unit = max(self.unit, deviation)
-        unit = self.unit or 1.0
-        # Each arm starts with an imagined error of one unit, so a seldom played arm stays in doubt.
-        doubt = self.options.doubt
-        noise = np.sqrt((doubt * unit**2 + self.surprise) / (doubt + self.plays))
-        self.model.scale = RewardScale(origin, unit, noise)
+        self.model.scale = self.errors.scale(origin, self.unit or 1.0, self.options.doubt)
 
     def _refit(self) -> None:
         """Work out every summary afresh, which also drops the rounds that have left memory."""
-        replay, held, arms = self.replay, len(self.replay), len(self.plays)
+        replay, held = self.replay, len(self.replay)
         self.scaler.fit(replay.contexts[:held], settle=replay.added >= SETTLED_AFTER)
-        self.plays = np.bincount(replay.arms[:held], minlength=arms).astype(float)
-        self.surprise = np.bincount(replay.arms[:held], replay.surprises[:held], minlength=arms)
+        self.errors.recount(replay.arms[:held], replay.surprises[:held], replay.novelties[:held])
         self.warm = False
         self._rescale()
         chunks = (slice(i, min(i + _REFIT_ROWS, held)) for i in range(0, held, _REFIT_ROWS))

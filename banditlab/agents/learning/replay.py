@@ -14,19 +14,21 @@ class Replay:
         self.arms = np.zeros(1, np.int64)
         self.rewards = np.zeros(1)
         self.surprises = np.zeros(1)
-        """The squared error of the prediction made before each round was learned."""
+        self.novelties = np.zeros(1)
         # A sum tree: the second half holds each round's latest error, node i sums 2i and 2i + 1.
         self.tree = np.zeros(2)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, context: np.ndarray, arm: int, reward: float, surprise: float) -> None:
+    def add(
+        self, context: np.ndarray, arm: int, reward: float, surprise: float, novelty: float
+    ) -> None:
         slot = self.added % self.capacity
         if slot == len(self.arms):
             self._grow()
         self.contexts[slot], self.arms[slot] = context, arm
-        self.rewards[slot], self.surprises[slot] = reward, surprise
+        self.rewards[slot], self.surprises[slot], self.novelties[slot] = reward, surprise, novelty
         _set_leaf(self.tree, slot, surprise**0.5)
         self.added += 1
 
@@ -45,9 +47,9 @@ class Replay:
     def _grow(self) -> None:
         held = len(self.arms)
         extra = min(held, self.capacity - held)
-        self.contexts, self.arms, self.rewards, self.surprises = (
+        self.contexts, self.arms, self.rewards, self.surprises, self.novelties = (
             np.concatenate([array, np.zeros_like(array[:extra])])
-            for array in (self.contexts, self.arms, self.rewards, self.surprises)
+            for array in (self.contexts, self.arms, self.rewards, self.surprises, self.novelties)
         )
         errors, self.tree = self.tree[held:], np.zeros(4 * held)
         self.set_errors(np.arange(held), errors)

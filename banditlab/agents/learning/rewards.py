@@ -12,8 +12,10 @@ class RewardScale:
 
     origin: float
     unit: float
-    noise: np.ndarray
-    """The standard deviation of each arm's rewards about the model's prediction."""
+    noise: float
+    """The typical error of a prediction, with the arms weighted equally."""
+    novel_noise: np.ndarray
+    """Each arm's typical error on contexts unlike those in which it had been played."""
 
 
 class RewardMoments:
@@ -51,3 +53,35 @@ class RewardMoments:
         origin, deviation = self.under_uniform_play()
         errors = np.sqrt(self.squares + (deviation or 1.0) ** 2) / (self.counts + 1)
         return np.where(self.counts > 0, self.means, origin), errors
+
+
+class Errors:
+    """Each arm's squared prediction errors: plain, and weighted by how novel the context was.
+
+    Exploration is about novel contexts. Judged by the plain mean, an arm that is predictable
+    where it is played would look predictable everywhere, and never be tried anywhere else.
+    """
+
+    def __init__(self, arms: int) -> None:
+        self.plays, self.surprise, self.novelty, self.novel_surprise = (
+            np.zeros(arms) for _ in range(4)
+        )
+
+    def add(self, arm: int, surprise: float, novelty: float) -> None:
+        self.plays[arm] += 1
+        self.surprise[arm] += surprise
+        self.novelty[arm] += novelty
+        self.novel_surprise[arm] += novelty * surprise
+
+    def recount(self, arms: np.ndarray, surprises: np.ndarray, novelties: np.ndarray) -> None:
+        self.plays, self.surprise, self.novelty, self.novel_surprise = (
+            np.bincount(arms, weights, minlength=len(self.plays))
+            for weights in (np.ones(len(arms)), surprises, novelties, novelties * surprises)
+        )
+
+    def scale(self, origin: float, unit: float, doubt: float) -> RewardScale:
+        """Each arm starts with `doubt` imagined errors of one unit, so few plays settle nothing."""
+        imagined = doubt * unit**2
+        variances = (imagined + self.surprise) / (doubt + self.plays)
+        novel_noise = np.sqrt((imagined + self.novel_surprise) / (doubt + self.novelty))
+        return RewardScale(origin, unit, math.sqrt(variances.sum() / len(variances)), novel_noise)

@@ -29,7 +29,7 @@ class ValueModel:
     ) -> None:
         self.arms, self.linear, self.network = arms, linear, network
         self.width, self.temperature = width, temperature
-        self.scale = RewardScale(origin=0.0, unit=1.0, noise=np.ones(arms))
+        self.scale = RewardScale(origin=0.0, unit=1.0, noise=1.0, novel_noise=np.ones(arms))
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         """Rows × arms."""
@@ -37,7 +37,7 @@ class ValueModel:
 
     def spread(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The posterior deviation of `mean`."""
-        spread = self.width * self.scale.noise * self._linear_moments(features)[1]
+        spread = self.width * self.scale.novel_noise * self._linear_moments(features)[1]
         if not self.temperature:
             return spread
         seed = rng.integers(2**63)  # the same weights for every chunk
@@ -52,21 +52,25 @@ class ValueModel:
         return _add_up(
             self._linear_moments(features),
             self.width,
-            self.scale.noise,
+            self.scale.novel_noise,
             rng.standard_normal((draws, self.arms)),
             self.scale.unit,
             self.network.draw(features, draws, rng),
         )
 
-    def observe(self, features: np.ndarray, arm: int, reward: float) -> float:
-        """Take in one round. Return its squared error, less the part owed to unsure weights."""
+    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
+        """Take in one round, and return its surprise and its novelty.
+
+        Novelty is the share of the prediction's variance that is owed to unsure linear weights.
+        Surprise is the squared error, less that share.
+        """
         residual, variance = (
             self.linear.observe(features, arm, reward)
             if self.linear
             else (reward - self.scale.origin, 1.0)
         )
         error = residual - self.scale.unit * float(self.network.mean(features)[0, arm])
-        return error**2 / variance
+        return error**2 / variance, 1 - 1 / variance
 
     def refit(self, rounds: Rounds) -> None:
         if self.linear:
@@ -89,7 +93,7 @@ class ValueModel:
             else rewards - scale.origin
         )
         # One variance for all arms: a noiseless arm's own would drown the others' gradients.
-        variance = self.temperature * float(scale.noise @ scale.noise) / self.arms / scale.unit**2
+        variance = self.temperature * (scale.noise / scale.unit) ** 2
         batch = Batch(features, arms, residuals / scale.unit, weights)
         return self.network.train(batch, Objective(variance, rounds), rng) * scale.unit
 
