@@ -44,9 +44,10 @@ def with_defaults(**defaults: Any) -> Callable[[OptionsType], OptionsType]:
     """Give a subclass other defaults, keeping each option's bounds and description."""
 
     def change(cls: OptionsType) -> OptionsType:
+        fields = cls.__pydantic_fields__
         for name, default in defaults.items():
-            cls.model_fields[name] = field = copy(cls.model_fields[name])
-            field.default = default
+            fields[name] = copy(fields[name])
+            fields[name].default = default
         cls.model_rebuild(force=True)
         return cls
 

@@ -10,7 +10,9 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
-f32, i32, u32 = np.float32, np.int32, np.uint32
+f32 = np.float32
+i32 = np.int32
+u32 = np.uint32
 
 # Every fast-math licence except those that assume away NaN and infinity.
 _FAST = {"contract", "reassoc", "arcp", "nsz"}
@@ -18,18 +20,12 @@ kernel = njit(cache=True, fastmath=_FAST, error_model="numpy", nogil=True)
 inline = njit(fastmath=_FAST, error_model="numpy", forceinline=True)
 
 
-@intrinsic
-def _bits_of(typing_context: Any, value: Any) -> Any:
-    return types.int32(types.float32), _bitcast
-
-
-@intrinsic
-def _from_bits(typing_context: Any, value: Any) -> Any:
-    return types.float32(types.int32), _bitcast
-
-
 def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+_bits_of: Any = intrinsic(lambda typing, value: (types.int32(types.float32), _bitcast))
+_from_bits: Any = intrinsic(lambda typing, value: (types.float32(types.int32), _bitcast))
 
 
 @inline

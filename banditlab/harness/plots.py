@@ -40,17 +40,17 @@ def draw_curves(
     if ax is None:
         _, ax = plt.subplots(figsize=PANEL_INCHES, layout="constrained")
     colours = sns.color_palette("colorblind" if len(curves) <= 10 else "husl", len(curves))
-    lines = []
+    lines, heights = [], []
     for seeds, colour in zip(curves.values(), colours, strict=True):
         by_seed = pd.concat([seed[metric] for seed in seeds], axis=1)
         mean, low, high = mean_and_interval(by_seed.to_numpy().T)
         sns.lineplot(x=by_seed.index, y=mean, color=colour, estimator=None, ax=ax)
         lines.append(ax.lines[-1])
         ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
+        # A log axis ignores the first hundredth of a run, which would take half its height.
+        heights += list(mean[(mean > 0) & (by_seed.index >= by_seed.index[-1] / 100)])
     if log:
-        # From a hundredth of the way along, or the first few rounds would take half the height.
         ax.set_yscale("log")
-        heights = [y for line in lines for x, y in line.get_xydata() if y > 0 and x >= _start(line)]
         ax.set_ylim(bottom=min(heights, default=1) / 2)
     ax.set(xlabel="Round", ylabel=_AXIS_LABELS[metric] + ("" if known else " (regret is unknown)"))
     ax.set_title(title, parse_math=False)
@@ -60,10 +60,6 @@ def draw_curves(
     ax.grid(alpha=0.3)
     sns.despine(ax=ax)
     return ax
-
-
-def _start(line: plt.Line2D) -> float:
-    return line.get_xydata()[-1, 0] / 100
 
 
 @contextmanager

@@ -45,18 +45,24 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
     return record
 
 
-def first_difference(old: Any, new: Any, where: str = "") -> str | None:
+def first_difference(old: Record, new: Record) -> str | None:
     """Name the first place where two records' experiments differ."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = [key for key in old | new if where or key not in ("fingerprint", "libraries")]
-        inner = [(old.get(key), new.get(key), f"{where} {key}") for key in keys]
-    elif where.strip() in ("agents", "envs"):
-        if [entry["label"] for entry in old] != [entry["label"] for entry in new]:
-            return first_difference(*([e["label"] for e in v] for v in (old, new)), f"{where} list")
-        inner = [(a, b, repr(a["label"])) for a, b in zip(old, new, strict=True)]
-    else:
-        return None if old == new else f"{where.strip()}: {old} there, {new} here"
-    return next(filter(None, (first_difference(*pair) for pair in inner)), None)
+    there, here = _facts(old), _facts(new)
+    for name in there | here:
+        if there.get(name) != here.get(name):
+            return f"{name}: {there.get(name)} there, {here.get(name)} here"
+    return None
+
+
+def _facts(record: Record) -> dict[str, Any]:
+    facts = {key: record[key] for key in record if key not in ("fingerprint", "libraries")}
+    for kind in ("agents", "envs"):
+        facts[kind] = [entry["label"] for entry in record[kind]]
+        for entry in record[kind]:
+            details = {f"option {key}": value for key, value in entry.get("options", {}).items()}
+            details |= {key: value for key, value in entry.items() if key != "options"}
+            facts |= {f"{entry['label']!r} {key}": value for key, value in details.items()}
+    return facts
 
 
 def _describe(spec: Spec, found: Any) -> Record:

@@ -48,11 +48,17 @@ class Replay:
         held = len(self.arms)
         extra = min(held, self.capacity - held)
         self.contexts, self.arms, self.rewards, self.surprises, self.novelties = (
-            np.concatenate([array, np.zeros_like(array[:extra])])
+            _extended(array, extra)
             for array in (self.contexts, self.arms, self.rewards, self.surprises, self.novelties)
         )
         errors, self.tree = self.tree[held:], np.zeros(4 * held)
         self.set_errors(np.arange(held), errors)
+
+
+def _extended(array: np.ndarray, extra: int) -> np.ndarray:
+    longer = np.zeros((len(array) + extra, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array  # the rest takes no memory until it is written
+    return longer
 
 
 @kernel

@@ -75,7 +75,7 @@ class Errors:
 
     def recount(self, arms: np.ndarray, surprises: np.ndarray, novelties: np.ndarray) -> None:
         self.plays, self.surprise, self.novelty, self.novel_surprise = (
-            np.bincount(arms, weights, minlength=len(self.plays))
+            np.bincount(arms, weights, minlength=len(self.plays)).astype(float)
             for weights in (np.ones(len(arms)), surprises, novelties, novelties * surprises)
         )
 
