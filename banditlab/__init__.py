@@ -8,14 +8,30 @@ from banditlab.version import __version__
 
 if TYPE_CHECKING:
     from banditlab.agents import make_agent
+    from banditlab.envs.drift import Drift
+    from banditlab.envs.table import TableEnv
+    from banditlab.harness.check import check_agent
     from banditlab.harness.folder import load_results
     from banditlab.harness.results import Results
     from banditlab.harness.runner import run
 
-__all__ = ["BanditEnv", "Results", "__version__", "load_results", "make_agent", "run"]
+__all__ = [
+    "BanditEnv",
+    "Drift",
+    "Results",
+    "TableEnv",
+    "__version__",
+    "check_agent",
+    "load_results",
+    "make_agent",
+    "run",
+]
 
 # Imported on first use, so that `import banditlab` loads neither pandas nor Numba.
 _LAZY = {
+    "Drift": "banditlab.envs.drift",
+    "TableEnv": "banditlab.envs.table",
+    "check_agent": "banditlab.harness.check",
     "Results": "banditlab.harness.results",
     "load_results": "banditlab.harness.folder",
     "make_agent": "banditlab.agents",

@@ -23,7 +23,8 @@ SIZES, ROWS, ROUNDS = [119, 100, 100, 1], 64, 4096
 def fused_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:
     rng = np.random.default_rng(0)
     network = FusedBayes(starting_layers(SIZES, rng), BayesOptions(prior="mixture"))
-    batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, np.full(ROWS, 1 / ROWS, np.float32))
+    shares = np.full(ROWS, 1 / ROWS, np.float32)
+    batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, shares, np.arange(ROWS))
     return lambda: network.train(batch, Objective(variance=0.01, rounds=ROUNDS), rng)
 
 

@@ -17,6 +17,11 @@ AGENTS = {
     "bbb-paper": "bbb:BBBPaper",
     "eps-greedy": "greedy:EpsGreedy",
     "greedy": "greedy:Greedy",
+    "lin-ucb": "linear:LinUCB",
+    "lin-ts": "linear:LinTS",
+    "neural-linear": "linear:NeuralLinear",
+    "bootstrap": "randomised:Bootstrap",
+    "dropout": "randomised:Dropout",
     "uniform": "uniform:Uniform",
 }
 

@@ -5,7 +5,7 @@ import numpy as np
 from banditlab.agents.composed import ComposedAgent, Parts
 from banditlab.agents.exploration import Thompson
 from banditlab.agents.models.build import build_linear_path, build_network
-from banditlab.agents.models.values import ValueModel
+from banditlab.agents.models.values import SummedValues
 from banditlab.agents.settings import PAPER_PROTOCOL, BayesOptions
 from banditlab.options import with_defaults
 
@@ -17,7 +17,7 @@ class BBBThompson(ComposedAgent):
 
     def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
         options = self.options
-        model = ValueModel(
+        model = SummedValues(
             arms,
             build_linear_path(width, arms, options),
             build_network(width, arms, options, rng),

@@ -27,9 +27,10 @@ class ComposedAgent(Agent):
         self._exploration.choose(self._model, row[None], None, self._acting)
 
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
-        untried = self._learner.untried(allowed)
-        if untried is not None:
-            return any_arm(len(untried), untried, self._acting)
+        if owed := self._learner.owed(allowed):
+            chance, arms = owed
+            if chance == 1 or self._acting.random() < chance:
+                return any_arm(len(arms), arms, self._acting)
         features = self._learner.scaler(row[None])
         return self._exploration.choose(self._model, features, allowed, self._acting)
 
@@ -43,11 +44,10 @@ class ComposedAgent(Agent):
     def _probabilities(
         self, row: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        untried = self._learner.untried(allowed)
-        if untried is not None:
-            return untried / untried.sum()
+        chance, arms = self._learner.owed(allowed) or (0.0, allowed)
         features = self._learner.scaler(row[None])
-        return self._exploration.probabilities(self._model, features, allowed, rng)
+        by_rule = self._exploration.probabilities(self._model, features, allowed, rng)
+        return chance * arms / arms.sum() + (1 - chance) * by_rule
 
 
 Parts = tuple[ValueModel, Exploration]

@@ -83,6 +83,18 @@ class Thompson(Exploration):
 
 
 @dataclass(frozen=True)
+class UpperBound(Exploration):
+    """Play the arm whose mean plus `width` deviations is highest."""
+
+    width: float
+
+    def scores(
+        self, model: "ValueModel", features: np.ndarray, rng: np.random.Generator, trials: int
+    ) -> np.ndarray:
+        return model.mean(features) + self.width * model.spread(features, rng)
+
+
+@dataclass(frozen=True)
 class EpsilonGreedy(Exploration):
     """Play any allowed arm with chance `epsilon`, and otherwise the one that looks best."""
 

@@ -8,11 +8,12 @@ from pydantic import Field, model_validator
 from banditlab.agents.composed import ComposedAgent, Parts
 from banditlab.agents.exploration import EpsilonGreedy
 from banditlab.agents.models.build import build_linear_path, build_network
-from banditlab.agents.models.values import ValueModel
+from banditlab.agents.models.values import SummedValues
 from banditlab.agents.settings import PAPER_PROTOCOL, NetworkOptions
 from banditlab.options import with_defaults
 
 
+@with_defaults(revisit=0.0)
 class EpsGreedyOptions(NetworkOptions):
     epsilon: float = Field(0.05, ge=0, le=1)
     """Chance of playing a random arm."""
@@ -33,7 +34,7 @@ class EpsGreedy(ComposedAgent):
     def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
         options = self.options
         linear = build_linear_path(width, arms, options)
-        model = ValueModel(arms, linear, build_network(width, arms, options, rng))
+        model = SummedValues(arms, linear, build_network(width, arms, options, rng))
         return model, EpsilonGreedy(options.epsilon)
 
 

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from banditlab.agents.vector_math import kernel
 from banditlab.errors import UsageError
+from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
 
-LARGEST = 1e30  # beyond this, differences and squares overflow
 _NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 
@@ -28,6 +28,11 @@ class Inputs:
             ) from None
         self.space = observation_space
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
+        if self.arms > MOST_ARMS or not 1 <= self.width <= MOST_FEATURES:
+            raise UsageError(
+                f"the problem has {self.arms:,} arms and {self.width:,} features; built-in agents "
+                f"take up to {MOST_ARMS:,} arms and from 1 to {MOST_FEATURES:,} features"
+            )
 
     def context(self, context: Any) -> np.ndarray:
         return _flatten(self.space, context, "context")

@@ -16,21 +16,24 @@ from pydantic import (
 from banditlab.options import Options
 
 
-class NetworkOptions(Options):
+class LearnerOptions(Options):
     memory: PositiveInt = 100_000
-    """How many of the latest rounds are kept and learned from."""
+    """How many of the latest rounds are learned from. Lower it to forget the past."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the model is consulted."""
+    revisit: NonNegativeFloat = 0.7
+    """An arm with fewer plays than this times √(rounds / arms) is retried now and then."""
     doubt: PositiveFloat = 0.3
     """Imagined plays with a large error that start each arm's noise estimate."""
+    ridge: float = Field(15.0, ge=1e-6)
+    """Ridge penalty of the linear regression."""
+
+
+class TrainingOptions(LearnerOptions):
     linear: bool = True
     """Whether a linear path, solved in closed form, runs beside the network."""
-    ridge: float = Field(15.0, ge=1e-6)
-    """Ridge penalty of the linear path."""
     hidden: tuple[PositiveInt, ...] = (100, 100)
     """Widths of the hidden layers."""
-    action_input: bool = False
-    """Feed the arm to the network one-hot, in place of an output for each arm."""
     anchor: NonNegativeFloat = 0.3
     """Pull of the network's weights towards their starting values."""
     learning_rate: PositiveFloat = 5e-4
@@ -45,6 +48,11 @@ class NetworkOptions(Options):
     """The round from which that rate falls as 1 / rounds."""
     min_updates: NonNegativeFloat = 0.05
     """The rate below which it does not fall."""
+
+
+class NetworkOptions(TrainingOptions):
+    action_input: bool = False
+    """Feed the arm to the network one-hot, in place of an output for each arm."""
     network: Callable[..., Any] | None = None
     """Your own torch module, or a function (inputs, outputs) that makes one."""
     device: str = "cpu"
@@ -53,13 +61,16 @@ class NetworkOptions(Options):
     """Use the compiled update where it applies: the default network on the CPU."""
 
 
-class BayesOptions(NetworkOptions):
+class SamplingOptions(Options):
     draws: PositiveInt = 6
     """Posterior draws for each decision."""
     combine: Literal["best", "mean"] = "best"
     """Act on the best of the draws, or on their mean."""
     width: NonNegativeFloat = 1.0
-    """Multiplies the linear path's posterior deviation."""
+    """Multiplies the linear regression's posterior deviation."""
+
+
+class BayesOptions(SamplingOptions, NetworkOptions):
     temperature: PositiveFloat = 0.007
     """The likelihood's variance in the ELBO, over the estimated noise variance."""
     prior: Literal["anchored", "gaussian", "mixture"] = "anchored"
@@ -97,6 +108,7 @@ PAPER_PROTOCOL: dict[str, Any] = {
     "linear": False,
     "priority": 0.0,
     "anchor": 0.0,
+    "revisit": 0.0,
     # They leave these out.
     "learning_rate": 1e-4,
     "warmup": 3,

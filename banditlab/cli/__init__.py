@@ -1,6 +1,7 @@
 """The `banditlab` command: parsing and printing only. Heavy imports wait until they are needed."""
 
 import sys
+import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -20,8 +21,11 @@ app = typer.Typer(
 
 
 def main() -> None:
+    sys.path.append("")  # so that module:Class finds a module in the working folder
     try:
-        app(prog_name="banditlab")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
+            app(prog_name="banditlab")
     except UsageError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
@@ -55,6 +59,8 @@ def run(
     steps: Annotated[int | None, Option(help="Rounds in each run. [default: 50000]")] = None,
     seeds: Annotated[int | None, Option(help="Runs of each agent. [default: 5]")] = None,
     first_seed: Annotated[int | None, Option(help="Seeds count up from here. [default: 0]")] = None,
+    delay: Annotated[int | None, Option(help="Rounds that a reward is late. [default: 0]")] = None,
+    batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
     jobs: Annotated[int | None, Option(help="Worker processes. [default: one a core]")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: under runs/out/]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print only JSON.")] = False,
@@ -70,6 +76,8 @@ def run(
         "steps": steps,
         "seeds": seeds,
         "first_seed": first_seed,
+        "delay": delay,
+        "batch": batch,
     }
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}

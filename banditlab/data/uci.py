@@ -7,15 +7,25 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import platformdirs
 import ucimlrepo
+from pydantic import NonNegativeInt, PositiveFloat
 
 from banditlab.errors import UsageError
 from banditlab.files import atomic
+from banditlab.options import Options
 
 FIRST_PAUSE_SECONDS = 1.0
+
+
+class DownloadOptions(Options):
+    timeout: PositiveFloat = 120.0
+    """Seconds allowed for each attempt to download."""
+    retries: NonNegativeInt = 2
+    """Further attempts after a failed download."""
 
 
 def cache_folder() -> Path:
@@ -25,8 +35,8 @@ def cache_folder() -> Path:
 def fetch_uci(
     uci_id: int,
     *,
-    timeout: float = 60,
-    retries: int = 2,
+    timeout: float,
+    retries: int,
     check: Callable[[pd.DataFrame], None] = lambda table: None,
 ) -> pd.DataFrame:
     """Data set `uci_id`: its features, then its target as the last column.
@@ -63,10 +73,7 @@ def _download_within(uci_id: int, timeout: float) -> pd.DataFrame:
 
     def download() -> None:
         try:
-            data = ucimlrepo.fetch_ucirepo(id=uci_id).data
-            if data.features is None or data.targets is None or data.targets.shape[1] != 1:
-                raise ValueError("it does not have features and exactly one target column")
-            outcome.set_result(pd.concat([data.features, data.targets], axis=1))
+            outcome.set_result(_whole_table(ucimlrepo.fetch_ucirepo(id=uci_id)))
         except Exception as error:
             outcome.set_exception(error)
 
@@ -77,3 +84,15 @@ def _download_within(uci_id: int, timeout: float) -> pd.DataFrame:
     if not outcome.done():
         raise TimeoutError(f"no complete answer within {timeout:g} s")
     return outcome.result()
+
+
+def _whole_table(fetched: Any) -> pd.DataFrame:
+    features, targets = fetched.data.features, fetched.data.targets
+    if features is None or targets is None or targets.shape[1] != 1:
+        raise ValueError("it does not have features and exactly one target column")
+    stated = fetched.metadata.num_instances or 0
+    if len(features) < 0.9 * stated:  # the stated counts are not always exact
+        raise ValueError(f"{len(features):,} of its {stated:,} rows arrived")
+    table = pd.concat([features, targets], axis=1)
+    # Where the header is shorter than the rows, pandas makes an index of their first cells.
+    return table if isinstance(table.index, pd.RangeIndex) else table.reset_index()

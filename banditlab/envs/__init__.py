@@ -16,3 +16,11 @@ def _register(name: str, entry_point: str) -> None:
 
 
 _register("mushroom", "mushroom:MushroomEnv")
+_register("shuttle", "suite:ShuttleEnv")
+_register("covertype", "suite:CovertypeEnv")
+_register("adult", "suite:AdultEnv")
+_register("magic", "suite:MagicEnv")
+_register("uci", "suite:UciEnv")
+_register("wheel", "synthetic:WheelEnv")
+_register("linear", "synthetic:LinearEnv")
+_register("table", "table:TableEnv")

@@ -3,14 +3,14 @@
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field
 
 from banditlab.data.mushroom import embedded_mushrooms, uci_mushrooms
+from banditlab.data.uci import DownloadOptions
 from banditlab.envs.rows import RowsEnv
-from banditlab.options import Options
 
 
-class MushroomOptions(Options):
+class MushroomOptions(DownloadOptions):
     pass_reward: float = 0.0
     """Reward for passing."""
     edible_reward: float = 5.0
@@ -23,10 +23,6 @@ class MushroomOptions(Options):
     """Chance that a poisonous one does harm."""
     source: Literal["embedded", "uci"] = "embedded"
     """Use the embedded table, or download it from uci into a cache."""
-    timeout: PositiveFloat = 60.0
-    """Seconds allowed for each attempt to download."""
-    retries: NonNegativeInt = 2
-    """Further attempts after a failed download."""
 
 
 class MushroomEnv(RowsEnv):

@@ -1,32 +1,66 @@
 """A bandit whose rounds are the rows of a table."""
 
 import hashlib
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
+from banditlab.data.encoder import EncodedRows
 from banditlab.envs.base import BanditEnv
+
+Order = Literal["replacement", "shuffled", "file"]
 
 
 class RowsEnv(BanditEnv):
-    """Each round shows a row of `features`; the same row of `payoffs` holds the arms' means."""
+    """Each round shows a row of `features`. The arms' means are `payoffs[cases[row]]`."""
 
-    def __init__(self, features: np.ndarray, payoffs: np.ndarray) -> None:
-        self.features = np.ascontiguousarray(features, dtype=np.float32)
-        self.payoffs = np.ascontiguousarray(payoffs)
+    def __init__(
+        self,
+        features: np.ndarray | EncodedRows,
+        payoffs: np.ndarray,
+        cases: np.ndarray | None = None,
+        order: Order = "replacement",
+    ) -> None:
+        self.payoffs, self.order = payoffs, order
+        self.cases = np.arange(len(features)) if cases is None else cases
+        if isinstance(features, np.ndarray):
+            features = np.ascontiguousarray(features, dtype=np.float32)
+            low, high = features.min(axis=0), features.max(axis=0)
+        else:
+            low, high = features.bounds()
+        self.features = features
         # Reaching out to 0 and 1 keeps a constant column's bounds apart, as Gymnasium wants.
-        low, high = self.features.min(axis=0, initial=0), self.features.max(axis=0, initial=1)
-        super().__init__(spaces.Box(low, high), arms=payoffs.shape[1])
-        self.row = 0
+        space = spaces.Box(np.minimum(low, 0), np.maximum(high, 1))
+        super().__init__(space, arms=payoffs.shape[1])
+        self.row, self._shown = 0, 0
+        self._sequence = np.arange(len(features))
 
     def data_fingerprint(self) -> str:
-        digest = hashlib.sha256(self.features.data)
-        digest.update(self.payoffs.data)
+        arrays = (
+            [self.features] if isinstance(self.features, np.ndarray) else self.features.arrays()
+        )
+        digest = hashlib.sha256()
+        for array in (*arrays, self.payoffs, self.cases):
+            digest.update(np.ascontiguousarray(array).reshape(-1).data)
         return digest.hexdigest()
 
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._shown = 0
+        return super().reset(seed=seed)
+
     def sample_context(self, rng: np.random.Generator) -> np.ndarray:
-        self.row = int(rng.random() * len(self.features))
+        rows = len(self._sequence)
+        if self.order == "replacement":
+            self.row = int(rng.random() * rows)
+        else:
+            if self.order == "shuffled" and self._shown % rows == 0:
+                self._sequence = rng.permutation(rows)
+            self.row = int(self._sequence[self._shown % rows])
+            self._shown += 1
         return self.features[self.row].copy()
 
     def expected_rewards(self, context: np.ndarray) -> np.ndarray:
-        return self.payoffs[self.row]
+        return self.payoffs[self.cases[self.row]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.spec import Spec, parse_specs
@@ -17,14 +17,22 @@ DEFAULTS: dict[str, Any] = {
     "steps": 50_000,
     "seeds": 5,
     "first_seed": 0,
+    "delay": 0,
+    "batch": 1,
 }
+
+
+class Schedule(NamedTuple):
+    steps: int
+    delay: int
+    batch: int
 
 
 @dataclass(frozen=True)
 class Experiment:
     agents: list[Spec]
     envs: list[Spec]
-    steps: int
+    schedule: Schedule
     seeds: list[int]
 
 
@@ -41,7 +49,12 @@ def make_experiment(**given: Any) -> Experiment:
     _require_distinct("seed", seeds)
     _require_distinct("agent", [spec.label for spec in agents])
     _require_distinct("environment", [spec.label for spec in envs])
-    return Experiment(agents, envs, whole_number("steps", settings["steps"], least=1), seeds)
+    schedule = Schedule(
+        whole_number("steps", settings["steps"], least=1),
+        whole_number("delay", settings["delay"], least=0),
+        whole_number("batch", settings["batch"], least=1),
+    )
+    return Experiment(agents, envs, schedule, seeds)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

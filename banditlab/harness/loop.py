@@ -1,7 +1,7 @@
 """One run: an agent against an environment."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
+from banditlab.harness.targets import accepts
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean")
+NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
 _REPORT_EVERY = 250
 
 
@@ -22,24 +24,36 @@ def play(
     steps: int,
     env_seed: int,
     report: Callable[[int], None] = lambda rounds_done: None,
+    *,
+    delay: int = 0,
+    batch: int = 1,
 ) -> pd.DataFrame:
-    """Play `steps` rounds and return a row for each."""
+    """Play `steps` rounds and return a row for each.
+
+    A round's feedback is ready `delay` rounds later, and is handed over every `batch` rounds.
+    """
     log = _Log(env.action_space, steps)
     diagnostics = getattr(agent, "diagnostics", None)
+    takes_mask = accepts(agent.act, "mask")
+    waiting: deque[tuple[Any, int, Any]] = deque()
     context, info = env.reset(seed=env_seed)
     for step in range(steps):
         context, mask = _snapshot(context), _snapshot(info.get("action_mask"))
         if mask is None:
             action = agent.act(context)
         else:
-            mask = np.asarray(mask, dtype=bool)
+            mask = log.check_mask(step, mask)
+            if not takes_mask:
+                raise UsageError(NEEDS_MASK)
             action = agent.act(context, mask=mask.copy())
         action = log.check_action(step, action, mask)
         if diagnostics:
             log.add_figures(step, diagnostics())
         next_context, reward, terminated, truncated, info = env.step(action)
         log.add(step, action, reward, info.get("expected_rewards"), mask)
-        agent.update(context, action, reward)
+        waiting.append((context, action, reward))
+        while (step + 1) % batch == 0 and len(waiting) > delay:
+            agent.update(*waiting.popleft())
         context, info = env.reset() if terminated or truncated else (next_context, info)
         if step % _REPORT_EVERY == 0:
             report(step)
@@ -60,6 +74,15 @@ class _Log:
         self.action = np.zeros(steps, np.int64)
         self.reward, self.chosen_mean, self.best_mean = np.full((3, steps), np.nan)
         self.figures: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
+
+    def check_mask(self, step: int, given: Any) -> np.ndarray:
+        mask = np.asarray(given, dtype=bool)
+        if mask.shape != (self.arms,) or not mask.any():
+            raise UsageError(
+                f"in round {step + 1} action_mask was {given!r}; it must hold {self.arms} booleans "
+                "and allow at least one arm"
+            )
+        return mask
 
     def check_action(self, step: int, action: Any, mask: np.ndarray | None) -> int:
         last = self.first + self.arms - 1

@@ -1,5 +1,6 @@
 """The resolved record of an experiment: everything on which its results depend."""
 
+import functools
 import hashlib
 import inspect
 import json
@@ -31,11 +32,12 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
     record: Record = {
         "format_version": FORMAT_VERSION,
         "banditlab": __version__,
-        "steps": experiment.steps,
+        **experiment.schedule._asdict(),
         "seeds": experiment.seeds,
         "agents": [_describe(spec, find_agent(spec)) for spec in experiment.agents],
         "envs": [
-            _describe(spec, env_creator(find_env(spec))) | {"data": _data_fingerprint(env)}
+            _describe(spec, env_creator(find_env(spec)))
+            | {"data": _data_fingerprint(env), "drift": spec.drift}
             for spec, env in zip(experiment.envs, envs, strict=True)
         ],
     }
@@ -86,10 +88,13 @@ def _identify(thing: Any) -> str:
     """A fingerprint of a Python object's state and code."""
     if isinstance(thing, Path):
         return str(thing)
-    code = thing if inspect.isclass(thing) or inspect.isroutine(thing) else type(thing)
+    if isinstance(thing, functools.partial):
+        return f"{_identify(thing.func)}:{_digest(cloudpickle.dumps(thing))}"
+    inner = thing.unwrapped if isinstance(thing, gymnasium.Env) else thing
+    code = thing if inspect.isclass(thing) or inspect.isroutine(thing) else type(inner)
     source = _source_fingerprint(code)
     if source is not None:
-        with suppress(pickle.PicklingError, AttributeError):
+        with suppress(pickle.PicklingError, AttributeError, TypeError):
             return f"{code.__name__}:{_digest((source + joblib.hash(thing)).encode())}"
     # A notebook's class or a closure. This may differ when nothing changed, never the reverse.
     return f"{code.__name__}:{_digest(cloudpickle.dumps(thing))}"

@@ -15,6 +15,8 @@ class Spec:
     """A name, or a Python class, factory or instance."""
     label: str
     options: dict[str, Any] = field(default_factory=dict)
+    drift: dict[str, Any] = field(default_factory=dict)
+    """The options `drift_at` and `drift_over`, which go to a wrapper round any environment."""
 
 
 def parse_specs(given: Any) -> list[Spec]:
@@ -38,8 +40,13 @@ def parse_spec(given: Any, label: str | None = None) -> Spec:
         typed = ",".join([_name(target), *shown])
     else:
         target, options, typed = given, {}, _name(given)
-    own_label = str(options.pop("label", typed))
-    return Spec(target, label or own_label, options)
+    # A table has a `label` of its own, its column of classes; `as` names anything.
+    is_table = _name(target) in ("table", "banditlab/Table-v0", "TableEnv")
+    own_label = str(options.pop("as", typed if is_table else options.pop("label", typed)))
+    drift = {
+        key: options.pop(f"drift_{key}") for key in ("at", "over") if f"drift_{key}" in options
+    }
+    return Spec(target, label or own_label, options, drift)
 
 
 def _name(thing: Any) -> str:

@@ -8,6 +8,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from banditlab.agents import agent_class
 from banditlab.envs import ENVIRONMENTS
+from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.spec import Spec
 
@@ -42,6 +44,13 @@ def find_env(spec: Spec) -> Any:
     raise UsageError(unknown("environment", name, [*ENVIRONMENTS, *others]))
 
 
+def portable(spec: Spec) -> Spec:
+    """`spec` for a worker, which knows nothing of a `gymnasium.register` made in this process."""
+    if isinstance(spec.target, str) and spec.target in gymnasium.registry:
+        return replace(spec, target=gymnasium.registry[spec.target])
+    return spec
+
+
 def env_creator(found: Any) -> Any:
     """The class or factory behind a Gymnasium registration; anything else as it is."""
     creator = getattr(found, "entry_point", found)
@@ -55,7 +64,10 @@ def build_env(spec: Spec) -> gymnasium.Env:
             env = _copy(found, spec)
         elif isinstance(found, gymnasium.envs.registration.EnvSpec):
             _check_call(env_creator(found), (), found.kwargs | spec.options, ["max_episode_steps"])
-            env = gymnasium.make(found, disable_env_checker=True, **spec.options)
+            options = dict(spec.options)
+            limit = options.pop("max_episode_steps", None)
+            found = replace(found, kwargs=found.kwargs | options)
+            env = gymnasium.make(found, limit, disable_env_checker=True)
         else:
             _check_call(found, (), spec.options)
             env = found(**spec.options)
@@ -66,12 +78,18 @@ def build_env(spec: Spec) -> gymnasium.Env:
                 f"its action space is {env.action_space}, but a bandit's must be Discrete; "
                 "wrap it in a gymnasium.ActionWrapper that offers a fixed list of actions"
             )
+        if spec.drift:
+            if "at" not in spec.drift:
+                raise UsageError("drift_over needs drift_at, the round after which it starts")
+            env = Drift(env, **spec.drift)
     return env
 
 
 def build_agent(spec: Spec, env: gymnasium.Env, seed: int) -> Any:
     found = find_agent(spec)
     with _blaming("agent", spec):
+        if spec.drift:
+            raise UsageError("drift_at and drift_over are options of an environment")
         if hasattr(found, "act") and not inspect.isclass(found):
             agent = _copy(found, spec)
             if hasattr(agent, "reseed"):
@@ -107,7 +125,10 @@ def _blaming(kind: str, spec: Spec) -> Iterator[None]:
 def _copy(instance: Any, spec: Spec) -> Any:
     if spec.options:
         raise UsageError("an instance takes no options; pass its class instead")
-    return copy.deepcopy(instance)
+    try:
+        return copy.deepcopy(instance)
+    except TypeError as error:
+        raise UsageError(f"each run needs a copy, but {error}; pass a class or factory") from None
 
 
 def _check_call(

@@ -19,6 +19,7 @@ QUICK_PAPER = {"updates": 6, "min_updates": 6, "learning_rate": 1e-3}
 VARIANTS = {name: (name, {}) for name in AGENTS} | {
     "bbb-paper": ("bbb-paper", QUICK_PAPER),
     "paper-greedy": ("eps-greedy", {"protocol": "paper", **QUICK_PAPER}),
+    "bootstrap": ("bootstrap", {"hidden": [32], "members": 3}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [16], "updates": 0.5}),
 }
 

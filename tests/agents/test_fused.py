@@ -8,6 +8,7 @@ from scipy import stats
 from banditlab.agents.models.autograd import AutogradNetwork, default_module, seeded_torch
 from banditlab.agents.models.fused import FusedBayes, FusedPlain
 from banditlab.agents.models.network import Batch, Objective, starting_layers
+from banditlab.agents.models.randomised import FusedDropout
 from banditlab.agents.settings import BayesOptions, NetworkOptions
 from banditlab.agents.vector_math import exp, fill_normal, log, softplus_and_slope
 from banditlab.nn import fixed_sample
@@ -30,7 +31,7 @@ def random_batch(sizes, rng, rows=64):
     inputs = rng.normal(size=(rows, sizes[0])) * (rng.random((rows, sizes[0])) < 0.7)
     shares = (rng.uniform(0.5, 1.5, rows) / rows).astype(np.float32)
     outputs = rng.integers(sizes[-1], size=rows)
-    return Batch(inputs.astype(np.float32), outputs, rng.normal(size=rows), shares)
+    return Batch(inputs.astype(np.float32), outputs, rng.normal(size=rows), shares, np.arange(rows))
 
 
 def noise_that_torch_will_draw(module, seed):
@@ -87,6 +88,19 @@ def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():
     for ours in (fused.draw(row, 3000, rng), fused.draw_rows(row, 3000, rng)[:, 0]):
         for statistic in (lambda v: v[:, 0], lambda v: v[:, 1] - v[:, 2]):
             assert stats.ks_2samp(statistic(ours), statistic(theirs)).pvalue > 0.001
+
+
+def test_the_dropout_gradient_is_that_of_the_thinned_network():
+    rng, sizes = np.random.default_rng(0), [5, 8, 8, 2]
+    layers, batch = starting_layers(sizes, rng), random_batch(sizes, rng)
+    fused, module = FusedDropout(layers, NetworkOptions(), 0.4), default_module(layers)
+    fused.train(batch, Objective(0.0, 20), np.random.default_rng(1))
+    same_masks, units = np.random.default_rng(1), module[0](torch.tensor(batch.inputs))
+    for layer in module[2::2]:
+        units = layer(units.relu() * torch.tensor(fused._kept(8, same_masks)))
+    errors = units[range(64), batch.outputs] - torch.tensor(batch.targets)
+    (torch.tensor(batch.weights) @ errors.float().square() / 2).backward()
+    assert_close(fused.mu_gradient, flat(module, of=gradient))
 
 
 def test_noise_is_standard_normal_and_independent():

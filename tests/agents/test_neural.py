@@ -4,7 +4,6 @@ import tracemalloc
 
 import gymnasium
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from gymnasium import spaces
@@ -13,7 +12,6 @@ from torch import nn
 import banditlab
 from banditlab.agents.models.autograd import AutogradNetwork
 from banditlab.agents.models.fused import FusedBayes, FusedPlain
-from banditlab.envs.rows import RowsEnv
 from banditlab.harness.loop import play
 from banditlab.nn import BayesLinear
 
@@ -54,10 +52,57 @@ def test_it_eats_again_after_a_poisoned_start(seed):
     assert regret[3000:].mean() < 0.5  # never eating costs 2.59 a round
 
 
-def test_it_learns_seven_arms_from_raw_features(data_folder):
-    table = pd.read_csv(data_folder / "shuttle/shuttle.trn.gz", sep=" ", header=None)
-    env = RowsEnv(table.iloc[:, :9].to_numpy(), pd.get_dummies(table[9]).to_numpy(float))
-    assert play(make(env=env, seed=100), env, 10_000, 100)["regret"].sum() < 400
+@pytest.mark.parametrize(
+    ("name", "bar"), [("Shuttle", 513), ("Magic", 2062), ("Covertype", 3576), ("Adult", 1801)]
+)
+def test_the_defaults_hold_up_on_raw_tables(data_folder, name, bar):
+    env = gymnasium.make(f"banditlab/{name}-v0")
+    assert play(make(env=env, seed=100), env, 10_000, 100)["regret"].sum() < bar
+
+
+@pytest.mark.parametrize("name", ["neural-linear", "bootstrap", "dropout", "bbb-thompson"])
+def test_networks_learn_what_no_line_can(name):
+    assert play(make(name), Xor(), 1000, 0)["regret"][600:].mean() < 0.15
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts", "neural-linear"])
+def test_late_feedback_is_learned_from(name):
+    env = gymnasium.make("banditlab/Mushroom-v0")
+    assert play(make(name, env), env, 4000, 0, delay=100)["regret"][3000:].mean() < 0.5
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts", "neural-linear"])
+def test_a_short_memory_recovers_from_a_swap(name):
+    env = banditlab.Drift(gymnasium.make("banditlab/Mushroom-v0"), at=2000)
+    regret = play(make(name, env, memory=1500), env, 6000, 0)["regret"]
+    assert regret[2000:2100].mean() > 2.5 and regret[5000:].mean() < 0.8
+
+
+class RarePrize(banditlab.BanditEnv):
+    """Arm 0 pays 1. Arm 1 pays 20 for one context in five, and otherwise nothing."""
+
+    def __init__(self):
+        super().__init__(BOX, arms=2)
+
+    def sample_context(self, rng):
+        return rng.random(2, np.float32)
+
+    def expected_rewards(self, context):
+        return [1, 20 * (context[0] > 0.8)]
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "lin-ucb", "lin-ts", "neural-linear"])
+def test_an_arm_that_started_with_nothing_but_blanks_is_found(name):
+    agent = make(name)
+    agent.update_batch(np.random.default_rng(0).random((8, 2)) * 0.8, [0, 1] * 4, [1, 0] * 4)
+    assert play(agent, RarePrize(), 2500, 0)["regret"][2000:].mean() < 1  # without it, 3.8
+
+
+def test_a_regression_too_large_is_refused():
+    with pytest.raises(ValueError, match="too large"):
+        banditlab.make_agent("lin-ts", spaces.Box(0, 1, (4000,)), spaces.Discrete(50))
+    with pytest.raises(ValueError, match="up to 1,000 arms"):
+        banditlab.make_agent("bbb-thompson", BOX, spaces.Discrete(10**9))
 
 
 def test_draws_vary_while_unsure_and_settle_with_evidence():

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -63,6 +64,23 @@ def test_plot_draws_a_saved_run(command, tmp_path):
     command("plot", "o", "--metric", "realised_regret", "--out", "p.svg")
     assert "Cumulative realised regret" in (tmp_path / "p.svg").read_text()
     assert "exists already" in command("plot", "o", "--out", "p.svg", status=2).err
+
+
+def test_a_table_is_described_and_too_many_rounds_are_warned_of(command, tmp_path):
+    (tmp_path / "t.csv").write_text("x;same;Kind\n" + "0,5;1;[b]a\n1,5;1;b\n" * 20)
+    spec = "table,path=t.csv,label=kind"
+    with warnings.catch_warnings(action="default"):
+        printed = command("run", "--agent", "lin-ts", "--env", spec, "--json", *QUICK)
+    assert json.loads(printed.out)[0]["env"] == spec
+    for text in ("40 rows, 2 arms", "[b]a, b", "same (constant)", "Warning: ", "memorising"):
+        assert text in printed.err
+
+
+def test_unknown_regret_is_null_and_said(command):
+    arguments = ["run", "--agent", "uniform", "--env", "CartPole-v1", *QUICK]
+    (entry,) = json.loads(command(*arguments, "--json").out)
+    assert (entry["regret"], entry["regret_mean"], entry["reward"]) == (None, None, [100, 100])
+    assert "regret is unknown" in command(*arguments).out
 
 
 def test_list_and_version(command):

@@ -6,12 +6,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 
+import numpy as np
 import pytest
 import ucimlrepo.fetch
 
 from banditlab.data import uci
 from banditlab.data.mushroom import FEATURES, LABEL
 from banditlab.envs.mushroom import MushroomEnv
+from banditlab.envs.suite import AdultEnv, UciEnv
 
 
 def mushroom_csv():
@@ -45,6 +47,7 @@ class Repository(BaseHTTPRequestHandler):
         variables = [{"name": name, "role": "Feature"} for name in FEATURES]
         data = {
             "name": "Mushroom",
+            "num_instances": 8124,
             "data_url": f"http://127.0.0.1:{self.server.server_port}/data.csv",
             "variables": [{"name": LABEL, "role": "Target"}, *variables],
             "additional_info": None,
@@ -101,6 +104,28 @@ def test_a_lasting_outage_is_reported_and_nothing_is_cached(server, fault):
     with pytest.raises(ValueError, match="73 in 2 attempt" + ".*within 0.5 s" * hangs):
         MushroomEnv(source="uci", retries=1, timeout=0.5 if hangs else 30)
     assert not list(uci.cache_folder().rglob("*.*"))
+
+
+def test_any_classification_set_loads_by_its_id(server):
+    env = UciEnv(dataset=73)
+    assert env.arm_names == ["e", "p"] and env.dropped == {"veil-type": "constant"}
+    assert np.bincount(env.cases).tolist() == [4208, 3916]
+    assert "stalk-root is missing" in env.feature_names
+
+
+def test_a_short_download_of_any_set_is_not_taken_for_the_whole(server):
+    server.faults = ["csv short"]
+    assert len(UciEnv(dataset=73).features) == 8124
+
+
+def test_the_data_folder_comes_before_the_network(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("BANDITLAB_DATA", str(tmp_path))
+    (tmp_path / "adult").mkdir()
+    row = "{0}, State-gov, 7{0}, HS, 9, Single, ?, Own, White, Male, 0, 0, 40, Peru, {1}\n".format
+    (tmp_path / "adult/adult.data").write_text(row(39, "<=50K") + row(50, ">50K"))
+    (tmp_path / "adult/adult.test").write_text("|1x3 Cross validator\n" + row(25, ">50K."))
+    env = AdultEnv()
+    assert (env.arm_names, env.cases.tolist(), server.attempts) == (["<=50K", ">50K"], [0, 1, 1], 0)
 
 
 def test_a_damaged_cache_is_fetched_again(server):

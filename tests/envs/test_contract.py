@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 
@@ -12,7 +13,15 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 @pytest.fixture(params=ENVIRONMENTS)
 def arguments(request):
-    return {"id": ENVIRONMENTS[request.param]}
+    options = {}
+    table = pd.DataFrame({"x": [0.5, 1, None], "c": ["a", "b", "a"], "y": ["u", "v", "v"]})
+    if request.param in ("shuttle", "covertype", "adult", "magic", "uci"):
+        request.getfixturevalue("data_folder")
+    if request.param == "uci":
+        options = {"dataset": 159}
+    if request.param == "table":
+        options = {"data": table, "label": "y", "payoffs": {"u": [0, [5, -35]], "v": [0, 5]}}
+    return {"id": ENVIRONMENTS[request.param], **options}
 
 
 def test_check_env_has_no_complaint(arguments):

@@ -1,8 +1,20 @@
 """The latest rounds, and minibatches drawn from them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from banditlab.agents.vector_math import f32, kernel
+
+
+class Minibatch(NamedTuple):
+    features: np.ndarray
+    arms: np.ndarray
+    rewards: np.ndarray
+    weights: np.ndarray
+    slots: np.ndarray
+    rounds: int
+    """How many rounds it was drawn from."""
 
 
 class Replay:

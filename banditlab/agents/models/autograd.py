@@ -28,6 +28,7 @@ class AutogradNetwork(Network):
     def __init__(self, module: nn.Module, options: NetworkOptions) -> None:
         self.options = options
         self.bayes = options if isinstance(options, BayesOptions) else None
+        self.is_random = self.bayes is not None
         self.converted: list[BayesModule] = []
         if self.bayes and not bayes_layers(module):
             module = _convert(module, self.bayes)

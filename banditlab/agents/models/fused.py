@@ -7,12 +7,12 @@ import numpy as np
 from banditlab.agents.models import adam_kernels as adam
 from banditlab.agents.models import mlp_kernels as mlp
 from banditlab.agents.models.network import Batch, Network, Objective
-from banditlab.agents.settings import BayesOptions, NetworkOptions
+from banditlab.agents.settings import BayesOptions, TrainingOptions
 from banditlab.agents.vector_math import f32, fill_normal, new_key
 
 
 class FusedPlain(Network):
-    def __init__(self, layers: list[np.ndarray], options: NetworkOptions) -> None:
+    def __init__(self, layers: list[np.ndarray], options: TrainingOptions) -> None:
         self.options = options
         self.sizes = np.array([len(layers[0]) - 1, *(layer.shape[1] for layer in layers)])
         ends = np.cumsum([0, *(layer.size for layer in layers)]).tolist()
@@ -34,12 +34,15 @@ class FusedPlain(Network):
         return np.tile(self.mean(inputs), (draws, 1, 1))
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
-        errors = mlp.backpropagate(self.mu, self.sizes, *batch, self.mu_gradient)
+        errors = self._backpropagate(batch, rng)
         for span, inputs in self.spans:
             pull = self.options.anchor * inputs / objective.rounds
             adam.add_anchor_gradient(self.mu_gradient[span], self.mu[span], self.anchor[span], pull)
         self._step_means()
         return errors
+
+    def _backpropagate(self, batch: Batch, rng: np.random.Generator) -> np.ndarray:
+        return mlp.backpropagate(self.mu, self.sizes, *batch[:4], self.mu_gradient)
 
     def _step_means(self) -> None:
         self.steps += 1
@@ -49,6 +52,7 @@ class FusedPlain(Network):
 
 class FusedBayes(FusedPlain):
     options: BayesOptions
+    is_random = True
 
     def __init__(self, layers: list[np.ndarray], options: BayesOptions) -> None:
         super().__init__(layers, options)
@@ -81,7 +85,7 @@ class FusedBayes(FusedPlain):
         options, gradient = self.options, self.mu_gradient
         share = objective.variance / objective.rounds
         adam.draw_weights(self.mu, self.sigma, noise, self.drawn)
-        errors = mlp.backpropagate(self.drawn, self.sizes, *batch, gradient)
+        errors = mlp.backpropagate(self.drawn, self.sizes, *batch[:4], gradient)
         if options.prior == "mixture":
             mixture = (options.prior_pi, options.prior_sigma1, options.prior_sigma2)
             adam.add_mixture_gradient(gradient, self.drawn, *mixture, share)

@@ -18,6 +18,8 @@ class Batch(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray
     """Each row's share of the mean squared error."""
+    slots: np.ndarray
+    """A number for each row that stays with its round."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Objective:
 class Network(ABC):
     """Inputs are float32, rows × features."""
 
+    is_random = False
+
     @abstractmethod
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Rows × outputs, with each weight at its mean."""
@@ -54,11 +58,28 @@ class Network(ABC):
         """Take one Adam step, and return each row's error before it."""
 
 
+class NoNetwork(Network):
+    """Zero everywhere, for a model that is linear alone."""
+
+    def __init__(self, outputs: int) -> None:
+        self.outputs = outputs
+
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return np.zeros((len(inputs), self.outputs), np.float32)
+
+    def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        return np.zeros((draws, len(inputs), self.outputs), np.float32)
+
+    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
+        return -batch.targets
+
+
 class ActionAsInput(Network):
     """The paper's layout: a network that reads features and a one-hot arm, and gives one value."""
 
     def __init__(self, inner: Network, arms: int) -> None:
         self.inner, self.one_hot = inner, np.eye(arms, dtype=np.float32)
+        self.is_random = inner.is_random
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return self.inner.mean(self._with_every_arm(inputs)).reshape(len(inputs), -1)

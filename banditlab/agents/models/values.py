@@ -1,7 +1,10 @@
-"""A value model: for each arm, a linear path plus a network that learns what the path misses."""
+"""What a learner and an exploration rule ask of a value model, and the usual one."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 
+from banditlab.agents.learning.replay import Minibatch
 from banditlab.agents.learning.rewards import RewardScale
 from banditlab.agents.models.linear import LinearModel, Rounds
 from banditlab.agents.models.network import Batch, Network, Objective
@@ -11,11 +14,50 @@ _SPREAD_DRAWS = 64
 _SPREAD_ROWS = 4096  # at a time, to bound the scratch memory
 
 
-class ValueModel:
-    """Takes scaled features, and gives values in reward units.
+class ValueModel(ABC):
+    """Takes scaled features, and gives values in reward units."""
+
+    arms: int
+    refit_growth = 0.5
+    """It is refitted whenever this share of the rounds in memory has been added."""
+
+    @abstractmethod
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        """Rows × arms."""
+
+    @abstractmethod
+    def spread(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The posterior deviation of `mean`."""
+
+    @abstractmethod
+    def draw(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws × arms from the posterior, for a single row."""
+
+    @abstractmethod
+    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
+        """Take in one round, and return its surprise and its novelty.
+
+        Novelty is the share of the prediction's variance that is owed to unsure linear weights.
+        Surprise is the squared error, less that share.
+        """
+
+    @abstractmethod
+    def rescale(self, scale: RewardScale) -> None: ...
+
+    @abstractmethod
+    def refit(self, rounds: Rounds) -> None:
+        """Work out afresh whatever `observe` accumulates."""
+
+    @abstractmethod
+    def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
+        """Take one gradient step, and return the minibatch's errors."""
+
+
+class SummedValues(ValueModel):
+    """For each arm, a linear path plus a network that learns what the path misses.
 
     `width` multiplies the linear path's posterior deviation, and `temperature` the noise variance
-    in the network's ELBO. With both at 0 the model is a point estimate.
+    in a Bayesian network's ELBO.
     """
 
     def __init__(
@@ -31,14 +73,15 @@ class ValueModel:
         self.width, self.temperature = width, temperature
         self.scale = RewardScale(origin=0.0, unit=1.0, noise=1.0, novel_noise=np.ones(arms))
 
+    def rescale(self, scale: RewardScale) -> None:
+        self.scale = scale
+
     def mean(self, features: np.ndarray) -> np.ndarray:
-        """Rows × arms."""
         return self._linear_moments(features)[0] + self._in_rewards(self.network.mean(features))
 
     def spread(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The posterior deviation of `mean`."""
         spread = self.width * self.scale.novel_noise * self._linear_moments(features)[1]
-        if not self.temperature:
+        if not self.network.is_random:
             return spread
         seed = rng.integers(2**63)  # the same weights for every chunk
         by_network = [
@@ -48,7 +91,6 @@ class ValueModel:
         return np.hypot(spread, self._in_rewards(np.concatenate(by_network)))
 
     def draw(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws × arms from the posterior, for a single row."""
         return _add_up(
             self._linear_moments(features),
             self.width,
@@ -59,11 +101,6 @@ class ValueModel:
         )
 
     def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
-        """Take in one round, and return its surprise and its novelty.
-
-        Novelty is the share of the prediction's variance that is owed to unsure linear weights.
-        Surprise is the squared error, less that share.
-        """
         residual, variance = (
             self.linear.observe(features, arm, reward)
             if self.linear
@@ -76,26 +113,19 @@ class ValueModel:
         if self.linear:
             self.linear.refit(rounds, self.scale.origin)
 
-    def train(
-        self,
-        features: np.ndarray,
-        arms: np.ndarray,
-        rewards: np.ndarray,
-        weights: np.ndarray,
-        rounds: int,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Train the network on a minibatch drawn from `rounds` rounds, and return its errors."""
+    def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         scale = self.scale
         residuals = (
-            self.linear.residuals(features, arms, rewards)
+            self.linear.residuals(batch.features, batch.arms, batch.rewards)
             if self.linear
-            else rewards - scale.origin
+            else batch.rewards - scale.origin
         )
         # One variance for all arms: a noiseless arm's own would drown the others' gradients.
-        variance = self.temperature * (scale.noise / scale.unit) ** 2
-        batch = Batch(features, arms, residuals / scale.unit, weights)
-        return self.network.train(batch, Objective(variance, rounds), rng) * scale.unit
+        objective = Objective(self.temperature * (scale.noise / scale.unit) ** 2, batch.rounds)
+        targets = Batch(
+            batch.features, batch.arms, residuals / scale.unit, batch.weights, batch.slots
+        )
+        return self.network.train(targets, objective, rng) * scale.unit
 
     def _linear_moments(self, features: np.ndarray) -> np.ndarray:
         if self.linear:

@@ -1,0 +1,116 @@
+"""Deciding what a column is: numbers, categories, or of no use to an agent."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.data.cells import Decimal, are_dates, as_text, is_number, readings
+from banditlab.data.sources import Column
+from banditlab.errors import UsageError
+
+MOST_LEVELS = 50
+_FEW = 20  # this many distinct values make a category, whatever they look like
+_TRUTHS = {"true", "false", "yes", "no"}
+_ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|index|no|nr|number)$|[a-z]I[dD]$")
+
+
+@dataclass
+class NumberReader:
+    """Reads a table's numbers. A decimal mark that one column proves settles the others."""
+
+    missing: Collection[str]
+    decimal: Decimal | None = None
+    separator: str | None = None
+    proven: set[Decimal] = field(default_factory=set)
+
+    def read(self, column: Column) -> dict[Decimal, np.ndarray] | pa.Array:
+        """The distinct readings of `column` as numbers, or its text if it has none."""
+        if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
+            values = column.to_numpy(float, na_value=np.nan)
+            codes = [float(code) for code in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+            return {".": np.where(np.isin(values, codes), np.nan, values)}
+        text = as_text(column, self.missing)
+        found = readings(text)
+        if len(found) == 2 and np.array_equal(found["."], found[","], equal_nan=True):
+            return {".": found["."]}
+        if self.decimal:
+            return {self.decimal: found[self.decimal]} if self.decimal in found else text
+        if len(found) == 1:
+            self.proven.update(found)
+        return found or text
+
+    def settle(self, name: str, found: dict[Decimal, np.ndarray]) -> np.ndarray:
+        if len(found) == 1:
+            return next(iter(found.values()))
+        row = int(np.nanargmax(np.abs(found["."] - found[","])))
+        as_point, as_comma = found["."][row], found[","][row]
+        if len(self.proven) == 1:
+            return found[next(iter(self.proven))]
+        # 1.234 is an ordinary number unless the file hints otherwise; 1,234 never is.
+        if abs(as_point) < abs(as_comma) and not self.proven and self.separator != ";":
+            return found["."]
+        raise UsageError(
+            f"column {name!r} is ambiguous: data row {row + 1} may be {as_point:g} or "
+            f"{as_comma:g}. Set the option decimal to '.' or ','"
+        )
+
+    @property
+    def mark(self) -> Decimal:
+        return self.decimal or ("," if self.proven == {","} else ".")
+
+    def refusal(self, name: str, text: pa.Array, advice: str = "") -> UsageError:
+        """Point at the first cell that is not a number under the column's usual mark."""
+        marks: list[Decimal] = [self.decimal] if self.decimal else [".", ","]
+        good = max((is_number(text, mark) for mark in marks), key=lambda found: found.true_count)
+        row = pc.index(good, False).as_py()
+        return UsageError(
+            f"column {name!r} should hold numbers, but data row {row + 1} has "
+            f"{text[row].as_py()!r}. Correct it, or list it in the option missing{advice}"
+        )
+
+
+def why_useless_numbers(name: str, values: np.ndarray) -> str | None:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return "empty"
+    if len(present) == len(values) and present.min() == present.max():
+        return "constant"
+    if len(values) > _FEW and (values == np.round(values)).all():
+        counts_rows = (np.diff(values) == 1).all()
+        if counts_rows or (_ID_NAME.search(name) and len(np.unique(values)) == len(values)):
+            return "an id"
+    return None
+
+
+def why_useless_text(text: pa.Array) -> str | None:
+    levels = pc.unique(text).drop_null()
+    present = len(text) - text.null_count
+    if len(levels) == 1 and not text.null_count:
+        return "constant"
+    if are_dates(levels):
+        return "dates; derive numbers from them"
+    if len(levels) > max(_FEW, present / 2) or len(levels) == present > _FEW / 2:
+        return "an id or free text"
+    return None
+
+
+def is_mostly_numbers(text: pa.Array) -> bool:
+    """Whether this looks like numbers with some typing errors, and not like categories."""
+    levels = pc.unique(text).drop_null()[:10_000]
+    numeric = pc.or_(is_number(levels, "."), is_number(levels, ","))
+    has_fractions = pc.any(pc.match_substring_regex(levels.filter(numeric), "[.,]")).as_py()
+    return (len(levels) > _FEW or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
+
+
+def category_text(text: pa.Array) -> pa.Array:
+    """Unify what software respells: Unicode forms, and the letter case of true and false."""
+    coded = text.dictionary_encode()
+    levels = [unicodedata.normalize("NFKC", level) for level in coded.dictionary.to_pylist()]
+    levels = [level.lower() if level.lower() in _TRUTHS else level for level in levels]
+    return pa.array(levels, text.type).take(coded.indices)

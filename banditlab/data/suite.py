@@ -1,0 +1,64 @@
+"""The benchmark tables: from the folder that BANDITLAB_DATA names, or else from UCI."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from banditlab.data.uci import fetch_uci
+from banditlab.errors import UsageError
+
+
+@dataclass(frozen=True)
+class LocalFiles:
+    """UCI's original files, which have no header and end each row with the class."""
+
+    folder: str
+    names: tuple[str, ...]
+    columns: int
+    format: dict[str, Any] = field(default_factory=dict)
+
+
+ADULT, COVERTYPE, SHUTTLE, MAGIC = 2, 31, 148, 159
+_LOCAL = {
+    ADULT: LocalFiles("adult", ("adult.data", "adult.test"), 15, {"comment": "|"}),
+    COVERTYPE: LocalFiles("covertype", ("covtype_sample.data", "covtype.data"), 55),
+    SHUTTLE: LocalFiles("shuttle", ("shuttle.trn", "shuttle.tst"), 10, {"sep": r"\s+"}),
+    MAGIC: LocalFiles("magic", ("magic04.data",), 11),
+}
+
+
+def classification_table(uci_id: int, timeout: float, retries: int) -> pd.DataFrame:
+    """The features, then the class as the last column."""
+    table = _read_local(_LOCAL[uci_id]) if uci_id in _LOCAL else None
+    if table is None:
+        table = fetch_uci(uci_id, timeout=timeout, retries=retries)
+    if uci_id == ADULT:  # the labels of its test file end in a full stop
+        table[table.columns[-1]] = table[table.columns[-1]].str.strip(" .")
+    return table
+
+
+def _read_local(files: LocalFiles) -> pd.DataFrame | None:
+    root = os.environ.get("BANDITLAB_DATA")
+    if not root:
+        return None
+    if not Path(root).is_dir():
+        raise UsageError(f"BANDITLAB_DATA is {root!r}, which is not a folder; correct or unset it")
+    parts = []
+    for name in files.names:
+        candidates = (Path(root, files.folder, name + ending) for ending in (".gz", ""))
+        if path := next((path for path in candidates if path.is_file()), None):
+            parts.append(_read_file(path, files))
+    return pd.concat(parts, ignore_index=True) if parts else None
+
+
+def _read_file(path: Path, files: LocalFiles) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(path, header=None, **files.format)
+        if table.shape[1] != files.columns or table.isna().any(axis=None):
+            raise ValueError(f"each row should have {files.columns} values")
+    except (OSError, EOFError, ValueError) as error:
+        raise UsageError(f"{path} is not the original file: {error}") from None
+    return table.set_axis([*(f"x{i}" for i in range(1, files.columns)), "class"], axis=1)

@@ -1,0 +1,110 @@
+"""What each arm pays on each row of a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.data.cells import readings
+from banditlab.data.columns import category_text
+from banditlab.data.encoder import require_usable
+from banditlab.errors import UsageError, unknown
+from banditlab.limits import MOST_ARMS
+
+Payoff = float | list[float]
+"""A reward, or a list of equally likely ones."""
+PayoffTable = Mapping[str, Mapping[str, Payoff] | Sequence[Payoff]]
+
+
+@dataclass(frozen=True)
+class Targets:
+    arm_names: list[str]
+    payoffs: np.ndarray
+    """Cases × arms: the mean rewards."""
+    cases: np.ndarray
+    """The case of each row."""
+    lotteries: dict[int, list[list[float]]] = field(default_factory=dict)
+    """For each case with random rewards, every arm's equally likely ones."""
+
+
+def from_label(name: str, text: pa.Array, table: PayoffTable | None) -> Targets:
+    classes, cases = _classes(name, category_text(text))
+    if table is None:
+        return Targets(classes, np.eye(len(classes)), cases)
+    by_class = {_class_for(key, classes): row for key, row in table.items()}
+    if absent := [label for label in classes if label not in by_class]:
+        raise UsageError(f"payoffs needs an entry for the class {absent[0]!r}")
+    named = [
+        row if isinstance(row, Mapping) else {str(arm): cell for arm, cell in enumerate(row)}
+        for row in by_class.values()
+    ]
+    arms = list(named[0])
+    if any(set(row) != set(arms) for row in named):
+        raise UsageError("payoffs must give every class the same arms")
+    _require_arms(len(arms), "payoffs")
+    rows = [named[list(by_class).index(label)] for label in classes]
+    outcomes = [[np.ravel(row[arm]).tolist() for arm in arms] for row in rows]
+    if not all(all(row) for row in outcomes):
+        raise UsageError("payoffs has an empty list of rewards")
+    means = np.array([[np.mean(cell) for cell in row] for row in outcomes])
+    lotteries = {case: row for case, row in enumerate(outcomes) if max(map(len, row)) > 1}
+    return Targets(arms, means, cases, lotteries)
+
+
+def from_rewards(columns: dict[str, np.ndarray]) -> Targets:
+    _require_arms(len(columns), "rewards")
+    for name, values in columns.items():
+        require_usable(name, values)
+        if np.isnan(values).any():
+            raise UsageError(
+                f"the reward column {name!r} has no value in data row "
+                f"{np.isnan(values).argmax() + 1}. Every arm's reward must be known: fill it in or "
+                "remove the row. To learn from a log of single actions, use agent.update_batch"
+            )
+    payoffs = np.column_stack(list(columns.values()))
+    return Targets(list(columns), payoffs, np.arange(len(payoffs)))
+
+
+def _classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
+    """The classes in order, and the index of each row's. As numbers, 1 and 1.0 are one class."""
+    levels = pc.unique(text)
+    values = next(iter(readings(levels).values()), None)
+    distinct, of_level = np.unique(
+        np.array(levels.to_pylist(), object) if values is None else values, return_inverse=True
+    )
+    classes = [label if values is None else f"{label:.15g}" for label in distinct]
+    if len(classes) < 2:
+        raise UsageError(
+            f"the label {name!r} has the single class {classes[0]!r}, so there is nothing to "
+            "choose between; name a column with two classes or more"
+        )
+    is_measurement = values is not None and (values % 1).any() and len(classes) > 20
+    if len(classes) > MOST_ARMS or is_measurement or len(classes) == len(text) > 20:
+        raise UsageError(
+            f"the label {name!r} has {len(classes):,} different values in {len(text):,} rows, and "
+            f"each would be an arm (the limit is {MOST_ARMS:,}). Name a column of classes, or give "
+            "a reward column for each arm with the option rewards"
+        )
+    spellings: dict[str, str] = {}
+    for label in classes:
+        other = spellings.setdefault(label.casefold().rstrip("."), label)
+        if len(label) > 1 and other != label:
+            raise UsageError(
+                f"the label {name!r} has both {other!r} and {label!r}; "
+                "spell them alike, or rename one if they are different classes"
+            )
+    return classes, of_level[pc.index_in(text, levels).to_numpy()]
+
+
+def _class_for(key: str, classes: list[str]) -> str:
+    for label in (key, key.lower()):
+        if label in classes:
+            return label
+    raise UsageError(f"payoffs: {unknown('class', key, classes)}")
+
+
+def _require_arms(arms: int, option: str) -> None:
+    if not 2 <= arms <= MOST_ARMS:
+        raise UsageError(f"{option} must name from 2 to {MOST_ARMS:,} arms, not {arms:,}")

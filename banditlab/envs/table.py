@@ -1,0 +1,93 @@
+"""A user's own table as a bandit."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from banditlab.data.sources import FrameSource, open_table
+from banditlab.data.table import ColumnOptions, Table, load_table
+from banditlab.envs.rows import Order, RowsEnv
+from banditlab.errors import UsageError
+
+
+class TableOptions(ColumnOptions):
+    path: Path | None = None
+    """A CSV, TSV or Parquet file."""
+    data: pd.DataFrame | None = None
+    """In place of path: a DataFrame."""
+    order: Order = "replacement"
+    """How rows are drawn: with replacement, shuffled, or in file order."""
+    separator: str | None = Field(None, pattern="^[\t -~]$")
+    """The character between cells, where it cannot be worked out."""
+    encoding: str | None = None
+    """The text encoding, where it is not Unicode or Windows-1252."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.data is None):
+            raise ValueError("give either path=FILE or, from Python, data=a DataFrame")
+        return self
+
+
+class TableEnv(RowsEnv):
+    """Your own table, with a label column or a reward column for each arm.
+
+    Observation: the other columns, encoded by `encoder` and named in `feature_names`.
+    Actions: the classes in sorted order, or the payoffs' or reward columns' arms; see `arm_names`.
+    Rewards: 1 for the right class and 0 otherwise, or the payoff, or the reward column's value.
+    """
+
+    options_type = TableOptions
+
+    def __init__(self, source: pd.DataFrame | str | Path | None = None, **options: Any) -> None:
+        if source is not None:
+            options["data" if isinstance(source, pd.DataFrame) else "path"] = source
+        chosen = TableOptions.parse(options)
+        self._table = table = _load(chosen)
+        self.encoder, self.dropped = table.encoder, table.dropped
+        self.feature_names, self.arm_names = table.encoder.feature_names, table.targets.arm_names
+        super().__init__(table.features, table.targets.payoffs, table.targets.cases, chosen.order)
+
+    def describe(self) -> str:
+        """What was understood of the table."""
+        return self._table.describe()
+
+    def caution(self, steps: int) -> str | None:
+        if steps <= len(self.features):
+            return None
+        return (
+            f"{steps:,} rounds is more than its {len(self.features):,} rows, so rows repeat and "
+            "an agent is rewarded for memorising them. For regret on fresh rows, use at most "
+            f"{len(self.features):,} steps and order=shuffled"
+        )
+
+    def sample_rewards(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        lottery = self._table.targets.lotteries.get(self.cases[self.row])
+        if lottery is None:
+            return expected
+        return np.array([rewards[int(rng.random() * len(rewards))] for rewards in lottery])
+
+
+def _load(options: TableOptions) -> Table:
+    if options.path is None:
+        return load_table(FrameSource(options.data), options)
+    path = options.path.expanduser()
+    try:
+        status = path.stat() if path.exists() else None
+        version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
+        return _load_file(path.resolve(), version, options.model_dump_json())
+    except (UsageError, OSError, UnicodeError, pa.ArrowException) as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+@lru_cache(maxsize=1)  # each run of an experiment builds the environment again
+def _load_file(path: Path, version: object, options_json: str) -> Table:
+    options = TableOptions.parse(json.loads(options_json))
+    source = open_table(path, options.target_names, options.separator, options.encoding)
+    return load_table(source, options)

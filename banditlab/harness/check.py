@@ -1,0 +1,83 @@
+"""A checker for users' agents."""
+
+import random
+import sys
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from banditlab.errors import UsageError
+from banditlab.harness.loop import play
+from banditlab.harness.spec import parse_spec
+from banditlab.harness.targets import accepts, build_agent, build_env
+
+_ROUNDS = 200
+
+
+def check_agent(agent: Any, env: Any = "linear,features=4,arms=3") -> None:
+    """Raise a `ValueError` that names the first rule of the contract that `agent` breaks.
+
+    Both arguments take the forms that `run` takes. Drawing on global random state only warns.
+    """
+    agent_spec, world = parse_spec(agent), build_env(parse_spec(env))
+
+    def build() -> Any:
+        return build_agent(agent_spec, world, seed=0)
+
+    build()  # it may import torch
+    before = _global_random_state()
+    first, second = (play(build(), world, _ROUNDS, env_seed=0)["action"] for _ in range(2))
+    if _global_random_state() != before:
+        warnings.warn(
+            "it draws on global random state, so its runs will not repeat; take seed= and use "
+            "numpy.random.default_rng(seed)",
+            stacklevel=2,
+        )
+    elif not first.equals(second):
+        raise UsageError(
+            "the same seed gave different actions; take seed= and use "
+            "numpy.random.default_rng(seed), and keep no state on the class"
+        )
+    _check_logged_feedback(build(), world)
+    _check_masks(build(), world)
+    world.close()
+
+
+def _check_logged_feedback(agent: Any, env: gymnasium.Env) -> None:
+    context, _ = env.reset(seed=1)
+    original = deepcopy(context)
+    space: Any = env.action_space
+    try:
+        agent.update(context, int(space.start), 1.0)
+    except Exception as error:
+        raise UsageError(
+            "update() must work with no act() before it, since feedback can be late or logged; "
+            f"it raised {error!r}"
+        ) from error
+    agent.act(context)
+    if not data_equivalence(context, original, exact=True):
+        raise UsageError("it changed the context that it was given; copy it first")
+
+
+def _check_masks(agent: Any, env: gymnasium.Env) -> None:
+    if not accepts(agent.act, "mask"):
+        return
+    space: Any = env.action_space
+    context, _ = env.reset(seed=2)
+    for arm in np.arange(_ROUNDS) % space.n:
+        action = agent.act(context, mask=np.arange(space.n) == arm)
+        if action != space.start + arm:
+            raise UsageError(
+                f"act() played {action}, but the mask allowed only {space.start + arm}"
+            )
+        agent.update(context, action, float(arm % 2))
+
+
+def _global_random_state() -> list[Any]:
+    _, key, position, *_ = np.random.get_state()  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    return [random.getstate(), list(key), position, torch and torch.get_rng_state().tolist()]

@@ -1,0 +1,5 @@
+"""The largest problems that banditlab takes on. Past them, memory and time would run away."""
+
+MOST_ARMS = 1000
+MOST_FEATURES = 4096
+LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow
