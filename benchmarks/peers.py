@@ -1,7 +1,48 @@
 """Other libraries' agents, adapted to the harness. See requirements.txt."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import Space, spaces
+
+
+class Standardised:
+    """Gives a peer the features that it expects, from a running mean and deviation.
+
+    Columns that have held only 0 and 1 are left alone.
+    """
+
+    def __init__(self, agent: Any, width: int) -> None:
+        self.agent, self.count = agent, 0
+        self.mean, self.squares = np.zeros((2, width))
+        self.binary = np.ones(width, bool)
+
+    def act(self, context: np.ndarray) -> int:
+        self.count += 1
+        gap = context - self.mean
+        self.mean += gap / self.count
+        self.squares += gap * (context - self.mean)
+        self.binary &= (context == 0) | (context == 1)
+        return self.agent.act(self._scaled(context))
+
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
+        self.agent.update(self._scaled(context), action, reward)
+
+    def _scaled(self, context: np.ndarray) -> np.ndarray:
+        deviation = np.sqrt(self.squares / self.count) + 1e-9
+        return np.append(np.where(self.binary, context, (context - self.mean) / deviation), 1)
+
+
+def mabwiser(observations: Space, actions: spaces.Discrete, seed: int, alpha: float) -> Any:
+    width = spaces.flatdim(observations)
+    with_constant = spaces.Box(-np.inf, np.inf, (width + 1,))
+    return Standardised(MabwiserLinUCB(with_constant, actions, seed, alpha), width)
+
+
+def vowpal_wabbit(observations: Space, actions: spaces.Discrete, seed: int, flags: str) -> Any:
+    return Standardised(
+        VowpalWabbit(observations, actions, seed, flags), spaces.flatdim(observations)
+    )
 
 
 class MabwiserLinUCB:
@@ -22,3 +63,36 @@ class MabwiserLinUCB:
 
     def update(self, context: np.ndarray, action: int, reward: float) -> None:
         self.bandit.partial_fit([action], [reward], context[None])
+
+
+class VowpalWabbit:
+    """Vowpal Wabbit, exploring as `flags` say, with every feature crossed with the arm."""
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: spaces.Discrete,
+        seed: int,
+        flags: str,
+    ) -> None:
+        from vowpalwabbit import Workspace
+
+        self.workspace = Workspace(f"--cb_explore_adf --quiet -q ca {flags}")
+        self.arms = [f"|a arm{arm}" for arm in range(action_space.n)]
+        self.rng = np.random.default_rng(seed)
+
+    def act(self, context: np.ndarray) -> int:
+        chances = self._chances(context)
+        return int(self.rng.choice(len(chances), p=chances))
+
+    def update(self, context: np.ndarray, action: int, reward: float) -> None:
+        arms = list(self.arms)
+        arms[action] = f"0:{-reward}:{self._chances(context)[action]} {arms[action]}"
+        self.workspace.learn([self._shared(context), *arms])
+
+    def _chances(self, context: np.ndarray) -> np.ndarray:
+        chances = np.array(self.workspace.predict([self._shared(context), *self.arms]))
+        return chances / chances.sum()
+
+    def _shared(self, context: np.ndarray) -> str:
+        return "shared |c " + " ".join(f"f{i}:{x:.5g}" for i, x in enumerate(context.tolist()) if x)

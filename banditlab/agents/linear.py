@@ -14,7 +14,7 @@ from banditlab.options import with_defaults
 
 
 class LinUCBOptions(LearnerOptions):
-    width: NonNegativeFloat = 1.5
+    width: NonNegativeFloat = 1.4
     """How many posterior deviations are added to each arm's mean."""
 
 
@@ -28,6 +28,7 @@ class LinUCB(ComposedAgent):
         return model, UpperBound(self.options.width)
 
 
+@with_defaults(width=0.7, draws=16, ridge=5.0)
 class LinTSOptions(SamplingOptions, LearnerOptions):
     pass
 
@@ -43,7 +44,7 @@ class LinTS(ComposedAgent):
         return model, Thompson(options.draws, options.combine)
 
 
-@with_defaults(anchor=0.1)
+@with_defaults(width=0.8)
 class NeuralLinearOptions(SamplingOptions, TrainingOptions):
     hidden: tuple[PositiveInt, ...] = Field((100, 50), min_length=1)
     """Widths of the hidden layers."""

@@ -1,4 +1,4 @@
-"""The run folder. docs/results.md gives its format."""
+"""The run folder. docs/experiments.md gives its format."""
 
 import hashlib
 import json
