@@ -2,4 +2,5 @@
 
 MOST_ARMS = 1000
 MOST_FEATURES = 4096
+MOST_STEPS = 100_000_000
 LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow

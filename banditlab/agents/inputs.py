@@ -51,7 +51,7 @@ class Inputs:
         arm = _whole(action, self.first_action, self.arms)
         if arm is None:
             last = self.first_action + self.arms - 1
-            raise ValueError(
+            raise UsageError(
                 f"action must be an integer from {self.first_action} to {last}, not {action!r}"
             )
         return arm
@@ -63,7 +63,7 @@ class Inputs:
                 return value
         except (TypeError, ValueError, OverflowError):
             pass
-        raise ValueError(f"reward must be a finite number within ±{LARGEST:g}, not {reward!r}")
+        raise UsageError(f"reward must be a finite number within ±{LARGEST:g}, not {reward!r}")
 
     def mask(self, mask: Any) -> np.ndarray | None:
         if mask is None:
@@ -71,9 +71,9 @@ class Inputs:
         given = np.asarray(mask)
         allowed = given.astype(bool)
         if given.shape != (self.arms,) or (given != allowed).any():
-            raise ValueError(f"mask must hold {self.arms} booleans, one for each arm, not {mask!r}")
+            raise UsageError(f"mask must hold {self.arms} booleans, one for each arm, not {mask!r}")
         if not allowed.any():
-            raise ValueError("mask allows no arm")
+            raise UsageError("mask allows no arm")
         return allowed
 
 
@@ -93,17 +93,17 @@ def _flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
     parts: list[tuple[Any, spaces.Space, Any]]
     if isinstance(space, spaces.Dict):
         if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
-            raise ValueError(f"{name} must be a dict with the keys {list(space.spaces)}")
+            raise UsageError(f"{name} must be a dict with the keys {list(space.spaces)}")
         parts = [(key, part, value[key]) for key, part in space.spaces.items()]
     elif isinstance(space, spaces.Tuple):
         if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(space):
-            raise ValueError(f"{name} must be a tuple of {len(space)} parts")
+            raise UsageError(f"{name} must be a tuple of {len(space)} parts")
         parts = list(zip(range(len(space)), space.spaces, value, strict=True))
     else:
         if isinstance(space, spaces.MultiDiscrete):
             value = np.asarray(value)
         if not space.contains(value):
-            raise ValueError(f"{name} must lie in {space}, not be {value!r}")
+            raise UsageError(f"{name} must lie in {space}, not be {value!r}")
         return np.asarray(spaces.flatten(space, value), np.float32)
     return np.concatenate([_flatten(part, item, f"{name}[{key!r}]") for key, part, item in parts])
 
@@ -114,14 +114,14 @@ def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
         if array.dtype.kind not in "fiub":
             array = array.astype(object).astype(float)
     except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"{name} must be an array of numbers with shape {shape}") from None
+        raise UsageError(f"{name} must be an array of numbers with shape {shape}") from None
     if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+        raise UsageError(f"{name} must have shape {shape}, not {array.shape}")
     array = array.ravel()
     if array.dtype != np.float32:
         array = array.astype(float)
     if (worst := _first_unusable(array)) >= 0:
-        raise ValueError(
+        raise UsageError(
             f"{name} must be finite and within ±{LARGEST:g}, but feature {worst} is {array[worst]}"
         )
     return array.astype(np.float32)

@@ -20,6 +20,7 @@ MISSING_LABELS = frozenset(
 # These also name real classes (the action "none", the sign "-"), so a label keeps them.
 MISSING = MISSING_LABELS | {"none", "nil", "missing", "-", "--", "–", "—", "."}
 
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 _ORNAMENT = "[$€£¥%]"
 _GROUP = "[ '’\u00a0\u202f]"
 _DATE = (
@@ -49,12 +50,20 @@ def as_text(column: pd.Series | pa.ChunkedArray, missing: Collection[str]) -> pa
     if isinstance(column, pd.Series):
         try:
             column = pa.array(column, from_pandas=True).cast(pa.large_string())
-        except pa.ArrowException:  # objects of mixed types
+        except (pa.ArrowException, OverflowError):  # objects of mixed types
             column = pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
     text = pc.utf8_trim_whitespace(column)
     absent = pc.is_in(pc.utf8_lower(text), pa.array(list(missing), text.type))
     text = pc.if_else(absent, None, text)
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def match_level(value: str, levels: Collection[str]) -> str:
+    """`value`, or the level that is the same number: pandas reads 01234 and 1234.0 as 1234."""
+    if value in levels or not _PLAIN_NUMBER.fullmatch(value):
+        return value
+    numeric = (level for level in levels if _PLAIN_NUMBER.fullmatch(level))
+    return next((level for level in numeric if float(level) == float(value)), value)
 
 
 def are_dates(levels: pa.Array) -> bool:

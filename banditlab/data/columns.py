@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from banditlab.errors import UsageError
 
 MOST_LEVELS = 50
 _FEW = 20  # this many distinct values make a category, whatever they look like
+_HINTS: dict[str | None, Decimal] = {",": ".", ";": ","}  # the mark that a separator suggests
 _TRUTHS = {"true", "false", "yes", "no"}
 _ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|index|no|nr|number)$|[a-z]I[dD]$")
 
@@ -28,15 +31,23 @@ class NumberReader:
     decimal: Decimal | None = None
     separator: str | None = None
     proven: set[Decimal] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
     def read(self, column: Column) -> dict[Decimal, np.ndarray] | pa.Array:
         """The distinct readings of `column` as numbers, or its text if it has none."""
         if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
-            values = column.to_numpy(float, na_value=np.nan)
-            codes = [float(code) for code in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
-            return {".": np.where(np.isin(values, codes), np.nan, values)}
+            return {".": self._without_codes(column.to_numpy(float, na_value=np.nan))}
+        given: Any = np.nan
+        if isinstance(column, pd.Series) and column.dtype == object:
+            # Real numbers among text are taken as they are, whatever the decimal mark.
+            is_real = column.map(lambda cell: isinstance(cell, Real) and type(cell) is not bool)
+            if is_real.any() and readings(as_text(column.mask(is_real), self.missing)):
+                given, column = column.where(is_real).to_numpy(float), column.mask(is_real)
         text = as_text(column, self.missing)
-        found = readings(text)
+        found = {
+            mark: self._without_codes(np.where(np.isnan(values), given, values))
+            for mark, values in readings(text).items()
+        }
         if len(found) == 2 and np.array_equal(found["."], found[","], equal_nan=True):
             return {".": found["."]}
         if self.decimal:
@@ -48,17 +59,25 @@ class NumberReader:
     def settle(self, name: str, found: dict[Decimal, np.ndarray]) -> np.ndarray:
         if len(found) == 1:
             return next(iter(found.values()))
-        row = int(np.nanargmax(np.abs(found["."] - found[","])))
+        row = int(np.nan_to_num(np.abs(found["."] - found[","])).argmax())
         as_point, as_comma = found["."][row], found[","][row]
-        if len(self.proven) == 1:
-            return found[next(iter(self.proven))]
+        hints = self.proven | {_HINTS[self.separator]} if self.separator in _HINTS else self.proven
+        if self.separator == ";" and self.proven == {"."}:  # common, unlike the reverse
+            hints = self.proven
         # 1.234 is an ordinary number unless the file hints otherwise; 1,234 never is.
-        if abs(as_point) < abs(as_comma) and not self.proven and self.separator != ";":
-            return found["."]
-        raise UsageError(
-            f"column {name!r} is ambiguous: data row {row + 1} may be {as_point:g} or "
-            f"{as_comma:g}. Set the option decimal to '.' or ','"
-        )
+        ordinary = abs(as_point) < abs(as_comma) and "," not in hints
+        if not (ordinary or (self.proven and len(hints) == 1)):
+            raise UsageError(
+                f"column {name!r} is ambiguous: data row {row + 1} may be {as_point:g} or "
+                f"{as_comma:g}. Set the option decimal to '.' or ','"
+            )
+        taken, other = (as_comma, as_point) if self.mark == "," else (as_point, as_comma)
+        self.notes.append(f"{name} has {taken:g}, not {other:g}; the option decimal changes that")
+        return found[self.mark]
+
+    def _without_codes(self, values: np.ndarray) -> np.ndarray:
+        codes = [float(code) for code in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     @property
     def mark(self) -> Decimal:
@@ -83,7 +102,7 @@ def why_useless_numbers(name: str, values: np.ndarray) -> str | None:
         return "constant"
     if len(values) > _FEW and (values == np.round(values)).all():
         counts_rows = (np.diff(values) == 1).all()
-        if counts_rows or (_ID_NAME.search(name) and len(np.unique(values)) == len(values)):
+        if counts_rows or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):
             return "an id"
     return None
 
@@ -105,7 +124,9 @@ def is_mostly_numbers(text: pa.Array) -> bool:
     levels = pc.unique(text).drop_null()[:10_000]
     numeric = pc.or_(is_number(levels, "."), is_number(levels, ","))
     has_fractions = pc.any(pc.match_substring_regex(levels.filter(numeric), "[.,]")).as_py()
-    return (len(levels) > _FEW or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
+    if pc.any(pc.match_substring_regex(levels, "^#(DIV/0!|VALUE!|REF!|NUM!|NAME.)$")).as_py():
+        return numeric.true_count > 0
+    return (len(levels) > 5 or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
 
 
 def category_text(text: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.cells import Decimal, as_text, find_column
+from banditlab.data.cells import Decimal, as_text, find_column, match_level
 from banditlab.data.columns import MOST_LEVELS, NumberReader, category_text
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
@@ -133,7 +133,10 @@ class Encoder:
             except UsageError as error:
                 raise UsageError(f"the rows need one column {column.name!r} ({error})") from None
             if isinstance(column, CategoryColumn):
-                encoded.append(column.encode(as_text(given, self.missing)))
+                levels = [level for level in column.levels if level is not None]
+                cells = as_text(given, self.missing).to_pylist()
+                cells = [cell and match_level(cell, levels) for cell in cells]
+                encoded.append(column.encode(pa.array(cells, pa.string())))
                 continue
             found = reader.read(given)
             if not isinstance(found, dict):

@@ -9,6 +9,8 @@ from banditlab.data.cells import as_text
 from banditlab.data.sources import Column, Source
 from banditlab.errors import UsageError
 
+_SUMMARY = "^((grand )?totals?|sum|average|mean):?$"
+
 
 def choose_rows(
     source: Source, targets: list[int], missing: Collection[str]
@@ -30,10 +32,10 @@ def choose_rows(
         if same.true_count:
             keep &= ~same.to_numpy(False)
             notes.append(f"skipped {same.true_count} repeat(s) of the header")
-        totals = pc.match_substring_regex(first, "^((grand )?totals?|sum):?$").to_numpy(False)
-        if totals.sum() == 1 and not keep[totals.argmax() + 1 :].any():
+        totals = pc.match_substring_regex(first, _SUMMARY).to_numpy(False)
+        if totals.any() and not (keep & ~totals)[totals.argmax() :].any():
             keep &= ~totals
-            notes.append("skipped a closing row of totals")
+            notes.append(f"skipped {totals.sum()} closing row(s) of totals")
     if not keep.any():
         raise UsageError(f"it has no row with a value for {name!r}")
     return keep, {source.names[position]: columns[position] for position in targets}, notes

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BeforeValidator, model_validator
 
 from banditlab.data import columns as kinds
@@ -96,7 +97,14 @@ class Table:
 
 
 def load_table(source: Source, options: ColumnOptions) -> Table:
-    return _Loader(source, options).load()
+    loader = _Loader(source, options)
+    try:
+        return loader.load()
+    except UsageError as error:
+        if "data row" in str(error) and not loader.keep.all():
+            skipped = f"Row numbers leave out the {(~loader.keep).sum():,} skipped row(s)"
+            raise UsageError(f"{error}. {skipped}") from None
+        raise
 
 
 class _Loader:
@@ -107,7 +115,7 @@ class _Loader:
         self.notes = [f"read as {source.how_read}"] if source.how_read else []
         self.dropped: dict[str, str] = {}
         self.fitted: dict[int, tuple[NumberColumn | CategoryColumn, Any]] = {}
-        self.width = 0
+        self.width, self.keep = 0, np.ones(0, bool)
 
     def load(self) -> Table:
         options, names = self.options, self.source.names
@@ -140,7 +148,7 @@ class _Loader:
         if self.reader.mark == ",":
             self.notes.append("the decimal mark is a comma")
         encoder = Encoder(columns, self.missing, self.reader.mark)
-        return Table(encoder, features, targets, self.dropped, self.notes)
+        return Table(encoder, features, targets, self.dropped, self.notes + self.reader.notes)
 
     def _fit_features(self, positions: list[int]) -> None:
         as_categories, as_numbers = map(
@@ -149,12 +157,13 @@ class _Loader:
         in_doubt = {}
         for position, whole in zip(positions, self.source.columns(positions), strict=True):
             name, column = self.source.names[position], self._kept(whole)
-            if position in as_categories:
+            forced = position in as_numbers
+            is_declared = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+            if position in as_categories or (is_declared and not forced):
                 self._add_category(position, as_text(column, self.missing))
             elif isinstance(column, pd.Series) and column.dtype.kind in "mM":
                 self.dropped[name] = "dates; derive numbers from them"
             else:
-                forced = position in as_numbers
                 found = self._numbers(name, column) if forced else self.reader.read(column)
                 if not isinstance(found, dict):
                     self._consider_text(position, found)
@@ -207,6 +216,9 @@ class _Loader:
     def _numbers(self, name: str, column: Column) -> dict:
         found = self.reader.read(column)
         if not isinstance(found, dict):
+            truths = pc.index_in(pc.utf8_lower(found), pa.array(["false", "true"]))
+            if truths.null_count == found.null_count:
+                return {".": truths.cast(pa.float64()).to_numpy(zero_copy_only=False)}
             raise self.reader.refusal(name, found)
         return found
 

@@ -1,5 +1,6 @@
 """What each arm pays on each row of a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.cells import readings
+from banditlab.data.cells import match_level, readings
 from banditlab.data.columns import category_text
 from banditlab.data.encoder import require_usable
 from banditlab.errors import UsageError, unknown
@@ -64,6 +65,12 @@ def from_rewards(columns: dict[str, np.ndarray]) -> Targets:
                 "remove the row. To learn from a log of single actions, use agent.update_batch"
             )
     payoffs = np.column_stack(list(columns.values()))
+    if (
+        len(payoffs) > 5
+        and payoffs[-1].any()
+        and np.allclose(payoffs[-1], payoffs[:-1].sum(0), atol=0)
+    ):
+        raise UsageError("the last row holds the sums of the reward columns; remove it")
     return Targets(list(columns), payoffs, np.arange(len(payoffs)))
 
 
@@ -71,6 +78,9 @@ def _classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
     """The classes in order, and the index of each row's. As numbers, 1 and 1.0 are one class."""
     levels = pc.unique(text)
     values = next(iter(readings(levels).values()), None)
+    spellings = {re.sub(r"[.,]0+$", "", level) for level in levels.to_pylist()}
+    if values is not None and len(set(values)) < len(spellings):  # 1.1 and 1.10 may be two classes
+        values = None
     distinct, of_level = np.unique(
         np.array(levels.to_pylist(), object) if values is None else values, return_inverse=True
     )
@@ -87,9 +97,9 @@ def _classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
             f"each would be an arm (the limit is {MOST_ARMS:,}). Name a column of classes, or give "
             "a reward column for each arm with the option rewards"
         )
-    spellings: dict[str, str] = {}
+    seen: dict[str, str] = {}
     for label in classes:
-        other = spellings.setdefault(label.casefold().rstrip("."), label)
+        other = seen.setdefault(label.casefold().rstrip("."), label)
         if len(label) > 1 and other != label:
             raise UsageError(
                 f"the label {name!r} has both {other!r} and {label!r}; "
@@ -99,7 +109,7 @@ def _classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
 
 
 def _class_for(key: str, classes: list[str]) -> str:
-    for label in (key, key.lower()):
+    for label in (match_level(key, classes), key.lower()):
         if label in classes:
             return label
     raise UsageError(f"payoffs: {unknown('class', key, classes)}")

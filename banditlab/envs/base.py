@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from banditlab.errors import UsageError
+
 
 class BanditEnv(gymnasium.Env, ABC):
     """Subclass this with `sample_context` and `expected_rewards`; add noise in `sample_rewards`.
@@ -44,12 +46,12 @@ class BanditEnv(gymnasium.Env, ABC):
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if getattr(action, "ndim", 0) or action not in self._arms:
-            raise ValueError(
+            raise UsageError(
                 f"action must be an integer from 0 to {self._arms[-1]}, not {action!r}"
             )
         expected = np.array(self.expected_rewards(self._context), dtype=float)
         if expected.shape != (len(self._arms),):
-            raise ValueError(
+            raise UsageError(
                 f"expected_rewards must give {len(self._arms)} values, not shape {expected.shape}"
             )
         rng = self.np_random

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.spec import Spec, parse_specs
+from banditlab.limits import MOST_STEPS
 
 DEFAULTS: dict[str, Any] = {
     "agents": "bbb-thompson",
@@ -41,6 +42,8 @@ def make_experiment(**given: Any) -> Experiment:
     settings = DEFAULTS | {name: value for name, value in given.items() if value is not None}
     seeds = settings["seeds"]
     if isinstance(seeds, Iterable) and not isinstance(seeds, str):
+        if settings["first_seed"]:
+            raise UsageError("the seeds are listed, so a first seed cannot apply; give a count")
         seeds = [whole_number("a seed", seed, least=0) for seed in seeds]
     else:
         first = whole_number("first_seed", settings["first_seed"], least=0)
@@ -54,6 +57,8 @@ def make_experiment(**given: Any) -> Experiment:
         whole_number("delay", settings["delay"], least=0),
         whole_number("batch", settings["batch"], least=1),
     )
+    if schedule.steps > MOST_STEPS:
+        raise UsageError(f"steps may be {MOST_STEPS:,} at most, since each round is kept in memory")
     return Experiment(agents, envs, schedule, seeds)
 
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -15,6 +15,7 @@ from banditlab.harness.targets import accepts
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean")
 NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
+_NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to check
 _REPORT_EVERY = 250
 
 
@@ -49,7 +50,10 @@ def play(
         action = log.check_action(step, action, mask)
         if diagnostics:
             log.add_figures(step, diagnostics())
-        next_context, reward, terminated, truncated, info = env.step(action)
+        outcome = env.step(action)
+        if len(outcome) != 5:
+            raise UsageError("step() must return observation, reward, terminated, truncated, info")
+        next_context, reward, terminated, truncated, info = outcome
         log.add(step, action, reward, info.get("expected_rewards"), mask)
         waiting.append((context, action, reward))
         while (step + 1) % batch == 0 and len(waiting) > delay:
@@ -96,8 +100,8 @@ class _Log:
         return int(action)
 
     def add(self, step: int, action: int, reward: Any, means: Any, mask: np.ndarray | None) -> None:
-        if not math.isfinite(reward):
-            raise UsageError(f"in round {step + 1} the environment gave the reward {reward}")
+        if not (isinstance(reward, _NUMBERS) and math.isfinite(reward)):
+            raise UsageError(f"in round {step + 1} the reward was {reward!r}, not a finite number")
         self.action[step], self.reward[step] = action, reward
         if means is None:
             return
@@ -114,6 +118,8 @@ class _Log:
         for name, value in figures.items():
             if name in (*COLUMNS, "env", "agent", "seed", "cumulative_regret"):
                 raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
+            if not isinstance(value, _NUMBERS):
+                raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
             self.figures[name][step] = value
 
     def frame(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import json
 import pickle
 import platform
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from typing import Any
 import cloudpickle
 import gymnasium
 import joblib
+from gymnasium.envs.registration import EnvSpec
 
 from banditlab.harness.experiment import Experiment
 from banditlab.harness.spec import Spec
-from banditlab.harness.targets import env_creator, find_agent, find_env
+from banditlab.harness.targets import env_creator, find_agent, find_env, named_module
 from banditlab.options import Options
 from banditlab.version import __version__
 
@@ -35,11 +37,7 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
         **experiment.schedule._asdict(),
         "seeds": experiment.seeds,
         "agents": [_describe(spec, find_agent(spec)) for spec in experiment.agents],
-        "envs": [
-            _describe(spec, env_creator(find_env(spec)))
-            | {"data": _data_fingerprint(env), "drift": spec.drift}
-            for spec, env in zip(experiment.envs, envs, strict=True)
-        ],
+        "envs": list(map(_describe_env, experiment.envs, envs)),
     }
     record["fingerprint"] = _digest(json.dumps(record, sort_keys=True).encode())
     record["libraries"] = {name: version(name) for name in _LIBRARIES}
@@ -67,21 +65,36 @@ def _facts(record: Record) -> dict[str, Any]:
     return facts
 
 
+def _describe_env(spec: Spec, env: gymnasium.Env) -> Record:
+    found = find_env(spec)
+    extras: Record = {"data": _data_fingerprint(env), "drift": spec.drift}
+    if isinstance(found, EnvSpec):
+        options = found.kwargs | spec.options
+        limit = options.pop("max_episode_steps", found.max_episode_steps)
+        wrappers = [[wrapper.entry_point, wrapper.kwargs] for wrapper in found.additional_wrappers]
+        extras |= {"max_episode_steps": limit, "wrappers": _as_json(wrappers)}
+        spec = replace(spec, options=options)
+    return _describe(spec, env_creator(found)) | extras
+
+
 def _describe(spec: Spec, found: Any) -> Record:
     options = spec.options
-    options_type = getattr(found, "options_type", None)
-    if (
-        inspect.isclass(found)
-        and inspect.isclass(options_type)
-        and issubclass(options_type, Options)
-    ):
+    options_type: Any = getattr(found, "options_type", None)
+    if inspect.isclass(found) and Options in getattr(options_type, "__mro__", ()):
         options = dict(options_type.parse(options))
+    named = isinstance(spec.target, str)
+    # What a name refers to may be defined elsewhere, or be an instance with no file of its own.
+    files = [_source_fingerprint(found), _source_fingerprint(named_module(spec))]
     return {
         "label": spec.label,
-        "target": spec.target if isinstance(spec.target, str) else None,
-        "options": json.loads(json.dumps(options, default=_identify), parse_constant=str),
-        "source": _source_fingerprint(found) if isinstance(spec.target, str) else _identify(found),
+        "target": spec.target if named else None,
+        "options": _as_json(options),
+        "source": files if named and any(files) else _identify(found),
     }
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=_identify), parse_constant=str)
 
 
 def _identify(thing: Any) -> str:

@@ -19,6 +19,7 @@ from banditlab.agents import agent_class
 from banditlab.envs import ENVIRONMENTS
 from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError, unknown
+from banditlab.harness.experiment import whole_number
 from banditlab.harness.spec import Spec
 
 
@@ -44,6 +45,12 @@ def find_env(spec: Spec) -> Any:
     raise UsageError(unknown("environment", name, [*ENVIRONMENTS, *others]))
 
 
+def named_module(spec: Spec) -> Any:
+    """The module or file before the colon of a target, if it has one."""
+    source = spec.target.rpartition(":")[0] if isinstance(spec.target, str) else ""
+    return _import(source) if source else None
+
+
 def portable(spec: Spec) -> Spec:
     """`spec` for a worker, which knows nothing of a `gymnasium.register` made in this process."""
     if isinstance(spec.target, str) and spec.target in gymnasium.registry:
@@ -66,6 +73,8 @@ def build_env(spec: Spec) -> gymnasium.Env:
             _check_call(env_creator(found), (), found.kwargs | spec.options, ["max_episode_steps"])
             options = dict(spec.options)
             limit = options.pop("max_episode_steps", None)
+            if limit is not None:
+                whole_number("max_episode_steps", limit, least=1)
             found = replace(found, kwargs=found.kwargs | options)
             env = gymnasium.make(found, limit, disable_env_checker=True)
         else:
@@ -73,6 +82,9 @@ def build_env(spec: Spec) -> gymnasium.Env:
             env = found(**spec.options)
         if not isinstance(env, gymnasium.Env):
             raise UsageError(f"expected a gymnasium.Env, but got a {type(env).__name__}")
+        for space in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, space, None), gymnasium.Space):
+                raise UsageError(f"it must set self.{space} to a Gymnasium space")
         if not isinstance(env.action_space, gymnasium.spaces.Discrete):
             raise UsageError(
                 f"its action space is {env.action_space}, but a bandit's must be Discrete; "
@@ -164,12 +176,13 @@ def _load(target: str) -> Any:
 def _import(source: str) -> Any:
     if source.endswith(".py"):
         return _import_file(Path(source).expanduser().resolve())
-    try:
-        return importlib.import_module(source)
-    except (ModuleNotFoundError, ValueError) as error:
-        if source and not f"{source}.".startswith(f"{getattr(error, 'name', None)}."):
-            raise  # the module was found, and failed
-        raise UsageError(f"no module named {source!r}; for a file, write file.py:Name") from None
+    if all(part.isidentifier() for part in source.split(".")):
+        try:
+            return importlib.import_module(source)
+        except ModuleNotFoundError as error:
+            if not f"{source}.".startswith(f"{error.name}."):
+                raise  # the module was found, and failed
+    raise UsageError(f"no module named {source!r}; for a file, write file.py:Name")
 
 
 def _import_file(path: Path) -> Any:

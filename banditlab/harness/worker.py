@@ -68,7 +68,7 @@ def perform(task: Task, report: Callable[[int], None] = lambda rounds_done: None
             start = time.perf_counter()
             try:
                 rounds = play(agent, env, steps, env_seed, report, delay=delay, batch=batch)
-            except UsageError as error:
+            except (UsageError, FloatingPointError) as error:
                 raise UsageError(f"{task.agent.label!r} on {task.env.label!r}: {error}") from None
             return Run(task.key, time.perf_counter() - start, rounds)
 

@@ -52,7 +52,8 @@ def test_it_learns_at_any_scale_and_offset(build, scale, shift):
     mean, std = agent.predict(CONTEXTS[:200])
     assert mean.shape == std.shape == (200, 3)
     assert (std >= 0).all() and (std < scale).all()
-    assert -0.1 < (mean.mean() - shift) / scale < 0.7
+    best = (mean.max(axis=1).mean() - shift) / scale
+    assert best == pytest.approx(right[400:].mean(), abs=0.15)
 
 
 def test_the_seed_decides_the_actions(build):

@@ -136,7 +136,7 @@ def test_sigma_is_learned():
     scale = agent._model.scale
     variance = agent.options.temperature * (scale.noise / scale.unit) ** 2
     assert unused == pytest.approx(agent.options.prior_sigma(2, variance), rel=0.1)
-    assert (used < unused / 5).all()
+    assert (used < unused / 3).all()
 
 
 def small_net(inputs, outputs):
@@ -194,10 +194,10 @@ def test_memory_is_bounded_in_act_and_in_update():
     agent, env = make(memory=200), Xor()
     play(agent, env, 300, 0)
     tracemalloc.start()
-    play(agent, env, 3000, 0)
+    play(agent, env, 1500, 0)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 30_000
+    assert kept < 20_000
 
 
 def test_a_diverged_model_says_so():

@@ -51,6 +51,7 @@ SAVED = {
     "closing separators": CLEAN.replace("\n", ",\n"),
     "header repeated": CLEAN.replace("plus\n", f"plus\n{HEADER}\n"),
     "totals": CLEAN + "Total,53241.375,,,4\n",
+    "totals and means": CLEAN + "Total,53241.375,,,4\nAverage,1,,,1\n",
     "index column": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
     "spreadsheet booleans": CLEAN.replace("True", "TRUE"),
 }
@@ -85,7 +86,7 @@ def test_frames_parquet_gzip_and_a_file_read_in_parts_agree(load, monkeypatch):
     frame = pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 7, 3, 1])
     assert_is_the_clean_table(TableEnv(frame, label="choice"))
     assert_is_the_clean_table(TableEnv(frame.convert_dtypes(), label="choice"))
-    assert_is_the_clean_table(TableEnv(frame.astype("category"), label="choice"))
+    assert_is_the_clean_table(TableEnv(frame.astype({"city": "category"}), label="choice"))
     assert_is_the_clean_table(TableEnv(frame.astype(object), label="choice"))
     assert_is_the_clean_table(load(frame.to_parquet(), "table.parquet"))
     monkeypatch.setattr(sources, "_BYTES_AT_A_TIME", 10)
@@ -132,6 +133,14 @@ def test_an_ambiguous_decimal_mark_is_settled_by_evidence_or_by_the_user(load):
         ("x,choice\n1,5,a\n2,5,b\n", {}, "no name|single class"),
         (CLEAN.replace("7,", "seven,"), {}, "'income' .* row 4 has 'seven'"),
         (CLEAN.replace("7,", '"7,5",'), {}, "'income' .* row 4 has '7,5'"),
+        ("x,choice\n1,a\n#DIV/0!,b\n", {}, "has '#DIV/0!'"),
+        ("x,choice\n1,\n1.5,a\n2,a\n3,a\nno,b\n", {}, "row 4 .* leave out the 1 skipped"),
+        ('x,z,choice\n1.100,"1,1",a\n2.107,"2,2",b\n', {}, "'x' is ambiguous"),
+        (
+            "x,a,b\n" + "1,1,2\n2,1,2\n" * 3 + ",6,12\n",
+            {"label": None, "rewards": ["a", "b"]},
+            "sums",
+        ),
         (CLEAN.replace("7,", "inf,"), {}, "'income' has inf"),
         (CLEAN.replace("pro", "Plus"), {}, "both 'Plus' and 'plus'"),
         (CLEAN.replace("pro", "plus."), {}, "both 'plus' and 'plus.'"),
@@ -202,6 +211,36 @@ def test_missing_labels_are_skipped_aloud_unless_they_are_real(load):
     assert "skipped 2 row(s) where choice is missing 'NA', ''" in load(text).describe()
     env = load(text, not_missing="NA", missing=-999)
     assert env.arm_names == ["AS", "EU", "NA"] and rows(env) == [[1, 0], [2, 0], [1.5, 1]]
+
+
+def test_a_settled_doubt_is_reported(load):
+    assert "x has 12.5, not 12500" in load("x\tchoice\n950\ta\n12.500\tb\n").describe()
+
+
+def test_real_numbers_among_text_are_never_read_again():
+    frame = pd.DataFrame({"x": [1.125, 2.375, "?"], "z": ["1,5", "2", "3"], "y": list("aba")})
+    env = TableEnv(frame, label="y")
+    assert rows(env) == [[1.125, 0, 1.5], [2.375, 0, 2], [1.75, 1, 3]]
+    assert env.encoder.transform(frame).tolist() == rows(env)
+
+
+def test_numeric_codes_match_however_they_are_spelled(load):
+    text = "zip,z,x,choice\n01234,1.0,-999.0,01\n56789,2.0,1.5,02\n01234,,2.5,02\n"
+    payoffs = {"01": [0, 1], 2: [1, 0]}
+    env = load(text, categories=["zip", "z"], missing=-999, payoffs=payoffs)
+    assert rows(env)[0] == [1, 0, 1, 0, 0, 2, 1]
+    assert env.encoder.transform(pd.read_csv(io.StringIO(text))).tolist() == rows(env)
+
+
+def test_classes_merge_only_when_they_are_plainly_one_number(load):
+    assert load("x,choice\n1,1\n2,1.0\n3,2\n").arm_names == ["1", "2"]
+    assert load("x,choice\n1,1.1\n2,1.10\n").arm_names == ["1.1", "1.10"]
+
+
+def test_a_frames_types_are_honoured():
+    frame = pd.DataFrame({"x": pd.Categorical([10, 20]), "a": [True, False], "b": [False, True]})
+    env = TableEnv(frame, rewards=["a", "b"])
+    assert env.feature_names == ["x=10", "x=20"] and env.payoffs.tolist() == [[1, 0], [0, 1]]
 
 
 def test_an_edited_file_is_read_again(load):

@@ -1,6 +1,7 @@
 """Users' agents and environments, starting from the examples that they would copy."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from gymnasium import spaces
 
 import banditlab
 from banditlab.agents import AGENTS
+from banditlab.errors import UsageError
 from banditlab.harness.loop import play
 
 ROOT = Path(__file__).parents[2]
@@ -109,6 +111,33 @@ def test_an_edited_plugin_or_table_gets_no_stale_results(tmp_path):
             again()
 
 
+def test_the_fingerprint_sees_instances_in_files_and_registrations(tmp_path, monkeypatch):
+    fingerprints = set()
+    for arm, delta in [(0, 0.5), (1, 0.5), (1, 0.9)]:
+        source = "class A:\n def act(s, c): return %d\n def update(*a): pass\nagent = A()"
+        (tmp_path / "a.py").write_text(source % arm)
+        spec = replace(gymnasium.spec("banditlab/Wheel-v0"), id="W-v0", kwargs={"delta": delta})
+        monkeypatch.setitem(gymnasium.registry, "W-v0", spec)
+        fingerprints.add(run(f"{tmp_path}/a.py:agent", "W-v0").record["fingerprint"])
+    assert len(fingerprints) == 3
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [
+        (([np.nan], 0.0, False, False, {}), "context must be finite"),
+        (([0.0], None, False, False, {}), "reward was None"),
+        (([0.0], 0.0, False, {}), "must return observation"),
+        (([0.0], 0.0, False, False, {"expected_rewards": [1]}), "must hold 2 values"),
+        (([0.0], 0.0, False, False, {"action_mask": [0, 0]}), "at least one arm"),
+    ],
+)
+def test_an_environment_that_misbehaves_is_named(outcome, message):
+    broken = type("Broken", (Counter,), {"step": lambda self, action: outcome})
+    with pytest.raises(UsageError, match=f"'lin-ts' on 'Broken'.*{message}"):
+        run("lin-ts", broken)
+
+
 def test_more_rounds_than_rows_is_warned_of():
     table = banditlab.TableEnv(pd.DataFrame({"x": [1, 2], "y": ["a", "b"]}), label="y")
     with pytest.warns(UserWarning, match="100 rounds is more than its 2 rows"):
@@ -165,6 +194,7 @@ class IgnoresMask(Recorder):
         ("uniform", f"{PRICING},member_bonnus=1", "did you mean 'member_bonus'"),
         ("uniform", "uci,id=2", "unknown option 'id'"),
         (f"{RUNNING_MEAN},epsilom=1", "wheel", "did you mean 'epsilon'"),
+        ("./agents/mine:Agent", "wheel", "write file.py:Name"),
         (RUNNING_MEAN + "s", "wheel", "did you mean 'RunningMean'"),
         (lambda observations, actions: 3, "wheel", r"no act\(\)"),
         (lambda: 3, "wheel", "called with the observation space"),

@@ -153,6 +153,8 @@ def test_damaged_and_newer_folders_are_explained(tmp_path):
         ({"steps": 0}, "steps"),
         ({"seeds": 1.5}, "seeds"),
         ({"seeds": [1, 1]}, "2 times"),
+        ({"seeds": [1], "first_seed": 100}, "first seed cannot apply"),
+        ({"steps": 10**14}, "at most"),
         ({"jobs": 0}, "jobs"),
         ({"agents": []}, "at least one agent"),
         ({"agents": ["uniform", "uniform"]}, "label"),
