@@ -1,19 +1,76 @@
 """Torch modules. Nothing here knows about bandits."""
 
-from banditlab.nn.bayes.convert import bayesianize
+from banditlab.nn.bayes.convert import bayesianize, to_plain
 from banditlab.nn.bayes.elbo import elbo_loss, kl_divergence, minibatch_kl_weight
-from banditlab.nn.bayes.linear import BayesLinear
+from banditlab.nn.bayes.layers import (
+    BayesConv1d,
+    BayesConv2d,
+    BayesConv3d,
+    BayesConvTranspose1d,
+    BayesConvTranspose2d,
+    BayesConvTranspose3d,
+    BayesEmbedding,
+    BayesGRU,
+    BayesLinear,
+    BayesLSTM,
+)
+from banditlab.nn.bayes.likelihoods import (
+    BernoulliLikelihood,
+    CategoricalLikelihood,
+    GaussianLikelihood,
+)
 from banditlab.nn.bayes.modes import fixed_sample, posterior_mean
-from banditlab.nn.bayes.priors import GaussianPrior, ScaleMixturePrior
+from banditlab.nn.bayes.prediction import predict
+from banditlab.nn.bayes.priors import (
+    GaussianPrior,
+    LaplacePrior,
+    PretrainedPrior,
+    ScaleMixturePrior,
+)
+from banditlab.nn.bayes.pruning import prune, signal_to_noise
+from banditlab.nn.ponder.act import ACT
+from banditlab.nn.ponder.base import FixedDepth
+from banditlab.nn.ponder.halting import geometric_prior, halting_distribution, ponder_loss
+from banditlab.nn.ponder.pondernet import PonderNet
+from banditlab.nn.ponder.steps import GRUStep, MLPStep, RNNStep
+from banditlab.nn.ponder.transformer import TransformerStep
 
 __all__ = [
+    "ACT",
+    "BayesConv1d",
+    "BayesConv2d",
+    "BayesConv3d",
+    "BayesConvTranspose1d",
+    "BayesConvTranspose2d",
+    "BayesConvTranspose3d",
+    "BayesEmbedding",
+    "BayesGRU",
+    "BayesLSTM",
     "BayesLinear",
+    "BernoulliLikelihood",
+    "CategoricalLikelihood",
+    "FixedDepth",
+    "GRUStep",
+    "GaussianLikelihood",
     "GaussianPrior",
+    "LaplacePrior",
+    "MLPStep",
+    "PonderNet",
+    "PretrainedPrior",
+    "RNNStep",
     "ScaleMixturePrior",
+    "TransformerStep",
     "bayesianize",
     "elbo_loss",
     "fixed_sample",
+    "geometric_prior",
+    "halting_distribution",
     "kl_divergence",
     "minibatch_kl_weight",
+    "ponder_loss",
     "posterior_mean",
+    "predict",
+    "prune",
+    "signal_to_noise",
+    "to_plain",
 ]

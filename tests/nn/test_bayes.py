@@ -11,7 +11,10 @@ from torch.nn.functional import softplus
 
 from banditlab.nn import (
     BayesLinear,
+    GaussianLikelihood,
     GaussianPrior,
+    LaplacePrior,
+    PretrainedPrior,
     ScaleMixturePrior,
     bayesianize,
     elbo_loss,
@@ -67,10 +70,37 @@ def test_mixture_kl_is_unbiased():
     assert estimate == pytest.approx(expected, abs=0.5)
 
 
+@pytest.mark.parametrize(
+    ("prior", "distribution"),
+    [
+        (LaplacePrior(0.3), torch.distributions.Laplace(0.0, 0.3)),
+        (torch.distributions.StudentT(3.0),) * 2,
+        (Normal(0.5, 2.0),) * 2,
+    ],
+)
+def test_other_priors_match_a_sampled_kl(prior, distribution):
+    model = network(prior, init_sigma=0.2)
+    draws = [(q, q.sample((20_000,))) for q in posteriors(model)]
+    expected = sum((q.log_prob(w) - distribution.log_prob(w)).mean(0).sum() for q, w in draws)
+    estimate = torch.stack([kl_divergence(model) for _ in range(100)]).mean()
+    assert estimate.item() == pytest.approx(expected.item(), abs=0.3)
+
+
+def test_a_pretrained_prior_stays_where_the_weights_were():
+    plain = nn.Linear(200, 100)
+    model = bayesianize(plain, prior=PretrainedPrior(0.05), init_sigma=0.05)
+    assert kl_divergence(model).item() == pytest.approx(0, abs=0.05)
+    with torch.no_grad():
+        model.bias_mu += 0.05
+    fresh = BayesLinear(200, 100, prior=PretrainedPrior(0.05))
+    fresh.load_state_dict(model.state_dict())
+    assert kl_divergence(fresh).item() == pytest.approx(100 / 2, abs=0.05)
+
+
 def test_mixture_is_finite_far_into_the_tails():
     weights = torch.tensor([0.0, 50.0, -1e4], requires_grad=True)
-    log_prob = ScaleMixturePrior(0.5, 1.0, math.exp(-8)).log_prob(weights)
-    log_prob.sum().backward()
+    log_prob = ScaleMixturePrior(0.5, 1.0, math.exp(-8)).total_log_prob(weights)
+    log_prob.backward()
     assert log_prob.isfinite().all()
     assert weights.grad.tolist() == pytest.approx([0, -50, 1e4])
 
@@ -87,12 +117,10 @@ def test_a_linear_model_reaches_the_conjugate_posterior(batch, scheme):
     for step in range(800):
         index = step % batches
         xs, ys = x.split(batch)[index], y.split(batch)[index]
+        weight = minibatch_kl_weight(index, batches, scheme)
         loss = elbo_loss(
-            model,
-            lambda xs=xs, ys=ys: (model(xs) - ys).square() / 2,
-            kl_weight=minibatch_kl_weight(index, batches, scheme),
-            draws=2,
-        )
+            model, xs, ys, GaussianLikelihood(), dataset_size=40, kl_weight=weight, draws=2
+        ).total
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -103,9 +131,11 @@ def test_a_linear_model_reaches_the_conjugate_posterior(batch, scheme):
 
 def test_minibatch_weights():
     weights = [minibatch_kl_weight(i, 3, "geometric") for i in range(3)]
-    assert weights == pytest.approx([4 / 7, 2 / 7, 1 / 7])
-    assert minibatch_kl_weight(2, 4) == 0.25
-    assert sum(minibatch_kl_weight(i, 5000, "geometric") for i in range(5000)) == pytest.approx(1)
+    assert weights == pytest.approx([12 / 7, 6 / 7, 3 / 7])
+    assert minibatch_kl_weight(2, 4) == 1
+    assert sum(minibatch_kl_weight(i, 5000, "geometric") for i in range(5000)) == pytest.approx(
+        5000
+    )
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -178,7 +208,12 @@ def test_bayesianize_copies_keeps_the_mean_and_names_what_it_leaves():
         (lambda: BayesLinear(2, 2, init_sigma=0), "init_sigma"),
         (lambda: kl_divergence(nn.Linear(2, 2)), "no Bayesian layer"),
         (lambda: minibatch_kl_weight(3, 3), "index"),
-        (lambda: elbo_loss(network(), lambda: torch.zeros(1), draws=0), "draws"),
+        (lambda: LaplacePrior(-1), "scale"),
+        (lambda: network(torch.distributions.Uniform(-1, 1)), "every real number"),
+        (lambda: network(Normal(torch.zeros(3), 1)), "single weight"),
+        (lambda: network(estimator="lokal"), "estimator"),
+        (lambda: bayesianize(nn.Sequential(nn.Linear(2, 2)), "1"), "unknown layer"),
+        (lambda: bayesianize(nn.Sequential(nn.ReLU()), nn.ReLU), "can be made Bayesian"),
     ],
 )
 def test_bad_arguments_are_named(build, message):

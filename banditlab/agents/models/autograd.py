@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from banditlab.agents.settings import BayesOptions, NetworkOptions
 from banditlab.errors import UsageError
 from banditlab.nn import (
     GaussianPrior,
+    PretrainedPrior,
     ScaleMixturePrior,
     bayesianize,
     fixed_sample,
@@ -24,6 +26,8 @@ from banditlab.nn.bayes.module import BayesModule, bayes_layers
 
 class AutogradNetwork(Network):
     """A Bayesian agent converts a plain module; one with Bayesian layers keeps its own priors."""
+
+    saved = ("torch_state",)
 
     def __init__(self, module: nn.Module, options: NetworkOptions) -> None:
         self.options = options
@@ -43,6 +47,25 @@ class AutogradNetwork(Network):
         self.optimiser = torch.optim.Adam(groups, options.learning_rate, ADAM_BETAS, ADAM_EPSILON)
         if self.bayes:
             self.optimiser.param_groups[1]["lr"] = self.bayes.rho_learning_rate
+
+    @property
+    def torch_state(self) -> dict[str, Any]:
+        return {
+            "module": dict(self.module.state_dict()),
+            "adam": self.optimiser.state_dict()["state"],
+            "anchors": {str(index): start for index, (_, start, _) in enumerate(self.anchors)},
+        }
+
+    @torch_state.setter
+    def torch_state(self, state: dict[str, Any]) -> None:
+        state = as_tensors(state)
+        try:
+            self.module.load_state_dict(state["module"])
+        except RuntimeError as error:
+            raise UsageError(f"the network is not the one that was saved: {error}") from None
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state["adam"]})
+        for index, (_, start, _) in enumerate(self.anchors):
+            start.copy_(state["anchors"][str(index)])
 
     @torch.no_grad()
     def mean(self, inputs: np.ndarray) -> np.ndarray:
@@ -82,7 +105,7 @@ class AutogradNetwork(Network):
         if self.bayes.prior == "anchored":
             for layer in self.converted:
                 sigma = self.bayes.prior_sigma(_inputs_of(layer), objective.variance)
-                layer.prior = GaussianPrior(sigma)
+                layer.prior = PretrainedPrior(sigma)
         return objective.variance / objective.rounds * kl_divergence(self.module)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
@@ -98,6 +121,13 @@ def seeded_torch(rng: np.random.Generator) -> Iterator[torch.Generator]:
         yield generator.manual_seed(int(rng.integers(2**63)))
     finally:
         generator.set_state(before)
+
+
+def as_tensors(state: Any) -> Any:
+    """A state dictionary from an archive, with its arrays turned back into tensors."""
+    if isinstance(state, dict):
+        return {key: as_tensors(value) for key, value in state.items()}
+    return torch.from_numpy(state) if isinstance(state, np.ndarray) else state
 
 
 def default_module(layers: list[np.ndarray]) -> nn.Module:
@@ -131,18 +161,16 @@ def users_module(
 
 
 def _convert(module: nn.Module, options: BayesOptions) -> nn.Module:
-    prior = (
-        ScaleMixturePrior(options.prior_pi, options.prior_sigma1, options.prior_sigma2)
-        if options.prior == "mixture"
-        else GaussianPrior(options.prior_sigma1)
-    )
-    module = bayesianize(module, prior=prior)
+    priors = {
+        "anchored": PretrainedPrior(),
+        "gaussian": GaussianPrior(options.prior_sigma1),
+        "mixture": ScaleMixturePrior(options.prior_pi, options.prior_sigma1, options.prior_sigma2),
+    }
+    module = bayesianize(module, prior=priors[options.prior])
     if not bayes_layers(module):
         raise UsageError("network has no layer that can be made Bayesian")
     for layer in bayes_layers(module):
         layer.reset_sigma(options.init_sigma / _inputs_of(layer) ** 0.5)
-        if options.prior == "anchored":
-            layer.centre_prior()
     return module
 
 

@@ -1,32 +1,58 @@
-"""Turning an ordinary network into a Bayesian one."""
+"""From an ordinary network to a Bayesian one, and back."""
 
 import copy
 import warnings
+from collections.abc import Iterable
 
 import torch
 from torch import nn
+from torch.distributions import Distribution
 
-from banditlab.nn.bayes.linear import BayesLinear
-from banditlab.nn.bayes.module import DEFAULT_INIT_SIGMA, DEFAULT_PRIOR, BayesModule
+from banditlab.errors import unknown
+from banditlab.nn.bayes.layers import BAYESIAN_TWINS
+from banditlab.nn.bayes.module import (
+    DEFAULT_INIT_SIGMA,
+    DEFAULT_PRIOR,
+    BayesModule,
+    Estimator,
+    bayes_layers,
+    gaussians,
+)
 from banditlab.nn.bayes.priors import Prior
+
+Choice = str | type[nn.Module] | nn.Module
 
 
 def bayesianize(
     model: nn.Module,
+    layers: Choice | Iterable[Choice] | None = None,
     *,
-    prior: Prior = DEFAULT_PRIOR,
+    prior: Prior | Distribution = DEFAULT_PRIOR,
     init_sigma: float = DEFAULT_INIT_SIGMA,
+    estimator: Estimator = "weight",
     generator: torch.Generator | None = None,
 ) -> nn.Module:
-    """A copy of `model` with each `nn.Linear` made a `BayesLinear` centred on its weights.
+    """A copy of `model` whose layers are Bayesian, centred on their weights. Ties are kept.
 
-    A warning names the layers whose weights stay as they were.
+    Args:
+        layers: Which to convert, by name, type or module; a container stands for all in it.
+            By default all that can be, and a warning names those that cannot.
+        estimator: For the layers that offer it; the others sample their weights.
     """
-    twins = {
-        id(layer): _twin(layer, prior, init_sigma, generator)
-        for layer in model.modules()
-        if type(layer) is nn.Linear
-    }
+    if estimator not in BAYESIAN_TWINS[nn.Linear].estimators:
+        raise ValueError(f"estimator must be 'weight', 'local' or 'flipout', not {estimator!r}")
+    twins: dict[int, BayesModule] = {}
+    first_owners: dict[int, tuple[BayesModule, str]] = {}
+    for layer in filter(
+        _is_convertible, model.modules() if layers is None else _chosen(model, layers)
+    ):
+        kind = BAYESIAN_TWINS[type(layer)]
+        offered = estimator if estimator in kind.estimators else "weight"
+        twins[id(layer)] = twin = kind.from_twin(layer, prior, init_sigma, offered, generator)
+        for name, parameter in layer.named_parameters():
+            owner, own_name = first_owners.setdefault(id(parameter), (twin, name))
+            for part in ("mu", "rho"):
+                setattr(twin, f"{name}_{part}", getattr(owner, f"{own_name}_{part}"))
     # deepcopy takes what its memo holds as the copy, so a layer used twice stays shared.
     converted = copy.deepcopy(model, twins)
     left_alone = [
@@ -34,26 +60,39 @@ def bayesianize(
         for name, layer in converted.named_modules()
         if not isinstance(layer, BayesModule) and list(layer.parameters(recurse=False))
     ]
-    if left_alone:
+    if left_alone and layers is None:
         warnings.warn(f"left with point weights: {', '.join(left_alone)}", stacklevel=2)
     return converted
 
 
-def _twin(
-    layer: nn.Linear, prior: Prior, init_sigma: float, generator: torch.Generator | None
-) -> BayesLinear:
-    twin = BayesLinear(
-        layer.in_features,
-        layer.out_features,
-        layer.bias is not None,
-        prior=prior,
-        init_sigma=init_sigma,
-        generator=torch.Generator(),  # its starting means are discarded: use nobody's stream
-        device=layer.weight.device,
-        dtype=layer.weight.dtype,
-    )
-    twin.generator = generator
-    with torch.no_grad():
-        for name in twin.gaussian_names:
-            twin.mu(name).copy_(getattr(layer, name))
-    return twin
+@torch.no_grad()
+def to_plain(model: nn.Module) -> nn.Module:
+    """A copy of `model` made of torch's own layers, at the posterior mean. Pruned weights are 0."""
+    twins = {
+        id(layer): copy.deepcopy(layer.twin).train(layer.training) for layer in bayes_layers(model)
+    }
+    for owners in gaussians(model).values():
+        first, name = owners[0]
+        weight = nn.Parameter(first.mu(name).clone(), first.parameter(name, "mu").requires_grad)
+        for layer, name in owners:
+            setattr(twins[id(layer)], name, weight)
+    return copy.deepcopy(model, twins)
+
+
+def _is_convertible(layer: nn.Module) -> bool:
+    """A subclass or a hook, as spectral norm has, may compute something else."""
+    hooked = layer._forward_hooks or layer._forward_pre_hooks
+    return type(layer) in BAYESIAN_TWINS and not hooked
+
+
+def _chosen(model: nn.Module, layers: Choice | Iterable[Choice]) -> list[nn.Module]:
+    named, chosen = dict(model.named_modules(remove_duplicate=False)), []
+    for choice in [layers] if isinstance(layers, str | type | nn.Module) else layers:
+        if isinstance(choice, str) and choice not in named:
+            raise ValueError(unknown("layer", choice, filter(None, named)))
+        matches = [m for name, m in named.items() if choice in (name, m, type(m))]
+        inside = [layer for match in matches for layer in match.modules() if _is_convertible(layer)]
+        if not inside:
+            raise ValueError(f"{choice!r} holds no layer of this model that can be made Bayesian")
+        chosen += inside
+    return list(dict.fromkeys(chosen))

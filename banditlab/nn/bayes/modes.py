@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from banditlab.nn.bayes.module import BayesModule, bayes_layers
+from banditlab.nn.bayes.module import BayesModule, Mode, bayes_layers, gaussians
 
 
 @contextmanager
@@ -14,27 +14,49 @@ def posterior_mean(model: nn.Module) -> Iterator[None]:
     """Run `model` with every weight at its mean."""
     with _restoring_modes(model) as layers:
         for layer in layers:
-            layer.use_mean = True
+            layer.mode = Mode(use_mean=True)
         yield
 
 
 @contextmanager
 def fixed_sample(model: nn.Module, generator: torch.Generator | None = None) -> Iterator[None]:
-    """Hold one draw of the weights' noise for every forward pass and KL in the block."""
+    """Hold one draw of the weights for every forward pass and KL, whatever the estimator."""
     with _restoring_modes(model) as layers:
         for layer in layers:
-            layer.use_mean = False
-            layer.held_noise = {
-                name: layer.fresh_noise(name, generator) for name in layer.gaussian_names
-            }
+            layer.mode = Mode()
+        for owners in gaussians(model).values():
+            _hold_noise(owners, generator)
         yield
 
 
 @contextmanager
+def training_sample(model: nn.Module, generator: torch.Generator | None) -> Iterator[None]:
+    """One draw, and one computation of σ, for a forward pass and its KL.
+
+    A layer that gives each example its own noise goes on doing so.
+    """
+    with _restoring_modes(model) as layers:
+        for layer in layers:
+            layer.mode = Mode(generator=generator)
+            layer.mode.sigmas.update({name: layer.sigma(name) for name in layer.gaussian_names})
+        for owners in gaussians(model).values():
+            if owners[0][0].estimator == "weight":
+                _hold_noise(owners, generator)
+        yield
+
+
+def _hold_noise(owners: list[tuple[BayesModule, str]], generator: torch.Generator | None) -> None:
+    first, name = owners[0]
+    noise = first.random(torch.randn, first.parameter(name, "mu"), generator)
+    for layer, name in owners:
+        layer.mode.noises[name] = noise
+
+
+@contextmanager
 def _restoring_modes(model: nn.Module) -> Iterator[list[BayesModule]]:
-    before = {layer: (layer.use_mean, layer.held_noise) for layer in bayes_layers(model)}
+    before = {layer: layer.mode for layer in bayes_layers(model)}
     try:
         yield list(before)
     finally:
         for layer, mode in before.items():
-            layer.use_mean, layer.held_noise = mode
+            layer.mode = mode

@@ -1,88 +1,230 @@
-"""The mechanism that Bayesian layers share: an independent Gaussian for every weight."""
+"""The mechanism that Bayesian layers share: a torch layer, with a Gaussian for every weight."""
 
+import copy
 import math
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
+from torch.func import functional_call
 from torch.nn.functional import softplus
 
-from banditlab.nn.bayes.priors import GaussianPrior, Prior, require_positive
+from banditlab.nn.bayes.priors import (
+    GaussianPrior,
+    Noise,
+    PretrainedPrior,
+    Prior,
+    as_prior,
+    require_positive,
+)
 
 DEFAULT_PRIOR = GaussianPrior(1.0)
 DEFAULT_INIT_SIGMA = 0.01
 
+Estimator = Literal["weight", "local", "flipout"]
+
+
+@dataclass(frozen=True)
+class Mode:
+    """What the context managers in `modes` hold for a layer, by the names of its tensors."""
+
+    use_mean: bool = False
+    generator: torch.Generator | None = None
+    noises: dict[str, Tensor] = field(default_factory=dict)
+    sigmas: dict[str, Tensor] = field(default_factory=dict)
+
 
 class BayesModule(nn.Module):
-    """A layer whose tensor `name` is `name_mu + softplus(name_rho) * noise`.
+    """Its torch twin, with each tensor `name` drawn as `name_mu + softplus(name_rho) * noise`.
 
-    Nothing is kept from a forward pass, so a layer can be copied, moved or saved at any time.
+    It takes its twin's arguments, and draws afresh on each call, whatever `eval()` says.
+
+    Args:
+        prior: A prior from this package, or a `torch.distributions` object.
+        init_sigma: Every weight's starting deviation. The means start as the twin's weights do.
+        estimator: `"weight"` shares one draw across a batch. For linear and convolutional
+            layers, `"local"` and `"flipout"` give each example its own noise.
+        generator: Supplies the starting means and the draws, in place of torch's global one.
     """
 
-    def __init__(self, prior: Prior, init_sigma: float, generator: torch.Generator | None) -> None:
-        super().__init__()
-        if not isinstance(prior, Prior):
-            raise TypeError(f"prior must be a GaussianPrior or a ScaleMixturePrior, not {prior!r}")
-        require_positive("init_sigma", init_sigma)
-        self.prior = prior
-        self.init_sigma = init_sigma
-        self.generator = generator
-        self.gaussian_names: list[str] = []
-        # Set by `posterior_mean` and `fixed_sample`.
-        self.use_mean = False
-        self.held_noise: dict[str, Tensor] = {}
+    twin_type: ClassVar[type[nn.Module]]
+    estimators: ClassVar[tuple[str, ...]] = ("weight",)
 
-    def add_gaussian(self, name: str, mean: Tensor) -> None:
-        rho = _inverse_softplus(self.init_sigma)
-        self.register_parameter(f"{name}_mu", nn.Parameter(mean))
-        self.register_parameter(f"{name}_rho", nn.Parameter(torch.full_like(mean, rho)))
-        self.register_buffer(f"{name}_centre", None)
-        self.gaussian_names.append(name)
+    def __init__(
+        self,
+        *arguments: Any,
+        prior: Prior | Distribution = DEFAULT_PRIOR,
+        init_sigma: float = DEFAULT_INIT_SIGMA,
+        estimator: Estimator = "weight",
+        generator: torch.Generator | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        twin = _build(self.twin_type, arguments, options, generator)
+        self._adopt(twin, prior, init_sigma, estimator, generator)
+
+    @classmethod
+    def from_twin(cls, twin: nn.Module, *settings: Any) -> Self:
+        """A layer centred on a copy of `twin`'s weights, given the four settings above in order."""
+        layer = cls.__new__(cls)
+        nn.Module.__init__(layer)
+        layer._adopt(copy.deepcopy(twin), *settings)
+        return layer
+
+    def _adopt(
+        self,
+        twin: nn.Module,
+        prior: Prior | Distribution,
+        init_sigma: float,
+        estimator: str,
+        generator: torch.Generator | None,
+    ) -> None:
+        require_positive("init_sigma", init_sigma)
+        if estimator not in self.estimators:
+            raise ValueError(
+                f"estimator for {type(self).__name__} must be one of {self.estimators}, "
+                f"not {estimator!r}"
+            )
+        self.prior, self.estimator, self.generator = as_prior(prior), estimator, generator
+        self.training = twin.training
+        self.gaussian_names = [name for name, _ in twin.named_parameters()]
+        self.mode = Mode()
+        for name, start in twin.named_parameters():
+            if not start.numel():
+                raise ValueError(f"a layer needs positive sizes, not {twin}")
+            mu, rho = start.detach(), torch.full_like(start, _inverse_softplus(init_sigma))
+            self.register_parameter(f"{name}_mu", nn.Parameter(mu, start.requires_grad))
+            self.register_parameter(f"{name}_rho", nn.Parameter(rho, start.requires_grad))
+            centre = mu.clone() if isinstance(prior, PretrainedPrior) else None
+            self.register_buffer(f"{name}_centre", centre)
+            self.register_buffer(f"{name}_mask", None)
+        if getattr(twin, "bias", True) is None:
+            self.register_parameter("bias_mu", None)
+            self.register_parameter("bias_rho", None)
+        # It keeps the settings and the forward pass. Out of the module tree, it holds no weights.
+        self.__dict__["twin"] = twin.to("meta")
+
+    def __getattr__(self, name: str) -> Any:
+        """The twin's settings, such as `in_features`; and for code that reads `weight`, a draw."""
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name in self.__dict__.get("gaussian_names", ()):
+                return self.draw(name)
+            twin = self.__dict__.get("twin")
+            if name.startswith("_") or not hasattr(twin, name) or callable(getattr(twin, name)):
+                raise
+            return getattr(twin, name)
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        weights = {name: self.draw(name) for name in self.gaussian_names}
+        return self.run_twin(weights, *inputs, **options)
+
+    def run_twin(self, weights: dict[str, Any], *inputs: Any, **options: Any) -> Any:
+        twin: Any = self.twin
+        return functional_call(twin.train(self.training), weights, inputs, options)
+
+    def parameter(self, name: str, part: Literal["mu", "rho"]) -> Tensor:
+        return getattr(self, f"{name}_{part}")
+
+    def mu(self, name: str) -> Tensor:
+        """Zero where a weight has been pruned, as is `sigma`."""
+        mu, mask = self.parameter(name, "mu"), self._buffers[f"{name}_mask"]
+        return mu if mask is None else mu * mask
+
+    def sigma(self, name: str) -> Tensor:
+        if name in self.mode.sigmas:
+            return self.mode.sigmas[name]
+        sigma, is_random = softplus(self.parameter(name, "rho")), self.is_random(name)
+        return sigma if is_random is None else sigma * is_random
+
+    def is_random(self, name: str) -> Tensor | None:
+        """Which weights have a posterior; None if all do."""
+        return self._buffers[f"{name}_mask"]
+
+    def random(self, sample: Any, like: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """`sample`, which is `torch.randn` or `torch.rand`, in the shape of `like`."""
+        generator = generator or self.mode.generator or self.generator
+        device = generator.device if generator else like.device
+        return sample(like.shape, generator=generator, device=device, dtype=like.dtype).to(like)
+
+    def noise(self, name: str) -> Tensor:
+        held, mu = self.mode.noises.get(name), self.parameter(name, "mu")
+        return self.random(torch.randn, mu) if held is None else held.to(mu)
+
+    def draw(self, name: str) -> Tensor:
+        """The tensor `name` for one forward pass, under the current sampling mode."""
+        if self.mode.use_mean:
+            return self.mu(name)
+        return torch.addcmul(self.mu(name), self.sigma(name), self.noise(name))
+
+    def posterior(self, name: str) -> tuple[Tensor, Tensor, Noise]:
+        """What a prior needs for the KL: the random weights, measured from its centre."""
+        mu, sigma, centre = self.mu(name), self.sigma(name), self._buffers[f"{name}_centre"]
+        mu = mu if centre is None else mu - centre
+        if (kept := self.is_random(name)) is None:
+            return mu, sigma, lambda: self.noise(name)
+        return mu[kept], sigma[kept], lambda: self.noise(name)[kept]
 
     @torch.no_grad()
     def reset_sigma(self, sigma: float) -> None:
         for name in self.gaussian_names:
-            getattr(self, f"{name}_rho").fill_(_inverse_softplus(sigma))
+            self.parameter(name, "rho").fill_(_inverse_softplus(sigma))
 
-    def centre_prior(self) -> None:
-        """Move the prior from zero to where the means are now."""
+    def extra_repr(self) -> str:
+        twin: Any = self.twin
+        return f"{twin.extra_repr()}, prior={self.prior}, estimator={self.estimator!r}"
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """The state decides what is pruned, whatever this layer had."""
         for name in self.gaussian_names:
-            setattr(self, f"{name}_centre", self.mu(name).detach().clone())
-
-    def mu(self, name: str) -> Tensor:
-        return getattr(self, f"{name}_mu")
-
-    def sigma(self, name: str) -> Tensor:
-        return softplus(getattr(self, f"{name}_rho"))
-
-    def fresh_noise(self, name: str, generator: torch.Generator | None = None) -> Tensor:
-        mu, generator = self.mu(name), generator or self.generator
-        device = generator.device if generator else mu.device
-        return torch.randn(mu.shape, generator=generator, device=device, dtype=mu.dtype).to(mu)
-
-    def noise(self, name: str) -> Tensor:
-        held = self.held_noise.get(name)
-        return self.fresh_noise(name) if held is None else held.to(self.mu(name))
-
-    def draw(self, name: str) -> Tensor:
-        """The tensor `name` for one forward pass, under the current sampling mode."""
-        if self.use_mean:
-            return self.mu(name)
-        return torch.addcmul(self.mu(name), self.sigma(name), self.noise(name))
-
-    def kl_terms(self) -> list[Tensor]:
-        terms = []
-        for name in self.gaussian_names:
-            centre = getattr(self, f"{name}_centre")
-            mu = self.mu(name) if centre is None else self.mu(name) - centre
-            terms.append(self.prior.kl(mu, self.sigma(name), partial(self.noise, name)))
-        return terms
-
-
-def _inverse_softplus(sigma: float) -> float:
-    return sigma + math.log(-math.expm1(-sigma))
+            if f"{prefix}{name}_mu" in state:
+                mask = torch.ones_like(self.parameter(name, "mu"), dtype=torch.bool)
+                self._buffers[f"{name}_mask"] = mask if f"{prefix}{name}_mask" in state else None
+        super()._load_from_state_dict(state, prefix, *rest)
 
 
 def bayes_layers(model: nn.Module) -> list[BayesModule]:
     """Each Bayesian layer of `model`, once even if it is used twice."""
     return [module for module in model.modules() if isinstance(module, BayesModule)]
+
+
+def gaussians(model: nn.Module) -> dict[str, list[tuple[BayesModule, str]]]:
+    """For each Bayesian tensor, by its path, the layers that share it and their names for it."""
+    paths: dict[int, str] = {}
+    found: dict[str, list[tuple[BayesModule, str]]] = {}
+    for prefix, layer in model.named_modules():
+        if isinstance(layer, BayesModule):
+            for name in layer.gaussian_names:
+                path = paths.setdefault(id(layer.parameter(name, "mu")), f"{prefix}.{name}")
+                found.setdefault(path.lstrip("."), []).append((layer, name))
+    return found
+
+
+def require_bayesian(model: nn.Module) -> None:
+    if not any(isinstance(module, BayesModule) for module in model.modules()):
+        raise ValueError(
+            f"this {type(model).__name__} has no Bayesian layer; convert it with bayesianize(model)"
+        )
+
+
+def _build(
+    twin_type: type[nn.Module],
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+    generator: torch.Generator | None,
+) -> nn.Module:
+    """Torch's layers start from the global generator, so that is seeded and then put back."""
+    if generator is None:
+        return twin_type(*arguments, **options)
+    seed = int(torch.randint(2**62, (), generator=generator, device=generator.device))
+    device = options.pop("device", None)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return twin_type(*arguments, **options).to(device)
+
+
+def _inverse_softplus(sigma: float) -> float:
+    return sigma + math.log(-math.expm1(-sigma))

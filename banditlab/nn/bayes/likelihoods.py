@@ -1,0 +1,107 @@
+"""How a model's outputs explain its targets."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.special import entr
+
+from banditlab.nn.bayes.priors import require_positive
+
+
+class Likelihood(nn.Module, ABC):
+    """Calling it on outputs and targets gives the negative log likelihood, summed."""
+
+    @abstractmethod
+    def expected(self, outputs: Tensor) -> Tensor:
+        """The mean of the target: a value, or probabilities."""
+
+    @abstractmethod
+    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """The epistemic and aleatoric parts, given `expected` for each draw of the weights."""
+
+
+class GaussianLikelihood(Likelihood):
+    """Each output is a target's mean, with noise `sigma`.
+
+    With `learn`, pass this module's parameters to the optimiser too.
+    """
+
+    log_sigma: Tensor
+
+    def __init__(self, sigma: float = 1.0, *, learn: bool = False) -> None:
+        super().__init__()
+        require_positive("sigma", sigma)
+        self.log_sigma = nn.Parameter(torch.tensor(math.log(sigma)), requires_grad=learn)
+
+    @property
+    def sigma(self) -> Tensor:
+        return self.log_sigma.exp()
+
+    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        errors = (outputs - _shaped_like(outputs, targets)) / self.sigma
+        return (errors.square() / 2 + self.log_sigma + math.log(2 * math.pi) / 2).sum()
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
+        between = draws.var(dim=0, correction=0)
+        return between, self.sigma.detach().square().to(between).expand_as(between)
+
+
+class _Classification(Likelihood):
+    @abstractmethod
+    def entropy(self, probabilities: Tensor) -> Tensor: ...
+
+    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
+        within = torch.stack([self.entropy(draw) for draw in draws]).mean(dim=0)
+        return (self.entropy(draws.mean(dim=0)) - within).clamp(min=0), within
+
+
+class BernoulliLikelihood(_Classification):
+    """Each output is the logit of a target that is 0 or 1."""
+
+    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        targets = _shaped_like(outputs, targets)
+        if not targets.is_meta and ((targets < 0) | (targets > 1)).any():
+            raise ValueError("Bernoulli targets must lie from 0 to 1")
+        return binary_cross_entropy_with_logits(outputs, targets, reduction="sum")
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def entropy(self, probabilities: Tensor) -> Tensor:
+        return entr(probabilities) + entr(1 - probabilities)
+
+
+class CategoricalLikelihood(_Classification):
+    """Dimension 1 of the outputs holds the classes' logits, as for torch's `cross_entropy`."""
+
+    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(outputs, targets, reduction="sum")
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(dim=1)
+
+    def entropy(self, probabilities: Tensor) -> Tensor:
+        return entr(probabilities).sum(dim=1)
+
+
+def require_likelihood(given: object) -> None:
+    if not isinstance(given, Likelihood):
+        raise TypeError(
+            "likelihood must be GaussianLikelihood(sigma), BernoulliLikelihood() or "
+            f"CategoricalLikelihood(), not {given!r}"
+        )
+
+
+def _shaped_like(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Broadcasting rows × 1 against rows would silently compare every pair."""
+    if outputs.squeeze().shape != targets.squeeze().shape:
+        raise ValueError(
+            f"targets have shape {tuple(targets.shape)}, but outputs {tuple(outputs.shape)}"
+        )
+    return targets.reshape(outputs.shape).to(outputs.dtype)

@@ -1,0 +1,84 @@
+"""Predicting with many draws of the weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.special import ndtr, ndtri
+
+from banditlab.nn.bayes.likelihoods import GaussianLikelihood, Likelihood, require_likelihood
+from banditlab.nn.bayes.modes import fixed_sample
+from banditlab.nn.bayes.module import require_bayesian
+
+_BISECTIONS = 40
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The two uncertainties add up to the whole: variances, or for classes entropies in nats.
+
+    Attributes:
+        draws: For each draw of the weights, the expected target: a value, or probabilities.
+        mean: Their mean.
+        epistemic: The uncertainty that more data would remove.
+        aleatoric: The uncertainty that it would not.
+        noise: A Gaussian likelihood's deviation, or 0.
+    """
+
+    draws: Tensor
+    mean: Tensor
+    epistemic: Tensor
+    aleatoric: Tensor
+    noise: float
+
+    def quantile(self, q: float | Sequence[float], *, noise: bool = True) -> Tensor:
+        """Quantiles of a new observation; or, without `noise` or for classes, of `draws`."""
+        levels = torch.as_tensor(q).to(self.draws)
+        if not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"quantiles must lie strictly between 0 and 1, not {q}")
+        if not (noise and self.noise):
+            return self.draws.quantile(levels, dim=0)
+        found = torch.stack([self._of_mixture(level) for level in levels.reshape(-1)])
+        return found.reshape(*levels.shape, *self.mean.shape)
+
+    def _of_mixture(self, level: Tensor) -> Tensor:
+        low, high = (end + self.noise * ndtri(level) for end in self.draws.aminmax(dim=0))
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            too_low = ndtr((middle - self.draws) / self.noise).mean(dim=0) < level
+            low, high = middle.where(too_low, low), high.where(too_low, middle)
+        return (low + high) / 2
+
+
+@torch.no_grad()
+def predict(
+    model: nn.Module,
+    inputs: Any,
+    likelihood: Likelihood | None = None,
+    *,
+    draws: int = 100,
+    generator: torch.Generator | None = None,
+) -> Prediction:
+    """Run `model`, in evaluation mode, once for each draw. No `likelihood` means no noise."""
+    require_bayesian(model)
+    if likelihood is not None:
+        require_likelihood(likelihood)
+    if draws < 1:
+        raise ValueError(f"draws must be at least 1, not {draws}")
+    modes, values = {module: module.training for module in model.modules()}, []
+    try:
+        model.eval()
+        for _ in range(draws):
+            with fixed_sample(model, generator):
+                outputs = model(inputs)
+            values.append(outputs if likelihood is None else likelihood.expected(outputs))
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    each = torch.stack(values)
+    if likelihood is None:
+        return Prediction(each, each.mean(0), each.var(0, correction=0), 0 * each[0], 0.0)
+    noise = float(likelihood.sigma) if isinstance(likelihood, GaussianLikelihood) else 0.0
+    return Prediction(each, each.mean(0), *likelihood.uncertainties(each), noise)

@@ -1,0 +1,121 @@
+"""PonderNet around any step module."""
+
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from banditlab.nn.ponder.base import Pondered, Ponderer, Rows, TaskLoss, each_example, weighted
+from banditlab.nn.ponder.halting import (
+    PonderLoss,
+    Truncation,
+    expected_steps,
+    halting_distribution,
+    ponder_loss,
+    require_chance,
+    require_truncation,
+    require_weight,
+)
+
+
+class Unrolled(NamedTuple):
+    """Both are batch × steps first."""
+
+    predictions: Tensor
+    log_halting: Tensor
+
+
+class PonderNet(Ponderer):
+    """Learns how many steps each input needs. Train it on `loss`, and call it to evaluate.
+
+    Args:
+        step: Maps `(inputs, state)` to `(prediction, state, halt_logit)`; the first state is None.
+        max_steps: The step limit, unless a call gives its own.
+        lambda_p: The geometric prior's chance of halting at a step.
+        beta: The weight of the KL from the halting distribution to that prior.
+        epsilon: Unrolling stops once every row has less than this chance of going on.
+        truncation: What `halting_distribution` does with the mass beyond the last step.
+    """
+
+    def __init__(
+        self,
+        step: nn.Module,
+        max_steps: int = 20,
+        *,
+        lambda_p: float = 0.2,
+        beta: float = 0.01,
+        epsilon: float = 0.05,
+        truncation: Truncation = "last",
+    ) -> None:
+        super().__init__(step, max_steps)
+        require_chance("lambda_p", lambda_p)
+        require_weight("beta", beta)
+        require_truncation(truncation)
+        if not 0 <= epsilon < 1:
+            raise ValueError(f"epsilon must be at least 0 and below 1, not {epsilon}")
+        self.lambda_p, self.beta = lambda_p, beta
+        self.epsilon, self.truncation = epsilon, truncation
+
+    def forward(
+        self,
+        inputs: Rows,
+        *,
+        max_steps: int | None = None,
+        halting: Literal["sample", "threshold", "expectation"] = "sample",
+        threshold: float = 0.5,
+        generator: torch.Generator | None = None,
+    ) -> Pondered:
+        """Each row's prediction and steps. A row that has halted is not computed again.
+
+        Args:
+            halting: `"sample"` halts at each step with chance λₙ. `"threshold"` halts once the
+                summed chance of having halted reaches `threshold`. `"expectation"` unrolls, and
+                weights each step's prediction and number by its chance.
+        """
+        if halting == "expectation":
+            predictions, log_halting = self.unroll(inputs, max_steps=max_steps)
+            chances = log_halting.exp()
+            return Pondered(weighted(chances, predictions).sum(dim=1), expected_steps(chances))
+        if halting not in ("sample", "threshold"):
+            raise ValueError(
+                f"halting must be 'sample', 'threshold' or 'expectation', not {halting!r}"
+            )
+        require_chance("threshold", threshold)
+        for stage in self._stages(inputs, max_steps):
+            if stage.number == 1:
+                prediction, steps = stage.prediction.clone(), torch.ones_like(stage.rows)
+                # A row halts when its chance of still going on falls to its floor. With a uniform
+                # floor, that happens at step n with chance λₙ.
+                going_on = torch.ones_like(stage.halt_logit)
+                floors = (1 - threshold) * going_on
+                if halting == "sample":
+                    device = generator.device if generator else floors.device
+                    floors = torch.rand(len(floors), generator=generator, device=device).to(floors)
+            else:
+                prediction[stage.rows], steps[stage.rows] = stage.prediction, stage.number
+            going_on[stage.rows] *= torch.sigmoid(-stage.halt_logit.detach())
+            stage.going.copy_((going_on > floors)[stage.rows])
+        return Pondered(prediction, steps)
+
+    def unroll(self, inputs: Rows, *, max_steps: int | None = None) -> Unrolled:
+        """Every step's prediction, and the logarithm of the chance of halting there."""
+        predictions, logits = [], []
+        log_going_on: Tensor | float = 0.0
+        for stage in self._stages(inputs, max_steps):
+            predictions.append(stage.prediction)
+            logits.append(stage.halt_logit)
+            log_going_on = going = logsigmoid(-stage.halt_logit.detach()) + log_going_on
+            # Cut to one step, the loss would ignore the halting logit, and never recover.
+            if self.epsilon and stage.number > 1 and (going < math.log(self.epsilon)).all():
+                break
+        log_halting = halting_distribution(torch.stack(logits, dim=1), self.truncation, log=True)
+        return Unrolled(torch.stack(predictions, dim=1), log_halting)
+
+    def loss(
+        self, inputs: Rows, task_loss: TaskLoss, *, max_steps: int | None = None
+    ) -> PonderLoss:
+        predictions, log_halting = self.unroll(inputs, max_steps=max_steps)
+        losses = [each_example(task_loss, prediction) for prediction in predictions.unbind(dim=1)]
+        return ponder_loss(torch.stack(losses, dim=1), log_halting, self.lambda_p, self.beta)
