@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from banditlab.harness.folder import load_results
     from banditlab.harness.results import Results
     from banditlab.harness.runner import run
+    from banditlab.harness.trained import load_agent
 
 __all__ = [
     "BanditEnv",
@@ -22,6 +23,7 @@ __all__ = [
     "TableEnv",
     "__version__",
     "check_agent",
+    "load_agent",
     "load_results",
     "make_agent",
     "run",
@@ -33,6 +35,7 @@ _LAZY = {
     "TableEnv": "banditlab.envs.table",
     "check_agent": "banditlab.harness.check",
     "Results": "banditlab.harness.results",
+    "load_agent": "banditlab.harness.trained",
     "load_results": "banditlab.harness.folder",
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",

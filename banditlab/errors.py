@@ -1,11 +1,38 @@
 """Mistakes that the user can put right, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class UsageError(ValueError):
     """The command prints this message alone, with no traceback, and exits 2."""
+
+
+class RunsFailed(RuntimeError):
+    """Runs raised or died. The command prints this message alone, and exits 1."""
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """Add to an interruption or a failed write the way to go on."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as stop:
+        stop.add_note(f"Finished work is kept in {folder}. Repeat the same command to resume.")
+        raise
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise UsageError(
+            f"this needs {error.name}; install banditlab with its extra {extra!r}, "
+            f"as in pip install '.[{extra}]'"
+        ) from None
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> str:

@@ -1,10 +1,13 @@
 import os
+import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
 import torch
 from threadpoolctl import threadpool_limits
+
+from banditlab.cli import main
 
 matplotlib.use("Agg")
 
@@ -30,3 +33,17 @@ def data_folder():
     if not folder or not Path(folder).is_dir():
         pytest.skip("BANDITLAB_DATA does not name a folder of real data")
     return Path(folder)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["banditlab", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        assert stop.value.code == status
+        return capsys.readouterr()
+
+    return command

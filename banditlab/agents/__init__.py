@@ -22,6 +22,8 @@ AGENTS = {
     "neural-linear": "linear:NeuralLinear",
     "bootstrap": "randomised:Bootstrap",
     "dropout": "randomised:Dropout",
+    "ponder-thompson": "ponder:PonderThompson",
+    "ponder-greedy": "ponder:PonderGreedy",
     "uniform": "uniform:Uniform",
 }
 

@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Integral
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space
 
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.saving import KIND, describe_agent
+from banditlab.archive import pack
 from banditlab.errors import UsageError
+from banditlab.files import write_file
 from banditlab.options import Options
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
@@ -20,6 +24,12 @@ class Agent(ABC):
     """Every method checks all its arguments first, so bad input leaves the agent as it was."""
 
     options_type: ClassVar[type[Options]] = Options
+    saved: ClassVar[tuple[str, ...]] = ("_rounds", "_acting", "_learning", "_looking_seed")
+
+    encoder: Any = None
+    """The encoder of the table that it was trained on, if any. The harness sets it."""
+    arm_names: list[str] | None = None
+    """That table's name for each arm."""
 
     def __init__(
         self,
@@ -86,6 +96,22 @@ class Agent(ABC):
         if allowed is None:
             allowed = np.ones(self._inputs.arms, bool)
         return self._probabilities(row, allowed, np.random.default_rng(self._looking_seed))
+
+    def choose(self, row: Any, mask: Any = None) -> str:
+        """The name of the arm to play for one raw row of the table that it was trained on."""
+        if self.encoder is None or self.arm_names is None:
+            raise UsageError(
+                "this agent knows no table; call act(context), or set its encoder and arm_names "
+                "to those of a TableEnv"
+            )
+        contexts = self.encoder.transform(row)
+        if len(contexts) != 1:
+            raise UsageError(f"choose takes one row, not {len(contexts)}")
+        return self.arm_names[self.act(contexts[0], mask) - self._inputs.first_action]
+
+    def save(self, path: str | Path) -> None:
+        """Write one file, from which `banditlab.load_agent` carries on exactly."""
+        write_file(Path(path), pack(KIND, describe_agent(self)))
 
     @abstractmethod
     def _build(self, rng: np.random.Generator) -> None: ...

@@ -11,6 +11,8 @@ from banditlab.agents.models.values import ValueModel
 
 
 class ComposedAgent(Agent):
+    saved = (*Agent.saved, "_model", "_learner")
+
     @abstractmethod
     def _parts(self, width: int, arms: int, rng: np.random.Generator) -> "Parts": ...
 

@@ -9,7 +9,7 @@ from banditlab.agents.models.build import build_linear_values
 from banditlab.agents.models.fused import FusedPlain
 from banditlab.agents.models.last_layer import LastLayerValues
 from banditlab.agents.models.network import starting_layers
-from banditlab.agents.settings import LearnerOptions, SamplingOptions, TrainingOptions
+from banditlab.agents.settings import LearnerOptions, MLPOptions, SamplingOptions
 from banditlab.options import with_defaults
 
 
@@ -45,7 +45,7 @@ class LinTS(ComposedAgent):
 
 
 @with_defaults(width=0.8)
-class NeuralLinearOptions(SamplingOptions, TrainingOptions):
+class NeuralLinearOptions(SamplingOptions, MLPOptions):
     hidden: tuple[PositiveInt, ...] = Field((100, 50), min_length=1)
     """Widths of the hidden layers."""
     linear: bool = True

@@ -12,7 +12,7 @@ from banditlab.agents.models.fused import FusedPlain
 from banditlab.agents.models.network import Network, starting_layers
 from banditlab.agents.models.randomised import Ensemble, FusedDropout
 from banditlab.agents.models.values import SummedValues
-from banditlab.agents.settings import SamplingOptions, TrainingOptions
+from banditlab.agents.settings import MLPOptions, SamplingOptions
 
 
 class _Randomised(ComposedAgent):
@@ -27,7 +27,7 @@ class _Randomised(ComposedAgent):
         return model, Thompson(options.draws, options.combine)
 
 
-class BootstrapOptions(SamplingOptions, TrainingOptions):
+class BootstrapOptions(SamplingOptions, MLPOptions):
     members: int = Field(4, ge=2, le=100)
     """Networks in the ensemble."""
 
@@ -42,7 +42,7 @@ class Bootstrap(_Randomised):
         return Ensemble([FusedPlain(layers, self.options) for layers in starts], rng)
 
 
-class DropoutOptions(SamplingOptions, TrainingOptions):
+class DropoutOptions(SamplingOptions, MLPOptions):
     dropout: float = Field(0.05, gt=0, lt=1)
     """Chance that a hidden unit is left out."""
 

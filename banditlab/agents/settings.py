@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from banditlab.options import Options
+from banditlab.options import Options, with_defaults
 
 
 class LearnerOptions(Options):
@@ -32,8 +32,6 @@ class LearnerOptions(Options):
 class TrainingOptions(LearnerOptions):
     linear: bool = True
     """Whether a linear path, solved in closed form, runs beside the network."""
-    hidden: tuple[PositiveInt, ...] = (100, 100)
-    """Widths of the hidden layers."""
     anchor: NonNegativeFloat = 0.3
     """Pull of the network's weights towards their starting values."""
     learning_rate: PositiveFloat = 5e-4
@@ -50,7 +48,28 @@ class TrainingOptions(LearnerOptions):
     """The rate below which it does not fall."""
 
 
-class NetworkOptions(TrainingOptions):
+class MLPOptions(TrainingOptions):
+    hidden: tuple[PositiveInt, ...] = (100, 100)
+    """Widths of the hidden layers."""
+
+
+@with_defaults(learning_rate=6e-3, min_updates=1.0)
+class PonderOptions(TrainingOptions):
+    units: PositiveInt = 64
+    """Width of the recurrent state."""
+    max_steps: int = Field(8, ge=1, le=1000)
+    """The most steps that a decision may take."""
+    lambda_p: float = Field(0.4, gt=0, lt=1)
+    """The geometric prior's chance of halting at a step."""
+    beta: NonNegativeFloat = 0.04
+    """Weight of the KL to that prior, against half the squared error in reward deviations."""
+    threshold: float = Field(0.5, gt=0, lt=1)
+    """A decision halts once the summed chance of having halted reaches this."""
+    halting: bool = True
+    """Without it, training and decisions always take max_steps."""
+
+
+class NetworkOptions(MLPOptions):
     action_input: bool = False
     """Feed the arm to the network one-hot, in place of an output for each arm."""
     network: Callable[..., Any] | None = None
@@ -70,7 +89,7 @@ class SamplingOptions(Options):
     """Multiplies the linear regression's posterior deviation."""
 
 
-class BayesOptions(SamplingOptions, NetworkOptions):
+class PosteriorOptions(SamplingOptions, TrainingOptions):
     temperature: PositiveFloat = 0.007
     """The likelihood's variance in the ELBO, over the estimated noise variance."""
     prior: Literal["anchored", "gaussian", "mixture"] = "anchored"
@@ -97,6 +116,10 @@ class BayesOptions(SamplingOptions, NetworkOptions):
         if self.prior == "anchored":
             return math.sqrt(variance / (self.anchor * inputs))
         return self.prior_sigma1
+
+
+class BayesOptions(PosteriorOptions, NetworkOptions):
+    pass
 
 
 PAPER_PROTOCOL: dict[str, Any] = {

@@ -13,6 +13,8 @@ class Uniform(Agent):
     It predicts each arm's average reward, whatever the context.
     """
 
+    saved = (*Agent.saved, "_moments")
+
     def _build(self, rng: np.random.Generator) -> None:
         self._moments = RewardMoments(self._inputs.arms)
 

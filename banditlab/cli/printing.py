@@ -1,8 +1,9 @@
 """Tables and JSON for the terminal."""
 
 import json
-import math
 import textwrap
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -10,44 +11,67 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.catalogue import Entry, catalogue
+from banditlab.harness.catalogue import catalogue
+from banditlab.harness.formatting import interval, number, summary_cells
+from banditlab.options import Options
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from banditlab.harness.results import Results
+    from banditlab.harness.tuning import Tuned
+    from banditlab.studies import Findings
 
 
 def print_summary(results: "Results") -> None:
     for env, rows in results.summary().groupby("env", sort=False):
-        known = rows["regret_mean"].notna().all()
-        metric = "regret" if known else "reward"
-        headings = ["Seeds", f"Mean {metric}", "95% interval", "Worst (seed)", "s/run"]
-        table = _table(
-            Column("Agent", overflow="fold"),
-            *(Column(heading, justify="right", no_wrap=True) for heading in headings),
-        )
-        for row in rows.to_dict("records"):
-            low, high = row[f"{metric}_low"], row[f"{metric}_high"]
-            table.add_row(
-                row["agent"],
-                str(row["seeds"]),
-                _number(row[f"{metric}_mean"]),
-                "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}",
-                f"{_number(row['regret_worst'])} ({row['worst_seed']})",
-                f"{row['seconds']:.1f}",
-            )
+        headings, *lines = summary_cells(rows)
+        known = "Mean regret" in headings
         note = "" if known else " (regret is unknown: it reports no expected_rewards)"
-        _print(f"{env}, {results.record['steps']:,} rounds{note}", table)
+        _print(f"{env}, {results.record['steps']:,} rounds{note}", _filled(headings, lines))
 
 
-def print_json(results: "Results") -> None:
-    totals = results.totals().groupby(["env", "agent"], sort=False)
-    entries = []
-    for row, (_, runs) in zip(results.summary().to_dict("records"), totals, strict=True):
-        entry = {key: None if value != value else value for key, value in row.items()}  # NaN
+def summary_entries(results: "Results") -> list[dict[str, Any]]:
+    totals, entries = results.totals(), _records(results.summary())
+    for entry in entries:
+        runs = totals[(totals["env"] == entry["env"]) & (totals["agent"] == entry["agent"])]
         entry["seeds"], entry["reward"] = runs["seed"].tolist(), runs["reward"].tolist()
         entry["regret"] = None if entry["regret_mean"] is None else runs["regret"].tolist()
-        entries.append(entry)
-    print(json.dumps(entries, indent=2))
+    return entries
+
+
+def print_tuned(tuned: "Tuned", as_json: bool) -> None:
+    spec, differences = tuned.spec.as_text(), tuned.results.compare("tuned", "untuned")
+    if as_json:
+        found = {"spec": spec, "options": tuned.options, "results": summary_entries(tuned.results)}
+        return print_json(found | {"differences": _records(differences)})
+    print(f"Best on the tuning seeds: {spec}\nOn fresh seeds:\n")
+    print_summary(tuned.results)
+    for row in differences.itertuples():
+        print(
+            f"{row.env}: tuned minus untuned {row.metric} is {number(row.difference)} "
+            f"(95% interval {interval(row.low, row.high)})"
+        )
+
+
+def print_findings(study: str, settings: Options, findings: "Findings", as_json: bool) -> None:
+    if as_json:
+        tables = {name: _records(table) for name, table in findings.tables.items()}
+        found = {"study": study, "settings": settings.model_dump(mode="json"), "tables": tables}
+        return print_json(found | {"folder": str(findings.folder)})
+    for name, table in findings.tables.items():
+        cells = table.map(lambda cell: number(cell) if isinstance(cell, float) else str(cell))
+        _print(name, _filled([str(heading) for heading in table.columns], cells.to_numpy()))
+
+
+def print_settings(title: str, settings: Options) -> None:
+    fields = type(settings).model_fields
+    options = [(name, value, fields[name].description or "") for name, value in settings]
+    _explain(title.partition("\n")[0], options)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def print_catalogue(name: str | None) -> None:
@@ -56,7 +80,7 @@ def print_catalogue(name: str | None) -> None:
         entries = {entry.name: entry for section in sections.values() for entry in section}
         if name not in entries:
             raise UsageError(unknown("agent or environment", name, entries))
-        _explain(entries[name])
+        _explain(f"{name}: {entries[name].summary}", entries[name].options)
         return
     for heading, section in sections.items():
         print(f"{heading}\n")
@@ -67,11 +91,23 @@ def print_catalogue(name: str | None) -> None:
     print("banditlab list NAME explains each option.")
 
 
-def _explain(entry: Entry) -> None:
+def _explain(title: str, options: list[tuple[str, Any, str]]) -> None:
     table = _table("Option", "Default", "Meaning")
-    for name, default, meaning in entry.options:
+    for name, default, meaning in options:
         table.add_row(name, _value(default), " ".join(meaning.split()))
-    _print(f"{entry.name}: {entry.summary}", table if entry.options else "It has no options.")
+    _print(title, table if options else "It has no options.")
+
+
+def _records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _filled(headings: list[str], lines: Iterable[Iterable[str]]) -> Table:
+    rest = (Column(heading, justify="right", overflow="fold") for heading in headings[1:])
+    table = _table(Column(headings[0], overflow="fold"), *rest)
+    for line in lines:
+        table.add_row(*line)
+    return table
 
 
 def _table(*columns: Column | str) -> Table:
@@ -85,12 +121,6 @@ def _print(*items: Any) -> None:
     console.print(*items)
 
 
-def _number(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
 def _value(default: Any) -> str:
     if default is ...:
         return "(required)"
@@ -98,4 +128,8 @@ def _value(default: Any) -> str:
         return "(unset)"
     if isinstance(default, float):
         return f"{default:g}"
-    return default if isinstance(default, str) else json.dumps(default, separators=(",", ":"))
+    return (
+        str(default)
+        if isinstance(default, str | Path)
+        else json.dumps(default, separators=(",", ":"))
+    )

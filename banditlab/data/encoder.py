@@ -1,7 +1,7 @@
 """From a table's columns to an agent's features."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -119,6 +119,21 @@ class Encoder:
     @property
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names]
+
+    def describe(self) -> dict[str, Any]:
+        """Plain values, from which `rebuild` makes it again."""
+        columns = [asdict(column) for column in self.columns]
+        return {"columns": columns, "missing": sorted(self.missing), "decimal": self.decimal}
+
+    @classmethod
+    def rebuild(cls, described: dict[str, Any]) -> Self:
+        columns = tuple(
+            CategoryColumn(**column | {"levels": tuple(column["levels"])})
+            if "levels" in column
+            else NumberColumn(**column)
+            for column in described["columns"]
+        )
+        return cls(columns, frozenset(described["missing"]), described["decimal"])
 
     def transform(self, rows: pd.DataFrame | pd.Series | Mapping | Sequence[Mapping]) -> np.ndarray:
         """Rows × features. Columns are matched by name; others are ignored."""

@@ -1,12 +1,12 @@
 """The benchmark tables: from the folder that BANDITLAB_DATA names, or else from UCI."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from banditlab.data.folders import local_file
 from banditlab.data.uci import fetch_uci
 from banditlab.errors import UsageError
 
@@ -41,16 +41,8 @@ def classification_table(uci_id: int, timeout: float, retries: int) -> pd.DataFr
 
 
 def _read_local(files: LocalFiles) -> pd.DataFrame | None:
-    root = os.environ.get("BANDITLAB_DATA")
-    if not root:
-        return None
-    if not Path(root).is_dir():
-        raise UsageError(f"BANDITLAB_DATA is {root!r}, which is not a folder; correct or unset it")
-    parts = []
-    for name in files.names:
-        candidates = (Path(root, files.folder, name + ending) for ending in (".gz", ""))
-        if path := next((path for path in candidates if path.is_file()), None):
-            parts.append(_read_file(path, files))
+    paths = (local_file(files.folder, name) for name in files.names)
+    parts = [_read_file(path, files) for path in paths if path]
     return pd.concat(parts, ignore_index=True) if parts else None
 
 

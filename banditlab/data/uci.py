@@ -1,19 +1,17 @@
 """Tables from the UCI repository, with the cache, timeout and retries that ucimlrepo lacks."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import platformdirs
 import ucimlrepo
 from pydantic import NonNegativeInt, PositiveFloat
 
+from banditlab.data.folders import cache_folder
 from banditlab.errors import UsageError
 from banditlab.files import atomic
 from banditlab.options import Options
@@ -26,10 +24,6 @@ class DownloadOptions(Options):
     """Seconds allowed for each attempt to download."""
     retries: NonNegativeInt = 2
     """Further attempts after a failed download."""
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("BANDITLAB_CACHE") or platformdirs.user_cache_dir("banditlab"))
 
 
 def fetch_uci(

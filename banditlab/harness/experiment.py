@@ -8,6 +8,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
+
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.spec import Spec, parse_specs
 from banditlab.limits import MOST_STEPS
@@ -74,6 +76,10 @@ def read_settings(path: Path) -> dict[str, Any]:
         if name not in DEFAULTS:
             raise UsageError(f"{path}: {unknown('setting', name, DEFAULTS)}")
     return settings
+
+
+def worker_count(jobs: int | None) -> int:
+    return joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, least=1)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -1,23 +1,25 @@
-"""The run folder. docs/experiments.md gives its format."""
+"""The run folder. docs/formats.md describes it."""
 
-import hashlib
 import json
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from banditlab.errors import UsageError
-from banditlab.files import atomic
-from banditlab.harness.record import FORMAT_VERSION, Record, first_difference
-from banditlab.harness.results import Results, Run, RunKey
+from banditlab.agents.saving import built_in_name
+from banditlab.errors import UsageError, resumable
+from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
+from banditlab.harness.panels import save_compute_plot
+from banditlab.harness.processes import Failure
+from banditlab.harness.record import FORMAT_VERSION, Record, extended, first_difference
+from banditlab.harness.results import Results
+from banditlab.harness.runs import Run, RunKey, damaged_run, planned_runs
 
 RECORD_FILE = "experiment.json"
+ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"
 
 
 def load_results(folder: str | Path) -> Results:
@@ -33,102 +35,97 @@ class RunFolder:
     @classmethod
     @contextmanager
     def claim(cls, path: Path, record: Record) -> Iterator[Self]:
-        """Open `path` for writing, if it is new, empty, or holds this very experiment."""
-        lock = filelock.FileLock(path / ".lock", timeout=0)
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            if not (path / RECORD_FILE).exists() and any(path.glob("[!.]*")):
-                raise UsageError(f"{path} holds other files; choose a new or empty folder")
-            lock.acquire()
-        except filelock.Timeout:
-            raise UsageError(f"another experiment is writing to {path}") from None
-        except OSError as error:
-            raise UsageError(f"cannot use {path} as a run folder: {error.strerror}") from None
-        try:
-            if not (path / RECORD_FILE).exists():
-                with atomic(path / RECORD_FILE) as scratch:
-                    scratch.write_text(json.dumps(record, indent=2) + "\n")
-            folder = cls(path)
-            if difference := first_difference(folder.record, record):
+        """Open `path` for writing, if it is new, empty, or holds an experiment to extend."""
+        with resumable(path), sole_writer(path, RECORD_FILE):
+            stored = _read_record(path) if (path / RECORD_FILE).exists() else None
+            if stored and (difference := first_difference(stored, record)):
                 raise UsageError(
                     f"{path} holds a different experiment ({difference}). "
                     "Choose another folder, or delete this one to start afresh."
                 )
-            yield folder
-        finally:
-            lock.release()
+            if (merged := extended(stored, record) if stored else record) is not stored:
+                write_file(path / RECORD_FILE, json.dumps(merged, indent=2) + "\n")
+            yield cls(path)
 
-    def has(self, key: RunKey) -> bool:
-        return self._file(key).exists()
+    def file(self, key: RunKey, ending: str) -> Path:
+        return self.path / slug(key.env) / slug(key.agent) / f"seed-{int(key.seed)}.{ending}"
+
+    def has(self, key: RunKey, ending: str = ROUNDS) -> bool:
+        return self.file(key, ending).exists()
+
+    def checkpoint(self, key: RunKey) -> bytes | None:
+        return self.file(key, CHECKPOINT).read_bytes() if self.has(key, CHECKPOINT) else None
 
     def add(self, run: Run) -> None:
+        if built_in_name(run.agent):
+            run.agent.save(self.file(run.key, AGENT))
         table = pa.Table.from_pandas(run.rounds(), preserve_index=False)
         table = table.replace_schema_metadata({"seconds": repr(run.seconds)})
-        with atomic(self._file(run.key)) as scratch:
+        with atomic(self.file(run.key, ROUNDS)) as scratch:
             pq.write_table(table, scratch, compression="zstd")
+        self.tidy(run.key)
 
-    def results(self) -> Results:
-        keys = [
-            RunKey(env["label"], agent["label"], seed)
-            for env in self.record["envs"]
-            for agent in self.record["agents"]
-            for seed in self.record["seeds"]
-        ]
+    def tidy(self, key: RunKey) -> None:
+        """Remove what a finished run no longer needs."""
+        for ending in (CHECKPOINT, ERROR):
+            self.file(key, ending).unlink(missing_ok=True)
+
+    def add_failure(self, key: RunKey, failure: Failure) -> None:
+        write_file(self.file(key, ERROR), f"{failure.message}\n\n{failure.traceback}")
+
+    def results(self, record: Record | None = None) -> Results:
+        """The runs that `record` asks for; by default, all."""
+        keys = planned_runs(record := record or self.record)
         runs = [self._open(key) for key in keys if self.has(key)]
         if not runs:
             raise UsageError(f"{self.path} holds no finished run yet")
-        return Results(runs, self.record, self.path)
+        failures = {key: self._failure(key) for key in keys if self.has(key, ERROR)}
+        return Results(runs, record, self.path, failures)
 
-    def finish(self) -> Results:
-        """Write the summary and the plot."""
+    def write_summary(self) -> None:
         results = self.results()
-        with atomic(self.path / "summary.csv") as scratch:
-            results.summary().map(_as_spreadsheet_text).to_csv(scratch, index=False)
+        write_csv(self.path / "summary.csv", results.summary())
         results.save_plot(self.path / "regret.png")
-        return results
+        save_compute_plot(results, self.path / "compute.png")
 
-    def _file(self, key: RunKey) -> Path:
-        return self.path / _slug(key.env) / _slug(key.agent) / f"seed-{int(key.seed)}.parquet"
+    def _failure(self, key: RunKey) -> Failure:
+        text = self.file(key, ERROR).read_text("utf-8", errors="replace")
+        return Failure(*text.partition("\n\n")[::2])
 
     def _open(self, key: RunKey) -> Run:
-        path = self._file(key).resolve()
+        path = self.file(key, ROUNDS).resolve()
+        agent = self.file(key, AGENT).resolve() if self.has(key, AGENT) else None
         try:
-            return Run(key, float(pq.read_schema(path).metadata[b"seconds"]), path)
+            return Run(key, float(pq.read_schema(path).metadata[b"seconds"]), path, agent)
         except (OSError, ValueError, KeyError, TypeError):
-            raise UsageError(
-                f"{path} is damaged; delete it and repeat the experiment to play that run again"
-            ) from None
+            raise damaged_run(path) from None
 
 
 def _read_record(folder: Path) -> Record:
     path = folder / RECORD_FILE
     if not path.is_file():
         raise UsageError(f"{folder} is not a run folder: it has no {RECORD_FILE}")
-    try:
+    version = None
+    with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(path.read_bytes())
-        newer = record["format_version"] > FORMAT_VERSION
-        whole = newer or (
-            all(isinstance(entry["label"], str) for entry in record["envs"] + record["agents"])
-            and all(isinstance(number, int) for number in [record["steps"], *record["seeds"]])
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        whole = False
-    if not whole:
-        raise UsageError(f"{path} is damaged, or was not written by banditlab")
-    if newer:
+        version = int(record["format_version"])
+        if version <= FORMAT_VERSION and _is_whole(record):
+            return record
+    if version and version > FORMAT_VERSION:
         raise UsageError(
-            f"{folder} has format {record['format_version']}, and this banditlab reads up to "
-            f"{FORMAT_VERSION}; upgrade it"
+            f"{folder} has format {version}, and this banditlab reads up to {FORMAT_VERSION}; "
+            "upgrade it"
         )
-    return record
+    raise UsageError(f"{path} is damaged, or was not written by banditlab")
 
 
-def _slug(label: str) -> str:
-    """A safe file name. The hash keeps apart labels that differ only in what is left out."""
-    readable = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40].strip("-")
-    return f"{readable}-{hashlib.sha256(label.encode()).hexdigest()[:8]}".lstrip("-")
-
-
-def _as_spreadsheet_text(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+def _is_whole(record: Record) -> bool:
+    kinds = {"banditlab": str, "steps": int, "delay": int, "batch": int, "libraries": dict}
+    return (
+        all(isinstance(record[name], kind) for name, kind in kinds.items())
+        and all(
+            isinstance(entry["options"], dict) and {"target", "spec"} <= set(entry)
+            for entry in record["envs"] + record["agents"]
+        )
+        and all(tuple(map(type, key)) == (str, str, int) for key in planned_runs(record))
+    )

@@ -14,9 +14,10 @@ from banditlab.errors import UsageError
 from banditlab.harness.targets import accepts
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean")
+_RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
 NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
 _NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to check
-_REPORT_EVERY = 250
+_REPORT_EVERY = 50
 
 
 def play(
@@ -24,7 +25,7 @@ def play(
     env: gymnasium.Env,
     steps: int,
     env_seed: int,
-    report: Callable[[int], None] = lambda rounds_done: None,
+    report: Callable[[int, "Log"], None] = lambda rounds_done, log: None,
     *,
     delay: int = 0,
     batch: int = 1,
@@ -33,7 +34,7 @@ def play(
 
     A round's feedback is ready `delay` rounds later, and is handed over every `batch` rounds.
     """
-    log = _Log(env.action_space, steps)
+    log = Log(env.action_space, steps)
     diagnostics = getattr(agent, "diagnostics", None)
     takes_mask = accepts(agent.act, "mask")
     waiting: deque[tuple[Any, int, Any]] = deque()
@@ -55,14 +56,15 @@ def play(
             raise UsageError("step() must return observation, reward, terminated, truncated, info")
         next_context, reward, terminated, truncated, info = outcome
         log.add(step, action, reward, info.get("expected_rewards"), mask)
+        if "difficulty" in info:
+            log.add_figures(step, {"difficulty": info["difficulty"]})
         waiting.append((context, action, reward))
         while (step + 1) % batch == 0 and len(waiting) > delay:
             agent.update(*waiting.popleft())
         context, info = env.reset() if terminated or truncated else (next_context, info)
         if step % _REPORT_EVERY == 0:
-            report(step)
-    report(steps)
-    return log.frame()
+            report(step + 1, log)
+    return log.frame(steps)
 
 
 def _snapshot(value: Any) -> Any:
@@ -72,7 +74,7 @@ def _snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
 
 
-class _Log:
+class Log:
     def __init__(self, action_space: Any, steps: int) -> None:
         self.first, self.arms = int(action_space.start), int(action_space.n)
         self.action = np.zeros(steps, np.int64)
@@ -116,14 +118,14 @@ class _Log:
 
     def add_figures(self, step: int, figures: dict[str, float]) -> None:
         for name, value in figures.items():
-            if name in (*COLUMNS, "env", "agent", "seed", "cumulative_regret"):
+            if name in _RESERVED or not isinstance(name, str):
                 raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
             if not isinstance(value, _NUMBERS):
                 raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
             self.figures[name][step] = value
 
-    def frame(self) -> pd.DataFrame:
+    def frame(self, rounds: int) -> pd.DataFrame:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean
         values = (steps, self.action, self.reward, regret, self.best_mean)
-        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.figures)
+        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.figures)[:rounds]

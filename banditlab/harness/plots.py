@@ -1,77 +1,138 @@
-"""Drawing curves with bands. Nothing here changes matplotlib's global settings."""
+"""Drawing means with 95% bands. Nothing here changes matplotlib's global settings."""
 
+import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from banditlab.errors import UsageError, unknown
-from banditlab.files import atomic
+from banditlab.files import write_file
 from banditlab.harness.statistics import mean_and_interval
 
 PANEL_INCHES = (7.0, 4.4)
-_AXIS_LABELS = {
-    "regret": "Cumulative regret",
-    "realised_regret": "Cumulative realised regret",
-    "reward": "Cumulative reward",
-}
 
 
-def draw_curves(
-    curves: dict[str, list[pd.DataFrame]],
-    title: str,
-    metric: str | None,
-    log: bool,
+def draw_bands(
+    curves: dict[str, list[pd.Series]],
     ax: Axes | None,
+    *,
+    x: str,
+    y: str,
+    title: str = "",
+    log: bool = False,
 ) -> Axes:
     """Draw, for each label, the mean of its seeds' curves."""
-    known = all(seed["regret"].notna().all() for seeds in curves.values() for seed in seeds)
-    metric = metric or ("regret" if known else "reward")
-    if metric not in _AXIS_LABELS:
-        raise UsageError(unknown("metric", metric, _AXIS_LABELS))
-    if metric != "reward" and not known:
-        raise UsageError(f"regret is unknown: {title!r} does not report expected_rewards")
-    if ax is None:
-        _, ax = plt.subplots(figsize=PANEL_INCHES, layout="constrained")
-    colours = sns.color_palette("colorblind" if len(curves) <= 10 else "husl", len(curves))
-    lines, heights = [], []
-    for seeds, colour in zip(curves.values(), colours, strict=True):
-        by_seed = pd.concat([seed[metric] for seed in seeds], axis=1)
-        mean, low, high = mean_and_interval(by_seed.to_numpy().T)
-        sns.lineplot(x=by_seed.index, y=mean, color=colour, estimator=None, ax=ax)
+    ax, lines, heights = ax or new_panel(), [], []
+    for seeds, colour in zip(curves.values(), _colours(len(curves)), strict=True):
+        if not seeds:  # every run is missing, which the legend still says
+            lines += ax.plot([], [], color=colour)
+            continue
+        by_seed = pd.concat(seeds, axis=1).sort_index()
+        mean, low, high = mean_and_interval(by_seed.to_numpy(float).T)
+        marker = "o" if len(mean) <= 20 else None
+        sns.lineplot(x=by_seed.index, y=mean, color=colour, marker=marker, estimator=None, ax=ax)
         lines.append(ax.lines[-1])
         ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
-        # A log axis ignores the first hundredth of a run, which would take half its height.
-        heights += list(mean[(mean > 0) & (by_seed.index >= by_seed.index[-1] / 100)])
+        if log:  # it ignores the first hundredth of a run, which would take half its height
+            heights += list(mean[(mean > 0) & (by_seed.index >= by_seed.index[-1] / 100)])
+        if by_seed.index.dtype.kind == "i":
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if log:
         ax.set_yscale("log")
         ax.set_ylim(bottom=min(heights, default=1) / 2)
-    ax.set(xlabel="Round", ylabel=_AXIS_LABELS[metric] + ("" if known else " (regret is unknown)"))
+    ax.margins(x=0.01)
+    return finish_panel(ax, dict(zip(curves, lines, strict=True)), x=x, y=y, title=title)
+
+
+def draw_lines(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes:
+    """`draw_bands` for a tidy table that has a column `seed`."""
+    curves = {
+        str(name): [seed.groupby(x)[y].mean() for _, seed in rows.groupby("seed")]
+        for name, rows in table.groupby(label, sort=False)
+    }
+    return draw_bands(curves, ax, x=x.capitalize(), y=y.capitalize())
+
+
+def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -> Axes:
+    """For each label, the mean of its seeds × 2 array, with an interval each way."""
+    ax, points = ax or new_panel(), {}
+    for (label, seeds), colour in zip(samples.items(), _colours(len(samples)), strict=True):
+        mean, _, high = mean_and_interval(seeds)
+        x_error, y_error = np.nan_to_num(high - mean)
+        points[label] = ax.errorbar(
+            mean[0], mean[1], y_error, x_error, "o", color=colour, capsize=3
+        )
+    ax.update_datalim([(0, 0)])
+    ax.autoscale_view()
+    return finish_panel(ax, points, **names)
+
+
+def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
+    """Stack the columns of `shares`. Beyond the ten largest, they are drawn as one."""
+    largest = sorted(shares.mean().nlargest(10).index)
+    parts = {f"action {arm}": shares[arm] for arm in largest}
+    if len(largest) < shares.shape[1]:
+        parts["others"] = shares.drop(columns=largest).sum(axis=1)
+    ax, heights = ax or new_panel(), [[part.iloc[0], *part] for part in parts.values()]
+    areas = ax.stackplot([0, *shares.index], heights, colors=_colours(len(parts)), step="pre")
+    ax.margins(0)
+    legend = dict(zip(parts, areas, strict=True))
+    finish_panel(ax, legend, x="Round", y="Share of plays", title=title)
+    ax.get_legend().set_frame_on(True)  # type: ignore[union-attr]
+    return ax
+
+
+def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str = "") -> Axes:
+    """Label it. Every label is drawn as it was typed, dollar signs included."""
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
     ax.set_title(title, parse_math=False)
-    for text in ax.legend(lines, list(curves), frameon=False).get_texts():
-        text.set_parse_math(False)
-    ax.margins(x=0)
+    if legend:
+        shown = ax.legend(legend.values(), ["-"] * len(legend), frameon=False, fontsize="small")
+        for text, label in zip(shown.get_texts(), legend, strict=True):
+            text.set(text=label, parse_math=False)
     ax.grid(alpha=0.3)
     sns.despine(ax=ax)
     return ax
 
 
-@contextmanager
-def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
-    """Yield `count` panels of a figure that needs no screen, then write it to `path`."""
+def new_panel() -> Axes:
+    return plt.subplots(figsize=PANEL_INCHES, layout="constrained")[1]
+
+
+def offscreen_panels(count: int) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
     rows = math.ceil(count / columns)
     size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
     figure = Figure(figsize=size, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def picture(figure: Figure, file_type: str = "png") -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=file_type, dpi=110)
+    return buffer.getvalue()
+
+
+@contextmanager
+def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
+    """Yield `count` panels of a figure that needs no screen, then write it to `path`."""
+    figure, panels = offscreen_panels(count)
     file_type, types = path.suffix[1:].lower(), figure.canvas.get_supported_filetypes()
     if file_type not in types:
         raise UsageError(f"{path}: {unknown('picture type', file_type, types)}")
-    yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format=file_type, dpi=130)
+    yield panels
+    write_file(path, picture(figure, file_type))
+
+
+def _colours(count: int) -> list[Any]:
+    return sns.color_palette("colorblind" if count <= 10 else "husl", count)

@@ -1,63 +1,78 @@
-"""One progress bar over the rounds of every worker."""
+"""What jobs say while they work, and one progress bar over them all."""
 
 import sys
-import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
 from tqdm import tqdm
+
+from banditlab.harness.processes import Send
+
+CHECKPOINT_SECONDS = 10.0
+_PROGRESS_SECONDS = 0.25
+_WORK_PER_SAVE = 30  # a slow checkpoint is taken less often, to cost at most a thirtieth
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    data: bytes
 
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-@dataclass(frozen=True)
-class Counter:
-    """A run's slot in a small shared file. Unlike a queue, it survives a killed worker."""
+class Reporter:
+    """A job's side: call it often, and it sends progress and checkpoints when they are due."""
 
-    path: Path
-    slot: int
+    def __init__(self, send: Send, checkpoint_seconds: float = CHECKPOINT_SECONDS) -> None:
+        self._send, self._interval = send, checkpoint_seconds
+        self._progress_due, self._checkpoint_due = 0.0, time.monotonic() + checkpoint_seconds
 
-    def __call__(self, rounds_done: int) -> None:
-        with self.path.open("r+b") as file:
-            file.seek(8 * self.slot)
-            file.write(rounds_done.to_bytes(8, "little"))
+    def __call__(self, done: int, checkpoint: Callable[[], bytes] | None = None) -> None:
+        now = time.monotonic()
+        if now >= self._progress_due:
+            self._progress_due = now + _PROGRESS_SECONDS
+            self._send(Progress(done))
+        if checkpoint and now >= self._checkpoint_due:
+            self._send(Checkpoint(checkpoint()))
+            spent = time.monotonic() - now
+            self._checkpoint_due = now + max(self._interval, _WORK_PER_SAVE * spent)
 
 
-@contextmanager
-def progress_bar(runs: int, steps: int, show: bool) -> Iterator[list[Counter]]:
-    """Yield a counter for each run, and show their sum on standard error."""
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        tqdm(
-            total=runs * steps,
-            desc=f"{runs} run{'s' * (runs != 1)}",
-            unit=" rounds",
+class ProgressBar:
+    """The owner's side, on standard error. `totals` has the size of each job."""
+
+    def __init__(self, totals: dict[Any, int], unit: str, show: bool) -> None:
+        self._totals, self._done = totals, dict.fromkeys(totals, 0)
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = tqdm(
+            total=sum(totals.values()),
+            desc=f"{len(totals)} run{'s' * (len(totals) != 1)}",
+            unit=f" {unit}",
             unit_scale=True,
             smoothing=0,
-            disable=not (show and runs),
-        ) as bar,
-    ):
-        path = Path(folder) / "rounds"
-        path.write_bytes(bytes(8 * runs))
-        finished = threading.Event()
+            miniters=0,
+            mininterval=0.25 if live else 5,
+            disable=not (show and totals),
+        )
 
-        def follow() -> None:
-            last = False
-            while not last:
-                last = finished.wait(0.25 if live else 5)
-                bar.update(int(np.fromfile(path, "<i8").sum()) - bar.n)
+    def advance(self, key: Hashable, done: int) -> None:
+        self._bar.update(done - self._done[key])
+        self._done[key] = done
 
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
-            yield [Counter(path, slot) for slot in range(runs)]
-        finally:
-            finished.set()
-            follower.join()
+    def finish(self, key: Hashable) -> None:
+        self.advance(key, self._totals[key])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()

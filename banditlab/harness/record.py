@@ -18,6 +18,7 @@ import joblib
 from gymnasium.envs.registration import EnvSpec
 
 from banditlab.harness.experiment import Experiment
+from banditlab.harness.runs import planned_runs
 from banditlab.harness.spec import Spec
 from banditlab.harness.targets import env_creator, find_agent, find_env, named_module
 from banditlab.options import Options
@@ -25,6 +26,8 @@ from banditlab.version import __version__
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("gymnasium", "numba", "numpy", "pandas", "scipy", "torch")
+
+_SHARED = ("banditlab", "steps", "delay", "batch")
 
 Record = dict[str, Any]
 
@@ -35,7 +38,13 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
         "format_version": FORMAT_VERSION,
         "banditlab": __version__,
         **experiment.schedule._asdict(),
-        "seeds": experiment.seeds,
+        "requests": [
+            {
+                "envs": [spec.label for spec in experiment.envs],
+                "agents": [spec.label for spec in experiment.agents],
+                "seeds": experiment.seeds,
+            }
+        ],
         "agents": [_describe(spec, find_agent(spec)) for spec in experiment.agents],
         "envs": list(map(_describe_env, experiment.envs, envs)),
     }
@@ -46,23 +55,36 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
 
 
 def first_difference(old: Record, new: Record) -> str | None:
-    """Name the first place where two records' experiments differ."""
-    there, here = _facts(old), _facts(new)
-    for name in there | here:
-        if there.get(name) != here.get(name):
-            return f"{name}: {there.get(name)} there, {here.get(name)} here"
+    """Name the first conflict: another schedule or version, or a label with another meaning."""
+    pairs = [("", {key: old[key] for key in _SHARED}, {key: new[key] for key in _SHARED})]
+    for kind in ("agents", "envs"):
+        known = {entry["label"]: entry for entry in old[kind]}
+        pairs += [
+            (f"{entry['label']!r} ", _facts(known[entry["label"]]), _facts(entry))
+            for entry in new[kind]
+            if entry["label"] in known
+        ]
+    for subject, there, here in pairs:
+        for name in there | here:
+            if there.get(name) != here.get(name):
+                return f"{subject}{name}: {there.get(name)} there, {here.get(name)} here"
     return None
 
 
-def _facts(record: Record) -> dict[str, Any]:
-    facts = {key: record[key] for key in record if key not in ("fingerprint", "libraries")}
+def extended(old: Record, new: Record) -> Record:
+    """`old`, with the runs that `new` adds to it."""
+    if set(planned_runs(new)) <= set(planned_runs(old)):
+        return old
+    merged = old | {"requests": old["requests"] + new["requests"]}
     for kind in ("agents", "envs"):
-        facts[kind] = [entry["label"] for entry in record[kind]]
-        for entry in record[kind]:
-            details = {f"option {key}": value for key, value in entry.get("options", {}).items()}
-            details |= {key: value for key, value in entry.items() if key != "options"}
-            facts |= {f"{entry['label']!r} {key}": value for key, value in details.items()}
-    return facts
+        known = {entry["label"] for entry in old[kind]}
+        merged[kind] = old[kind] + [entry for entry in new[kind] if entry["label"] not in known]
+    return merged
+
+
+def _facts(entry: Record) -> dict[str, Any]:
+    facts = {f"option {key}": value for key, value in entry["options"].items()}
+    return facts | {key: value for key, value in entry.items() if key not in ("options", "spec")}
 
 
 def _describe_env(spec: Spec, env: gymnasium.Env) -> Record:
@@ -73,6 +95,7 @@ def _describe_env(spec: Spec, env: gymnasium.Env) -> Record:
         limit = options.pop("max_episode_steps", found.max_episode_steps)
         wrappers = [[wrapper.entry_point, wrapper.kwargs] for wrapper in found.additional_wrappers]
         extras |= {"max_episode_steps": limit, "wrappers": _as_json(wrappers)}
+        extras["spec"] = spec.as_text()
         spec = replace(spec, options=options)
     return _describe(spec, env_creator(found)) | extras
 
@@ -88,6 +111,7 @@ def _describe(spec: Spec, found: Any) -> Record:
     return {
         "label": spec.label,
         "target": spec.target if named else None,
+        "spec": spec.as_text(),
         "options": _as_json(options),
         "source": files if named and any(files) else _identify(found),
     }

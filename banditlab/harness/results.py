@@ -1,61 +1,52 @@
 """The results of an experiment, as tables and plots."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError, unknown
+from banditlab.harness.processes import Failure
+from banditlab.harness.runs import Run, RunKey, planned_runs
 from banditlab.harness.statistics import mean_and_interval
+from banditlab.harness.trained import load_agent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Metric = Literal["regret", "realised_regret", "reward"]
-_CURVE_POINTS = 250
-
-
-class RunKey(NamedTuple):
-    env: str
-    agent: str
-    seed: int
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    key: RunKey
-    seconds: float
-    source: pd.DataFrame | Path
-
-    def rounds(self, columns: list[str] | None = None) -> pd.DataFrame:
-        if isinstance(self.source, Path):
-            return pd.read_parquet(self.source, columns=columns)
-        return self.source if columns is None else self.source[columns]
-
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        """Each metric's running total, thinned so that a thousand runs fit in memory."""
-        rounds = self.rounds(["step", "reward", "regret", "best_mean"]).set_index("step")
-        rounds["realised_regret"] = rounds.pop("best_mean") - rounds["reward"]
-        spacings = (space(1, len(rounds), _CURVE_POINTS) for space in (np.linspace, np.geomspace))
-        kept = np.unique(np.concatenate(list(spacings)).round().astype(int))
-        return rounds.cumsum(skipna=False).loc[kept]
+_AXIS_LABELS = {
+    "regret": "Cumulative regret",
+    "realised_regret": "Cumulative realised regret",
+    "reward": "Cumulative reward",
+}
+_Value = TypeVar("_Value")
 
 
 class Results:
     """What `run` and `load_results` return.
+
+    Where a method takes `env` or `agent`, that is a label, needed only when there are several.
 
     Attributes:
         record: The resolved experiment, as stored in `experiment.json`.
         folder: The run folder, if there is one.
     """
 
-    def __init__(self, runs: list[Run], record: dict[str, Any], folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        runs: list[Run],
+        record: dict[str, Any],
+        folder: Path | None = None,
+        failures: dict[RunKey, Failure] | None = None,
+    ) -> None:
         self.record, self.folder = record, folder
-        self._runs = runs
+        self._runs, self._failures = runs, failures or {}
+        self._planned = Counter(key[:2] for key in planned_runs(record))
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each round of each run."""
@@ -67,25 +58,77 @@ class Results:
         return frame.astype({"env": "category", "agent": "category"})
 
     def totals(self) -> pd.DataFrame:
-        """One row for each run: its final regret, its total reward and its seconds."""
+        """One row for each run: its totals, its final regret rate, and each figure's mean."""
         return pd.DataFrame(
-            run.key._asdict() | run.curves.iloc[-1].to_dict() | {"seconds": run.seconds}
+            run.key._asdict()
+            | run.digest.curves.iloc[-1].to_dict()
+            | {"final_rate": run.digest.final_rate, "seconds": run.seconds}
+            | {f"mean_{name}": mean for name, mean in run.digest.figures.items()}
             for run in self._runs
         )
 
+    def missing(self) -> pd.DataFrame:
+        """One row for each run that failed or has not finished, with its error and traceback."""
+        finished, unfinished = {run.key for run in self._runs}, Failure("not finished")
+        rows = [
+            (*key, (failure := self._failures.get(key, unfinished)).message, failure.traceback)
+            for key in planned_runs(self.record)
+            if key not in finished
+        ]
+        return pd.DataFrame(rows, columns=[*RunKey._fields, "error", "traceback"])
+
     def summary(self) -> pd.DataFrame:
         """One row for each environment and agent, with 95% intervals and the worst seed."""
+        totals = self.totals()
+        groups = dict(iter(totals.groupby(["env", "agent"], sort=False)))
         rows = []
-        for (env, agent), runs in self.totals().groupby(["env", "agent"], sort=False):
+        for (env, agent), planned in self._planned.items():
+            runs = groups.get((env, agent), totals[:0])
             row = {"env": env, "agent": agent, "steps": self.record["steps"], "seeds": len(runs)}
-            for metric in ("regret", "reward"):
-                names = (f"{metric}_mean", f"{metric}_low", f"{metric}_high")
-                row |= zip(names, mean_and_interval(runs[metric].to_numpy()), strict=True)
-            known = runs["regret"].notna().all()
-            worst = runs.loc[runs["regret"].idxmax() if known else runs["reward"].idxmin()]
-            row |= {"regret_worst": worst["regret"], "worst_seed": worst["seed"]}
-            rows.append(row | {"seconds": runs["seconds"].mean()})
-        return pd.DataFrame(rows)
+            row["missing"] = planned - len(runs)
+            if len(runs):
+                row |= _summarise(runs, self._uniform_regret(env, groups))
+            rows.append(row)
+        return pd.DataFrame(rows).astype({"worst_seed": "Int64"})
+
+    def compare(self, a: str, b: str, *, metric: Metric | None = None) -> pd.DataFrame:
+        """For each environment, agent `a`'s total minus `b`'s, paired by seed, with its interval.
+
+        Agents share their luck within a seed, so this is sharper than their separate intervals.
+        """
+        totals = self.totals()
+        for label in (a, b):
+            _pick("agent", label, list(totals["agent"]))
+        rows = []
+        for env, runs in totals.groupby("env", sort=False):
+            used = self._metric(metric, str(env))
+            by_seed = runs.pivot(index="seed", columns="agent", values=used).reindex(columns=[a, b])
+            if len(differences := (by_seed.iloc[:, 0] - by_seed.iloc[:, 1]).dropna()):
+                interval = mean_and_interval(differences.to_numpy())
+                rows.append((env, a, b, used, len(differences), *interval))
+        if not rows:
+            raise UsageError(f"{a!r} and {b!r} share no environment and seed")
+        columns = ["env", "a", "b", "metric", "seeds", "difference", "low", "high"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def arm_shares(self, *, env: str | None = None, agent: str | None = None) -> pd.DataFrame:
+        """Each action's share of the plays, over all seeds, in 50 stretches of the run."""
+        shares = [run.arm_shares() for run in self._seeds_of(env, agent)]
+        mean = pd.concat(shares).fillna(0).groupby(level=0).mean().sort_index(axis=1)
+        return mean.rename_axis(index="step", columns="action")
+
+    def agent(
+        self, agent: str | None = None, *, env: str | None = None, seed: int | None = None
+    ) -> Any:
+        """A trained agent, by default the first seed's. It needs `save_agents=True`."""
+        runs = {run.key.seed: run for run in self._seeds_of(env, agent)}
+        kept = runs[_pick("seed", next(iter(runs)) if seed is None else seed, list(runs))].agent
+        if kept is None:
+            raise UsageError(
+                "that agent was not kept; run with save_agents=True or --save-agents. "
+                "A folder holds only built-in agents"
+            )
+        return load_agent(kept) if isinstance(kept, Path) else kept
 
     def plot(
         self,
@@ -98,32 +141,58 @@ class Results:
         """Each agent's mean running total, with a 95% band.
 
         Args:
-            env: The environment's label; needed when there are several.
             metric: By default regret, or reward where regret is unknown.
             log: Whether the vertical axis is logarithmic.
             ax: Where to draw; by default a new figure.
         """
-        from banditlab.harness.plots import draw_curves
+        env = _pick("environment", env, self._envs())
+        used = self._metric(metric, env)
+        y = _AXIS_LABELS[used] + ("" if self._knows_regret(env) else " (regret is unknown)")
+        curves = self._by_agent(env, lambda run: run.digest.curves[used])
+        return _plots().draw_bands(curves, ax, x="Round", y=y, title=env, log=log)
 
-        envs = self._envs()
-        if env is None and len(envs) > 1:
-            raise UsageError(f"choose an environment with env=, from {', '.join(map(repr, envs))}")
-        if env is not None and env not in envs:
-            raise UsageError(unknown("environment", env, envs))
-        env = envs[0] if env is None else env
-        curves: dict[str, list[pd.DataFrame]] = {}
-        for run in self._runs:
-            if run.key.env == env:
-                curves.setdefault(run.key.agent, []).append(run.curves)
-        return draw_curves(curves, env, metric, log, ax)
+    def plot_arms(
+        self, *, env: str | None = None, agent: str | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """One agent's `arm_shares`, stacked."""
+        key = self._seeds_of(env, agent)[0].key
+        shares = self.arm_shares(env=env, agent=agent)
+        return _plots().draw_shares(shares, ax, title=f"{key.agent} on {key.env}")
+
+    def plot_compute(
+        self, figure: str = "ponder_steps", *, env: str | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Final regret against the mean of a figure from `diagnostics()`: a point an agent."""
+        env = _pick("environment", env, self._envs())
+        used = self._metric(None, env)
+        points = self._by_agent(
+            env, lambda run: (run.digest.figures[figure], run.digest.curves[used].iloc[-1]), figure
+        )
+        samples = {label: np.array(seeds) for label, seeds in points.items()}
+        return _plots().draw_points(
+            samples, ax, x=f"Mean {figure}", y=_AXIS_LABELS[used], title=env
+        )
+
+    def plot_figure(
+        self,
+        figure: str = "ponder_steps",
+        *,
+        by: str = "step",
+        env: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """A figure's mean over time or, in the second half of the run, by such as `difficulty`."""
+        env = _pick("environment", env, self._envs())
+        needed = [figure] if by == "step" else [figure, by]
+        curves = self._by_agent(env, lambda run: run.figure_by(figure, by), *needed)
+        x = "Round" if by == "step" else f"{by} (second half of the run)"
+        return _plots().draw_bands(curves, ax, x=x, y=f"Mean {figure}", title=env)
 
     def save_plot(
         self, path: str | Path, *, metric: Metric | None = None, log: bool = False
     ) -> None:
-        """Write the plot to a file, with a panel for each environment."""
-        from banditlab.harness.plots import saved_panels
-
-        with saved_panels(len(self._envs()), Path(path)) as panels:
+        """Write `plot` to a file, with a panel for each environment."""
+        with _plots().saved_panels(len(self._envs()), Path(path)) as panels:
             for env, ax in zip(self._envs(), panels, strict=True):
                 self.plot(env=env, metric=metric, log=log, ax=ax)
 
@@ -134,7 +203,76 @@ class Results:
         return self.summary().to_html(index=False, classes="tex2jax_ignore mathjax_ignore")
 
     def _envs(self) -> list[str]:
-        return list(dict.fromkeys(run.key.env for run in self._runs))
+        return list(dict.fromkeys(env for env, _ in self._planned))
+
+    def _on(self, env: str) -> list[Run]:
+        return [run for run in self._runs if run.key.env == env]
+
+    def _seeds_of(self, env: str | None, agent: str | None) -> list[Run]:
+        runs = self._on(_pick("environment", env, [run.key.env for run in self._runs]))
+        agent = _pick("agent", agent, [run.key.agent for run in runs])
+        return [run for run in runs if run.key.agent == agent]
+
+    def _by_agent(
+        self, env: str, value: Callable[[Run], _Value], *figures: str
+    ) -> dict[str, list[_Value]]:
+        """`value` of each run that has the `figures`, under a label that owns up to lost runs."""
+        runs, found = self._on(env), {}
+        for figure in figures:
+            if not any(figure in run.digest.figures for run in runs):
+                raise UsageError(unknown("figure", figure, figures_of(runs)))
+        for (planned_env, agent), planned in self._planned.items():
+            own = [run for run in runs if run.key.agent == agent]
+            lost = f" ({planned - len(own)} of {planned} runs missing)" * (len(own) < planned)
+            seeds = [value(run) for run in own if set(figures) <= set(run.digest.figures)]
+            if planned_env == env and (seeds or not figures):
+                found[agent + lost] = seeds
+        return found
+
+    def _knows_regret(self, env: str) -> bool:
+        return all(run.digest.curves["regret"].notna().all() for run in self._on(env))
+
+    def _metric(self, metric: str | None, env: str) -> str:
+        known = self._knows_regret(env)
+        metric = _pick("metric", metric or ("regret" if known else "reward"), list(_AXIS_LABELS))
+        if metric != "reward" and not known:
+            raise UsageError(f"regret is unknown: {env!r} does not report expected_rewards")
+        return metric
+
+    def _uniform_regret(self, env: str, groups: dict[Any, pd.DataFrame]) -> float:
+        labels = [entry["label"] for entry in self.record["agents"] if entry["target"] == "uniform"]
+        played = [groups[env, label] for label in labels if (env, label) in groups]
+        return played[0]["regret"].mean() if played else np.nan
+
+
+def figures_of(runs: list[Run]) -> list[str]:
+    return list({name: None for run in runs for name in run.digest.figures})
+
+
+def _summarise(runs: pd.DataFrame, uniform_regret: float) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for metric in ("regret", "reward"):
+        names = (f"{metric}_mean", f"{metric}_low", f"{metric}_high")
+        row |= zip(names, mean_and_interval(runs[metric].to_numpy()), strict=True)
+    known = runs["regret"].notna().all()
+    worst = runs.loc[runs["regret"].idxmax() if known else runs["reward"].idxmin()]
+    row |= {"regret_worst": worst["regret"], "worst_seed": worst["seed"]}
+    row["regret_scaled"] = 100 * row["regret_mean"] / (uniform_regret or np.nan)
+    return row | runs.loc[:, "final_rate":].mean().to_dict()
+
+
+def _pick(kind: str, given: _Value | None, known: list[_Value]) -> _Value:
+    choices = list(dict.fromkeys(known))
+    if given is None and len(choices) > 1:
+        raise UsageError(f"choose an {kind} from {', '.join(map(repr, choices))}")
+    if given is not None and given not in choices:
+        raise UsageError(unknown(kind, given, choices))
+    return choices[0] if given is None else given
+
+
+def _plots() -> Any:
+    """Imported late, since matplotlib and seaborn take a second that many runs never need."""
+    return import_module("banditlab.harness.plots")
 
 
 def _with_cumulative_regret(rounds: pd.DataFrame) -> pd.DataFrame:

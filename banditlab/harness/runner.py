@@ -1,27 +1,28 @@
 """Running a whole experiment."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import joblib
-from numba.core import event
+from banditlab.agents import AGENTS
+from banditlab.errors import RunsFailed, UsageError
+from banditlab.files import write_file
+from banditlab.harness.experiment import Experiment, make_experiment, worker_count
+from banditlab.harness.folder import AGENT, CHECKPOINT, RunFolder
+from banditlab.harness.preparation import prepare
+from banditlab.harness.processes import Failure, Listener, run_here, run_in_workers
+from banditlab.harness.progress import CHECKPOINT_SECONDS, Checkpoint, Progress, ProgressBar, say
+from banditlab.harness.record import Record
+from banditlab.harness.results import Results
+from banditlab.harness.runs import Run, RunKey
+from banditlab.harness.targets import portable
+from banditlab.harness.worker import Task
 
-from banditlab.agents.composed import ComposedAgent
-from banditlab.envs.table import TableEnv
-from banditlab.errors import UsageError
-from banditlab.harness.experiment import Experiment, make_experiment, whole_number
-from banditlab.harness.folder import RunFolder
-from banditlab.harness.loop import NEEDS_MASK
-from banditlab.harness.progress import progress_bar, say
-from banditlab.harness.record import Record, make_record
-from banditlab.harness.results import Results, Run
-from banditlab.harness.spec import Spec
-from banditlab.harness.targets import accepts, build_agent, build_env, portable
-from banditlab.harness.worker import Surroundings, Task, perform
+_FAILURES_LISTED = 10
 
 
 def run(
@@ -34,10 +35,14 @@ def run(
     delay: int = 0,
     batch: int = 1,
     jobs: int | None = None,
+    scheduler: Any = None,
     out: str | Path | None = None,
+    save_agents: bool = False,
     progress: bool = True,
 ) -> Results:
     """Play every agent on every environment for every seed.
+
+    A run that fails is warned of and listed in `Results.missing()`. If all fail, it raises.
 
     Args:
         agents: A SPEC such as `"eps-greedy,epsilon=0.01"`, a class, a factory or an instance;
@@ -47,8 +52,11 @@ def run(
         seeds: How many seeds to count up from `first_seed`, or the seeds themselves.
         delay: How many rounds late each reward reaches the agent.
         batch: Rewards reach the agent only after every this many rounds.
-        jobs: Worker processes; by default one for each core. Results do not depend on it.
-        out: A run folder to write. Without it, the results live in memory only.
+        jobs: Worker processes; by default one for each core. With 1, runs play in this process.
+            Results do not depend on it.
+        scheduler: A `dask.distributed.Client`, or a scheduler's address, to play the runs on.
+        out: A run folder to write, resume or extend. Without it, results live in memory only.
+        save_agents: Keep the trained agents, for `Results.agent`.
         progress: Whether to show progress on standard error.
     """
     experiment = make_experiment(
@@ -60,82 +68,130 @@ def run(
         delay=delay,
         batch=batch,
     )
-    record = prepare(experiment, progress)
-    return execute(experiment, record, None if out is None else Path(out), jobs, progress)
+    execution = Execution(jobs, scheduler, save_agents=save_agents, progress=progress)
+    folder = None if out is None else Path(out)
+    results, failures = execution.execute(experiment, prepare(experiment, progress), folder)
+    if failures:
+        warnings.warn(f"{failure_error(failures, folder)}", stacklevel=2)
+    return results
 
 
-def prepare(experiment: Experiment, progress: bool) -> Record:
-    """Build everything once, so that a mistake shows before any run starts."""
-    with ExitStack() as stack:
-        if progress:
-            stack.enter_context(_announcing_compilation())
-        envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
-        for env_spec, env in zip(experiment.envs, envs, strict=True):
-            if isinstance(table := env.unwrapped, TableEnv):
-                if progress:
-                    say(f"{env_spec.label}: {table.describe()}")
-                if caution := table.caution(experiment.schedule.steps):
-                    warnings.warn(f"{env_spec.label}: {caution}", stacklevel=3)
-            for spec in experiment.agents:
-                _check_pair(spec, env)
-        return make_record(experiment, envs)
+@dataclass(frozen=True)
+class Execution:
+    """How runs are carried out. None of it changes a result."""
 
+    jobs: int | None = None
+    scheduler: Any = None
+    save_agents: bool = False
+    progress: bool = True
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    isolate: bool = False
+    """Use a worker even for one job, so that a crash cannot take this process with it."""
+    summarise: bool = True
+    """Write a folder's summary and plots."""
 
-def execute(
-    experiment: Experiment, record: Record, out: Path | None, jobs: int | None, progress: bool
-) -> Results:
-    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, least=1)
-    surroundings = Surroundings()
-    tasks = [
-        Task(portable(env), agent, seed, experiment.schedule, surroundings)
-        for env in experiment.envs
-        for agent in experiment.agents
-        for seed in experiment.seeds
-    ]
-    if out is None:
-        runs = {run.key: run for run in _perform_all(tasks, jobs, progress)}
-        return Results([runs[task.key] for task in tasks], record)
-    with RunFolder.claim(out, record) as folder:
-        missing = [task for task in tasks if not folder.has(task.key)]
-        if progress and len(missing) < len(tasks):
-            say(f"Keeping {len(tasks) - len(missing)} finished run(s) in {out}")
-        for finished in _perform_all(missing, jobs, progress):
-            folder.add(finished)
-        return folder.finish()
+    def __post_init__(self) -> None:
+        worker_count(self.jobs)
+        if not self.checkpoint_seconds >= 0:
+            raise UsageError(f"checkpoints cannot be {self.checkpoint_seconds} seconds apart")
 
+    def execute(
+        self, experiment: Experiment, record: Record, out: Path | None
+    ) -> tuple[Results, dict[RunKey, Failure]]:
+        """The results of this experiment alone, whatever else `out` holds."""
+        seconds = self.checkpoint_seconds if out else float("inf")
+        tasks = [
+            Task(portable(env), agent, seed, experiment.schedule, self.save_agents, seconds)
+            for env, agent, seed in product(experiment.envs, experiment.agents, experiment.seeds)
+        ]
+        with ExitStack() as stack:
+            folder = stack.enter_context(RunFolder.claim(out, record)) if out else None
+            waiting = self._unfinished(tasks, folder) if folder else tasks
+            runs, failures = self._collect(waiting, folder)
+            if len(failures) == len(tasks):
+                raise failure_error(failures, out)
+            if not folder:
+                in_order = [runs[task.key] for task in tasks if task.key in runs]
+                return Results(in_order, record, None, failures), failures
+            if self.summarise:
+                folder.write_summary()
+            results = folder.results(record)
+        # A folder cannot hold a user's own agent, so that one is handed back from memory.
+        results._runs = [runs.get(run.key, run) for run in results._runs]
+        return results, failures
 
-def _perform_all(tasks: list[Task], jobs: int, progress: bool) -> Iterator[Run]:
-    if not tasks:
-        return
-    with progress_bar(len(tasks), tasks[0].schedule.steps, progress) as counters:
-        workers = joblib.Parallel(
-            min(jobs, len(tasks)), return_as="generator_unordered", batch_size=1, max_nbytes=None
+    def _unfinished(self, tasks: list[Task], folder: RunFolder) -> list[Task]:
+        waiting = []
+        for task in tasks:
+            owes_agent = self.save_agents and task.agent.target in list(AGENTS)
+            if folder.has(task.key) and (not owes_agent or folder.has(task.key, AGENT)):
+                folder.tidy(task.key)
+            else:
+                waiting.append(task)
+        if self.progress and len(waiting) < len(tasks):
+            say(f"Keeping {len(tasks) - len(waiting)} finished run(s) in {folder.path}")
+        if self.progress and (paused := sum(folder.has(task.key, CHECKPOINT) for task in waiting)):
+            say(f"Continuing {paused} run(s) from a checkpoint")
+        return waiting
+
+    def _collect(
+        self, tasks: list[Task], folder: RunFolder | None
+    ) -> tuple[dict[RunKey, Run], dict[RunKey, Failure]]:
+        """Play `tasks`. Only the runs that the folder cannot hold whole are returned."""
+        runs: dict[RunKey, Run] = {}
+        failures: dict[RunKey, Failure] = {}
+
+        def listen(key: RunKey, message: Progress | Checkpoint | Failure | Run) -> None:
+            if isinstance(message, Progress):
+                return bar.advance(key, message.done)
+            if isinstance(message, Checkpoint):
+                assert folder is not None
+                return write_file(folder.file(key, CHECKPOINT), message.data)
+            bar.finish(key)
+            if isinstance(message, Failure):
+                failures[key] = message
+                if folder:
+                    folder.add_failure(key, message)
+                return
+            if folder:
+                folder.add(message)
+            if not folder or (message.agent is not None and not folder.has(key, AGENT)):
+                runs[key] = message
+
+        totals = {task.key: task.schedule.steps for task in tasks}
+        resumed = (
+            replace(task, checkpoint=folder.checkpoint(task.key)) if folder else task
+            for task in tasks
         )
-        yield from workers(map(joblib.delayed(perform), tasks, counters))
+        with ProgressBar(totals, "rounds", self.progress) as bar:
+            if tasks:
+                self._dispatch(resumed, len(tasks), listen)
+        return runs, {key: failures[key] for key in totals if key in failures}
+
+    def _dispatch(self, tasks: Iterable[Task], count: int, listen: Listener) -> None:
+        if self.scheduler is not None:
+            from banditlab.harness.cluster import run_on_cluster
+
+            return run_on_cluster(tasks, listen, self.scheduler)
+        jobs, workers = ((task.key, task) for task in tasks), min(worker_count(self.jobs), count)
+        if workers > 1 or self.isolate:
+            return run_in_workers(jobs, listen, workers)
+        return run_here(jobs, listen)
 
 
-def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
-    agent = build_agent(spec, env, seed=0)
-    context, info = env.reset(seed=0)
-    if info.get("action_mask") is not None and not accepts(agent.act, "mask"):
-        raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
-    if isinstance(agent, ComposedAgent):
-        try:
-            agent._rehearse(context)  # compiles here, once, and not in every worker
-        except ValueError as error:
-            raise UsageError(f"the environment's first observation is unusable: {error}") from None
-
-
-def _announcing_compilation() -> Any:
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, _: event.Event) -> None:
-            if not self.said:
-                self.said = True
-                say("Compiling for this machine. This happens once...")
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Announcer())
+def failure_error(failures: dict[RunKey, Failure], out: Path | None) -> Exception:
+    """What went wrong, with runs that failed alike on one line."""
+    seeds: dict[str, list[str]] = {}
+    for (env, agent, seed), failure in failures.items():
+        seeds.setdefault(f"{agent!r} on {env!r}: {failure.message}", []).append(str(seed))
+    lines = [f"{text} (seed {', '.join(among)})" for text, among in seeds.items()]
+    if len(lines) > _FAILURES_LISTED:
+        lines[_FAILURES_LISTED:] = [f"and {len(lines) - _FAILURES_LISTED} more"]
+    if all(failure.is_mistake for failure in failures.values()):
+        return UsageError("\n".join(lines))
+    details = (
+        f"Tracebacks are in the error.txt files under {out}. Repeating the command retries them."
+        if out
+        else next(iter(failures.values())).traceback
+    )
+    return RunsFailed("\n".join([f"{len(failures)} run(s) failed:", *lines, details]))

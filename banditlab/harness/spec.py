@@ -1,10 +1,13 @@
 """A SPEC: what to build, its options, and the label under which it is reported."""
 
 import inspect
+import json
 import tomllib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
 
 from banditlab.errors import UsageError
 
@@ -18,35 +21,93 @@ class Spec:
     drift: dict[str, Any] = field(default_factory=dict)
     """The options `drift_at` and `drift_over`, which go to a wrapper round any environment."""
 
+    def with_options(self, more: dict[str, Any]) -> Self:
+        options, drift = self.options | more, dict(self.drift)
+        for key in ("at", "over"):
+            if f"drift_{key}" in options:
+                drift[key] = options.pop(f"drift_{key}")
+        return replace(self, options=options, drift=drift)
+
+    def as_text(self) -> str | None:
+        """A SPEC that builds it on the command line, unless it holds Python objects."""
+        if not isinstance(self.target, str):
+            return None
+        options = self.options | {f"drift_{key}": value for key, value in self.drift.items()}
+        try:
+            pairs = [f"{name}={as_toml(value)}" for name, value in options.items()]
+        except TypeError:
+            return None
+        text = ",".join([self.target, *pairs])
+        return text if text == self.label else f"{text},as={as_toml(self.label)}"
+
 
 def parse_specs(given: Any) -> list[Spec]:
-    """Read one SPEC, a list of them, or a mapping from labels to them."""
+    """Read one SPEC, a list of them, or a mapping from labels to them. Grids are expanded."""
+    entries: Iterable[tuple[Any, str | None]]
     if isinstance(given, Mapping) and "target" not in given:
-        return [parse_spec(entry, str(label)) for label, entry in given.items()]
-    return [parse_spec(entry) for entry in (given if isinstance(given, list | tuple) else [given])]
+        entries = [(entry, str(label)) for label, entry in given.items()]
+    else:
+        entries = [
+            (entry, None) for entry in (given if isinstance(given, list | tuple) else [given])
+        ]
+    return [point for entry, label in entries for point in _expand(parse_spec(entry, label))]
 
 
 def parse_spec(given: Any, label: str | None = None) -> Spec:
     """Read `"target,option=value"`, `{"target": ..., "option": value}` or a Python object."""
+    if isinstance(given, Spec):
+        return given
     if isinstance(given, str):
         target, *pairs = (part.strip() for part in _split(given))
-        options, typed = _parse_pairs(pairs, given), given
+        options, typed = parse_pairs(pairs, given), given
+        if "grid" in options:
+            typed = ",".join([target, *(p for p in pairs if p.partition("=")[0].strip() != "grid")])
     elif isinstance(given, Mapping):
         options = dict(given)
         if "target" not in options:
             raise UsageError(f"{given!r} needs a 'target' that says what to build")
         target = options.pop("target")
-        shown = (f"{name}={_name(value)}" for name, value in options.items())
-        typed = ",".join([_name(target), *shown])
+        typed = _name(target) + _shown({k: v for k, v in options.items() if k != "grid"})
     else:
         target, options, typed = given, {}, _name(given)
     # A table has a `label` of its own, its column of classes; `as` names anything.
     is_table = _name(target) in ("table", "banditlab/Table-v0", "TableEnv")
     own_label = str(options.pop("as", typed if is_table else options.pop("label", typed)))
-    drift = {
-        key: options.pop(f"drift_{key}") for key in ("at", "over") if f"drift_{key}" in options
-    }
-    return Spec(target, label or own_label, options, drift)
+    return Spec(target, label or own_label).with_options(options)
+
+
+def as_toml(value: Any) -> str:
+    """Raises a `TypeError` for what cannot be typed."""
+    if isinstance(value, Mapping):
+        pairs = (f"{as_toml(str(key))}={as_toml(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(as_toml, value)) + "]"
+    if isinstance(value, str | Path | bool | int | float):
+        return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+    raise TypeError(f"{type(value).__name__} has no TOML form")
+
+
+def _expand(spec: Spec) -> list[Spec]:
+    """One spec for each combination of the values in its option `grid`."""
+    if "grid" not in spec.options:
+        return [spec]
+    grid, fixed = spec.options["grid"], {k: v for k, v in spec.options.items() if k != "grid"}
+    if not isinstance(grid, Mapping) or not all(
+        isinstance(values, list | tuple) and values for values in grid.values()
+    ):
+        raise UsageError(f"grid must give each option a list, as in grid={{a=[1,2]}}, not {grid!r}")
+    if both := [name for name in grid if name in fixed]:
+        raise UsageError(f"{spec.label!r} has {both[0]} both as an option and in its grid")
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    return [
+        replace(spec, options=fixed, label=spec.label + _shown(point)).with_options(point)
+        for point in points
+    ]
+
+
+def _shown(options: dict[str, Any]) -> str:
+    return "".join(f",{name}={_name(value)}" for name, value in options.items())
 
 
 def _name(thing: Any) -> str:
@@ -59,7 +120,7 @@ def _kind(instance: Any) -> str:
     return type(getattr(instance, "unwrapped", instance)).__name__
 
 
-def _parse_pairs(pairs: list[str], text: str) -> dict[str, Any]:
+def parse_pairs(pairs: list[str], text: str) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for pair in pairs:
         name, equals, value = (part.strip() for part in pair.partition("="))

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
@@ -203,4 +204,5 @@ def _import_file(path: Path) -> Any:
             raise
         finally:
             sys.path.remove(str(path.parent))
+        cloudpickle.register_pickle_by_value(module)  # no other process could import it by name
     return sys.modules[name]

@@ -1,80 +1,92 @@
 """What happens in a worker: build, play, and hand the rounds back."""
 
-import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, redirect_stdout
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from banditlab.agents.saving import built_in_name
 from banditlab.errors import UsageError
+from banditlab.harness.checkpoints import NotRepeatable, Resumed, make_checkpoint
 from banditlab.harness.experiment import Schedule
-from banditlab.harness.loop import play
-from banditlab.harness.results import Run, RunKey
+from banditlab.harness.loop import Log, play
+from banditlab.harness.processes import Send
+from banditlab.harness.progress import Reporter
+from banditlab.harness.runs import Run, RunKey
 from banditlab.harness.spec import Spec
 from banditlab.harness.targets import build_agent, build_env
-
-_VARIABLES = ("BANDITLAB_CACHE", "BANDITLAB_DATA")
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """Workers outlive an experiment, so they must catch up with the process that sends one."""
-
-    process: int = field(default_factory=os.getpid)
-    folder: Path = field(default_factory=Path.cwd)
-    import_path: list[str] = field(default_factory=lambda: list(sys.path))
-    variables: dict[str, str | None] = field(
-        default_factory=lambda: {name: os.getenv(name) for name in _VARIABLES}
-    )
-
-    def adopt(self) -> None:
-        if os.getpid() == self.process:
-            return
-        os.chdir(self.folder)
-        sys.path[:] = self.import_path
-        for name, value in self.variables.items():
-            os.environ[name] = value or ""
+from banditlab.harness.trained import attach_table
 
 
 @dataclass(frozen=True)
 class Task:
+    """A job that plays one run."""
+
     env: Spec
     agent: Spec
     seed: int
     schedule: Schedule
-    surroundings: Surroundings
+    keep_agent: bool = False
+    checkpoint_seconds: float = np.inf
+    checkpoint: bytes | None = None
 
     @property
     def key(self) -> RunKey:
         return RunKey(self.env.label, self.agent.label, self.seed)
 
+    def __call__(self, send: Send) -> Run:
+        # A plug-in's prints must not land in the output of --json.
+        with redirect_stdout(sys.stderr):
+            if self.checkpoint:
+                with suppress(NotRepeatable, _UnusableCheckpoint):  # then it starts again
+                    return self._play(send, self.checkpoint)
+            return self._play(send, None)
 
-def perform(task: Task, report: Callable[[int], None] = lambda rounds_done: None) -> Run:
-    task.surroundings.adopt()
-    # Independent children: the same seed would give agent and environment the same stream.
-    env_seed, agent_seed = (
-        int(child.generate_state(1)[0]) for child in np.random.SeedSequence(task.seed).spawn(2)
-    )
-    steps, delay, batch = task.schedule
-    # A plug-in's prints must not land in the output of --json.
-    with redirect_stdout(sys.stderr), closing(build_env(task.env)) as env:
-        agent = build_agent(task.agent, env, agent_seed)
-        with _one_thread():
+    def _play(self, send: Send, checkpoint: bytes | None) -> Run:
+        # Independent children: the same seed would give agent and environment the same stream.
+        env_seed, agent_seed = (
+            int(child.generate_state(1)[0]) for child in np.random.SeedSequence(self.seed).spawn(2)
+        )
+        steps, delay, batch = self.schedule
+        reporter = Reporter(send, self.checkpoint_seconds)
+        with closing(build_env(self.env)) as env:
+            player = agent = build_agent(self.agent, env, agent_seed)
+            attach_table(agent, env)
+            first_new_round = 0 if built_in_name(agent) else np.inf
             start = time.perf_counter()
-            try:
-                rounds = play(agent, env, steps, env_seed, report, delay=delay, batch=batch)
-            except (UsageError, FloatingPointError) as error:
-                raise UsageError(f"{task.agent.label!r} on {task.env.label!r}: {error}") from None
-            return Run(task.key, time.perf_counter() - start, rounds)
+            if checkpoint:
+                try:
+                    player = Resumed(agent, checkpoint, self.schedule)
+                except UsageError:
+                    raise _UnusableCheckpoint from None
+                first_new_round, start = player.rounds, start - player.seconds
+
+            def report(done: int, log: Log) -> None:
+                def save() -> bytes:
+                    return make_checkpoint(agent, log.frame(done), time.perf_counter() - start)
+
+                reporter(done, save if done > first_new_round else None)
+
+            with one_thread():
+                try:
+                    rounds = play(player, env, steps, env_seed, report, delay=delay, batch=batch)
+                except FloatingPointError as error:
+                    raise UsageError(str(error)) from error
+        return Run(
+            self.key, time.perf_counter() - start, rounds, agent if self.keep_agent else None
+        )
+
+
+class _UnusableCheckpoint(Exception):
+    pass
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """The thread count can change a sum's rounding, and so an action. Restored afterwards."""
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else None

@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 from threadpoolctl import threadpool_info
 
-from banditlab import make_agent
+from banditlab import load_agent, make_agent
 from banditlab.agents import AGENTS
 
 BOX, ARMS = spaces.Box(-np.inf, np.inf, (3,)), spaces.Discrete(3)
@@ -20,6 +20,8 @@ VARIANTS = {name: (name, {}) for name in AGENTS} | {
     "bbb-paper": ("bbb-paper", QUICK_PAPER),
     "paper-greedy": ("eps-greedy", {"protocol": "paper", **QUICK_PAPER}),
     "bootstrap": ("bootstrap", {"hidden": [32], "members": 3}),
+    "ponder-thompson": ("ponder-thompson", {"units": 32, "max_steps": 4}),
+    "ponder-greedy": ("ponder-greedy", {"units": 32, "max_steps": 4}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [16], "updates": 0.5}),
 }
 
@@ -64,12 +66,16 @@ def test_the_seed_decides_the_actions(build):
     assert (play(reseeded, 60) == first).all()
 
 
-def test_a_copy_carries_on_like_the_original(build):
-    agent = build()
-    play(agent, 30)
-    copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+@pytest.mark.parametrize("rounds", [0, 30])
+def test_a_copy_carries_on_like_the_original(build, rounds, tmp_path):
+    agent = build(seed=5)
+    play(agent, rounds)
+    agent.save(tmp_path / "a")
+    copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), load_agent(tmp_path / "a")]
     expected = play(agent, 60)
-    assert all((play(twin, 60) == expected).all() for twin in copies)
+    for twin in copies:
+        assert (play(twin, 60) == expected).all()
+        np.testing.assert_array_equal(twin.predict(CONTEXTS[:3]), agent.predict(CONTEXTS[:3]))
 
 
 def test_looking_is_repeatable_and_leaves_the_run_alone(build):
@@ -180,7 +186,7 @@ def test_one_huge_feature_does_no_lasting_harm(build):
     ],
     ids=lambda space: type(space).__name__,
 )
-def test_any_flat_space_and_any_first_action(build, space):
+def test_any_flat_space_and_any_first_action(build, space, tmp_path):
     actions = spaces.Discrete(2, start=-5)
     agent = build(space, actions)
     space.seed(0)
@@ -188,6 +194,9 @@ def test_any_flat_space_and_any_first_action(build, space):
         action = agent.act(context := space.sample())
         assert type(action) is int and action in actions
         agent.update(context, action, round_ % 3)
+    agent.save(tmp_path / "a")
+    agent = load_agent(tmp_path / "a")
+    assert (agent.observation_space, agent.action_space) == (space, actions)
     assert agent.predict([space.sample()])[0].shape == (1, 2)
     with pytest.raises(ValueError, match="context"):
         agent.act([99] * 7)

@@ -7,23 +7,8 @@ import pytest
 
 import banditlab
 from banditlab.agents import AGENTS
-from banditlab.cli import main
 
 QUICK = ["--steps", "100", "--seeds", "2", "--jobs", "1"]
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["banditlab", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        assert stop.value.code == status
-        return capsys.readouterr()
-
-    return command
 
 
 def test_run_prints_a_table_and_saves_a_folder(command, tmp_path):

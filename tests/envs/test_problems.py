@@ -81,3 +81,15 @@ def test_gradual_drift_blends_them():
     played = list(rounds(Drift(TableEnv(frame, rewards=["a", "b"]), at=10, over=1999), 2100))
     assert [played[index][2] for index in (9, 509, 2009)] == [[0, 1], [0.25, 0.75], [1, 0]]
     assert np.mean([reward for _, reward, _ in played[10:1010]]) == pytest.approx(0.75, abs=0.04)
+
+
+def test_parity_pays_for_the_count_of_ones_and_reports_difficulty():
+    env = gymnasium.make("banditlab/Parity-v0", elements=6, fewest=2, most=5)
+    context, difficulties = env.reset(seed=0)[0], []
+    for _ in range(2000):
+        following, reward, _, _, info = env.step(1)
+        assert reward == list(context).count(1) % 2
+        assert info["difficulty"] == 6 - list(context).count(0)
+        context = following
+        difficulties.append(info["difficulty"])
+    assert np.bincount(difficulties) / 2000 == pytest.approx([0, 0, *[0.25] * 4], abs=0.04)

@@ -26,6 +26,20 @@ class Always:
         pass
 
 
+def test_more_seeds_and_agents_extend_a_folder(tmp_path):
+    run(out=tmp_path)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.parquet")}
+    assert len(run(out=tmp_path, seeds=3).totals()) == 3
+    assert list(run("greedy", out=tmp_path, seeds=1).summary()["agent"]) == ["greedy"]
+    whole = banditlab.load_results(tmp_path).summary()
+    assert whole[["agent", "seeds", "missing"]].values.tolist() == [
+        ["uniform", 3, 0],
+        ["greedy", 1, 0],
+    ]
+    assert len(pd.read_csv(tmp_path / "summary.csv")) == 2
+    assert all(path.stat().st_mtime_ns == when for path, when in written.items())
+
+
 def test_regret_matches_arithmetic():
     agents = {"never": Always, "always": {"target": Always, "arm": 1}, "uniform": "uniform"}
     summary = run(agents, steps=10_000).summary().set_index("agent")

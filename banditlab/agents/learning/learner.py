@@ -14,10 +14,15 @@ _REFIT_ROWS = 4096  # refitted at a time, to bound the scratch memory
 
 
 class Learner:
+    saved = (
+        *("scaler", "replay", "moments", "errors"),
+        *("unit", "quota", "all_paid", "next_refit", "updates_due"),
+    )
+
     def __init__(self, model: ValueModel, width: int, arms: int, options: LearnerOptions) -> None:
         self.model, self.options = model, options
         self.scaler = FeatureScaler(width)
-        self.replay = Replay(width, options.memory)
+        self.replay = Replay(width, arms, options.memory)
         self.moments = RewardMoments(arms)
         self.unit = 0.0
         """The largest deviation of rewards so far; 0 until two rewards differ."""

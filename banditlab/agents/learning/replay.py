@@ -1,6 +1,6 @@
 """The latest rounds, and minibatches drawn from them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,10 @@ class Minibatch(NamedTuple):
 class Replay:
     """A ring of at most `capacity` rounds, allocated as it fills."""
 
-    def __init__(self, width: int, capacity: int) -> None:
-        self.capacity, self.added = capacity, 0
+    saved = ("added", "contexts", "arms", "rewards", "surprises", "novelties", "tree")
+
+    def __init__(self, width: int, arms: int, capacity: int) -> None:
+        self.arm_count, self.capacity, self.added = arms, capacity, 0
         self.contexts = np.zeros((1, width), f32)
         self.arms = np.zeros(1, np.int64)
         self.rewards = np.zeros(1)
@@ -55,6 +57,15 @@ class Replay:
 
     def set_errors(self, slots: np.ndarray, errors: np.ndarray) -> None:
         _set_leaves(self.tree, slots, errors)
+
+    def make_room(self, state: dict[str, Any]) -> None:
+        """Grow to the size of a state that is about to be restored."""
+        arms = state["arms"]
+        held = min(state["added"], self.capacity)
+        if not (0 <= held <= len(arms) and 0 <= arms.min() <= arms.max() < self.arm_count):
+            raise ValueError("its replay is inconsistent")
+        while len(self.arms) < held:
+            self._grow()
 
     def _grow(self) -> None:
         held = len(self.arms)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass
 class RewardScale:
     """All in reward units."""
+
+    saved = ("origin", "unit", "noise", "novel_noise")
 
     origin: float
     unit: float
@@ -20,6 +22,8 @@ class RewardScale:
 
 class RewardMoments:
     """Each arm's count, mean and variance, by Welford's method."""
+
+    saved = ("counts", "means", "squares", "lowest", "highest")
 
     def __init__(self, arms: int) -> None:
         self.counts, self.means, self.squares = np.zeros((3, arms))
@@ -61,6 +65,8 @@ class Errors:
     Exploration is about novel contexts. Judged by the plain mean, an arm that is predictable
     where it is played would look predictable everywhere, and never be tried anywhere else.
     """
+
+    saved = ("plays", "surprise", "novelty", "novel_surprise")
 
     def __init__(self, arms: int) -> None:
         self.plays, self.surprise, self.novelty, self.novel_surprise = (

@@ -15,6 +15,8 @@ class FeatureScaler:
     Beyond 1.5 units a value grows only as its logarithm, so that no outlier can swamp a model.
     """
 
+    saved = ("centre", "factor", "settled")
+
     def __init__(self, width: int) -> None:
         self.centre, self.factor = np.zeros(width, f32), np.ones(width, f32)
         self.settled = np.zeros(width, bool)

@@ -7,11 +7,13 @@ import numpy as np
 from banditlab.agents.models import adam_kernels as adam
 from banditlab.agents.models import mlp_kernels as mlp
 from banditlab.agents.models.network import Batch, Network, Objective
-from banditlab.agents.settings import BayesOptions, TrainingOptions
+from banditlab.agents.settings import PosteriorOptions, TrainingOptions
 from banditlab.agents.vector_math import f32, fill_normal, new_key
 
 
 class FusedPlain(Network):
+    saved: tuple[str, ...] = ("mu", "anchor", "mu_moments", "steps")
+
     def __init__(self, layers: list[np.ndarray], options: TrainingOptions) -> None:
         self.options = options
         self.sizes = np.array([len(layers[0]) - 1, *(layer.shape[1] for layer in layers)])
@@ -28,7 +30,7 @@ class FusedPlain(Network):
         self.steps = 0
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
-        return mlp.forward(self.mu, self.sizes, inputs)
+        return self._forward(self.mu, inputs)
 
     def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         return np.tile(self.mean(inputs), (draws, 1, 1))
@@ -42,7 +44,14 @@ class FusedPlain(Network):
         return errors
 
     def _backpropagate(self, batch: Batch, rng: np.random.Generator) -> np.ndarray:
-        return mlp.backpropagate(self.mu, self.sizes, *batch[:4], self.mu_gradient)
+        return self._gradient_at(self.mu, batch)
+
+    def _forward(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        return mlp.forward(weights, self.sizes, inputs)
+
+    def _gradient_at(self, weights: np.ndarray, batch: Batch) -> np.ndarray:
+        """Fill `mu_gradient`, and return the errors."""
+        return mlp.backpropagate(weights, self.sizes, *batch[:4], self.mu_gradient)
 
     def _step_means(self) -> None:
         self.steps += 1
@@ -51,10 +60,11 @@ class FusedPlain(Network):
 
 
 class FusedBayes(FusedPlain):
-    options: BayesOptions
+    options: PosteriorOptions
     is_random = True
+    saved = (*FusedPlain.saved, "rho", "rho_moments", "sigma", "slope", "variance")
 
-    def __init__(self, layers: list[np.ndarray], options: BayesOptions) -> None:
+    def __init__(self, layers: list[np.ndarray], options: PosteriorOptions) -> None:
         super().__init__(layers, options)
         if options.prior != "anchored":
             self.anchor[:] = 0
@@ -71,11 +81,11 @@ class FusedBayes(FusedPlain):
         return mlp.draw_one_row(self.mu, self.variance, self.sizes, inputs[0], draws, new_key(rng))
 
     def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        values = np.empty((draws, len(inputs), self.sizes[-1]), f32)
-        for draw in range(draws):
+        values = []
+        for _ in range(draws):
             adam.draw_weights(self.mu, self.sigma, self._fresh_noise(rng), self.drawn)
-            values[draw] = mlp.forward(self.drawn, self.sizes, inputs)
-        return values
+            values.append(self._forward(self.drawn, inputs))
+        return np.array(values)
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
         return self.train_with_noise(batch, objective, self._fresh_noise(rng))
@@ -85,7 +95,7 @@ class FusedBayes(FusedPlain):
         options, gradient = self.options, self.mu_gradient
         share = objective.variance / objective.rounds
         adam.draw_weights(self.mu, self.sigma, noise, self.drawn)
-        errors = mlp.backpropagate(self.drawn, self.sizes, *batch[:4], gradient)
+        errors = self._gradient_at(self.drawn, batch)
         if options.prior == "mixture":
             mixture = (options.prior_pi, options.prior_sigma1, options.prior_sigma2)
             adam.add_mixture_gradient(gradient, self.drawn, *mixture, share)

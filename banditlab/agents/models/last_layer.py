@@ -17,6 +17,7 @@ class LastLayerValues(ValueModel):
     """
 
     refit_growth = 0.2
+    saved = ("head", "body", "frozen")
 
     def __init__(self, network: FusedPlain, head: SummedValues, with_inputs: bool) -> None:
         self.arms, self.head, self.with_inputs = head.arms, head, with_inputs

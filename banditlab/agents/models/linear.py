@@ -18,6 +18,8 @@ class LinearModel:
     The prior's variance is the noise's over `ridge`, so `covariance` is in units of the noise.
     """
 
+    saved = ("weights", "covariance")
+
     def __init__(self, width: int, arms: int, ridge: float) -> None:
         self.penalty = np.append(np.full(width, ridge), _INTERCEPT_RIDGE)
         self.weights = np.zeros((arms, width + 1))

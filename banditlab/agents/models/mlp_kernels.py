@@ -10,7 +10,7 @@ from banditlab.agents.vector_math import f32, fill_normal, inline, kernel
 
 
 @inline
-def _layer(flat: np.ndarray, sizes: np.ndarray, index: int) -> np.ndarray:
+def layer_of(flat: np.ndarray, sizes: np.ndarray, index: int) -> np.ndarray:
     start = 0
     for before in range(index):
         start += (sizes[before] + 1) * sizes[before + 1]
@@ -25,7 +25,7 @@ def _floor(sizes: np.ndarray, index: int) -> f32:
 
 
 @kernel
-def _add_rows(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+def add_rows(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
     """out = (inputs, 1) @ layer, reading only the rows of non-zero inputs, four at a time."""
     live, count = np.empty(len(inputs), np.uint64), 0
     for i in range(len(inputs)):
@@ -53,7 +53,7 @@ def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.nd
         units = inputs[row]
         for index in range(len(sizes) - 1):
             out = outputs[row] if index == len(sizes) - 2 else np.empty(sizes[index + 1], f32)
-            _add_rows(_layer(weights, sizes, index), units, out)
+            add_rows(layer_of(weights, sizes, index), units, out)
             floor = _floor(sizes, index)
             for j in range(len(out)):
                 out[j] = max(out[j], floor)
@@ -86,14 +86,25 @@ def draw_one_row(
                 inputs = units[draw]
                 for i in range(len(inputs)):
                     squares[i] = inputs[i] * inputs[i]
-                _add_rows(_layer(mu, sizes, index), inputs, mean)
-                _add_rows(_layer(variance, sizes, index), squares, spread)
+                add_rows(layer_of(mu, sizes, index), inputs, mean)
+                add_rows(layer_of(variance, sizes, index), squares, spread)
             out = drawn[draw]
             for j in range(width):
                 out[j] = max(mean[j] + np.sqrt(spread[j]) * noise[j], floor)
             noise = noise[width:]
         units = drawn
     return units
+
+
+@inline
+def fill_layer_gradient(inputs: np.ndarray, delta: np.ndarray, gradient: np.ndarray) -> None:
+    np.dot(inputs.T, delta, gradient[:-1])
+    bias_gradient = gradient[-1]
+    bias_gradient[:] = 0
+    for i in range(len(delta)):
+        line = delta[i]
+        for j in range(len(line)):
+            bias_gradient[j] += line[j]
 
 
 @kernel
@@ -110,7 +121,7 @@ def backpropagate(
     rows, last = len(inputs), len(sizes) - 2
     activations = [inputs]
     for index in range(last + 1):
-        layer, floor = _layer(weights, sizes, index), _floor(sizes, index)
+        layer, floor = layer_of(weights, sizes, index), _floor(sizes, index)
         units, biases = np.dot(activations[index], layer[:-1]), layer[-1]
         for i in range(rows):
             line = units[i]
@@ -122,16 +133,10 @@ def backpropagate(
         errors[i] = activations[-1][i, outputs[i]] - targets[i]
         delta[i, outputs[i]] = shares[i] * errors[i]
     for index in range(last, -1, -1):
-        below, layer_gradient = activations[index], _layer(gradient, sizes, index)
-        np.dot(below.T, delta, layer_gradient[:-1])
-        bias_gradient = layer_gradient[-1]
-        bias_gradient[:] = 0
-        for i in range(rows):
-            line = delta[i]
-            for j in range(len(line)):
-                bias_gradient[j] += line[j]
+        below = activations[index]
+        fill_layer_gradient(below, delta, layer_of(gradient, sizes, index))
         if index:
-            delta = np.dot(delta, _layer(weights, sizes, index)[:-1].T)
+            delta = np.dot(delta, layer_of(weights, sizes, index)[:-1].T)
             flat, active = delta.reshape(-1), below.reshape(-1)
             for j in range(len(flat)):
                 flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores

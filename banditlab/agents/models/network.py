@@ -40,6 +40,7 @@ class Network(ABC):
     """Inputs are float32, rows × features."""
 
     is_random = False
+    saved: tuple[str, ...] = ()
 
     @abstractmethod
     def mean(self, inputs: np.ndarray) -> np.ndarray:
@@ -76,6 +77,8 @@ class NoNetwork(Network):
 
 class ActionAsInput(Network):
     """The paper's layout: a network that reads features and a one-hot arm, and gives one value."""
+
+    saved = ("inner",)
 
     def __init__(self, inner: Network, arms: int) -> None:
         self.inner, self.one_hot = inner, np.eye(arms, dtype=np.float32)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from banditlab.agents.models import mlp_kernels as mlp
 from banditlab.agents.models.fused import FusedPlain
 from banditlab.agents.models.network import Batch, Network, Objective
 from banditlab.agents.settings import TrainingOptions
@@ -17,6 +16,7 @@ class Ensemble(Network):
     """The Bayesian bootstrap: each member gives each round a fixed, exponential weight."""
 
     is_random = True
+    saved = ("members", "weightings")
 
     def __init__(self, members: Sequence[Network], rng: np.random.Generator) -> None:
         self.members = members
@@ -62,7 +62,7 @@ class FusedDropout(FusedPlain):
         factors = np.ones_like(self.mu)
         for span, width in self.spans[1:]:
             factors[span].reshape(width + 1, -1)[:-1] = self._kept((width, 1), rng)
-        errors = mlp.backpropagate(self.mu * factors, self.sizes, *batch[:4], self.mu_gradient)
+        errors = self._gradient_at(self.mu * factors, batch)
         self.mu_gradient *= factors
         return errors
 

@@ -60,6 +60,8 @@ class SummedValues(ValueModel):
     in a Bayesian network's ELBO.
     """
 
+    saved = ("linear", "network", "scale")
+
     def __init__(
         self,
         arms: int,

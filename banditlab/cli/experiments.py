@@ -1,0 +1,100 @@
+"""The commands that play agents, and the one that lists them."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from banditlab.cli.flags import Agents, Envs, Jobs, Json, Out, Scheduler
+from banditlab.errors import UsageError
+
+
+def run(
+    file: Annotated[Path | None, Argument(help="An experiment file; flags override it.")] = None,
+    agents: Agents = None,
+    envs: Envs = None,
+    steps: Annotated[int | None, Option(help="Rounds in each run. [default: 50000]")] = None,
+    seeds: Annotated[int | None, Option(help="Runs of each agent. [default: 5]")] = None,
+    first_seed: Annotated[int | None, Option(help="Seeds count up from here. [default: 0]")] = None,
+    delay: Annotated[int | None, Option(help="Rounds that a reward is late. [default: 0]")] = None,
+    batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    save_agents: Annotated[bool, Option("--save-agents", help="Keep the trained agents.")] = False,
+    checkpoint_seconds: Annotated[float, Option(help="The least time between checkpoints.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Play agents on environments, print their regret, and save the curves and a plot."""
+    from banditlab.cli.printing import print_json, print_summary, summary_entries
+    from banditlab.harness.experiment import make_experiment, read_settings
+    from banditlab.harness.preparation import prepare
+    from banditlab.harness.runner import Execution, failure_error
+
+    flags = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
+    flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
+    settings = read_settings(file) if file else {}
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    execution = Execution(jobs, scheduler, save_agents, True, checkpoint_seconds, isolate=True)
+    with redirect_stdout(sys.stderr):  # standard output is for the result alone
+        experiment = make_experiment(**settings)
+        record = prepare(experiment, progress=True)
+        out = out or Path("runs", "out", record["fingerprint"][:10])
+        results, failures = execution.execute(experiment, record, out)
+    if as_json:
+        print_json(summary_entries(results))
+    else:
+        print_summary(results)
+    print(f"Saved the curves, summary.csv and regret.png in {out}", file=sys.stderr)
+    if failures:
+        raise failure_error(failures, out)
+
+
+def tune(
+    agent: Annotated[str, Option(metavar="SPEC", help="The agent to tune.")] = "bbb-thompson",
+    envs: Envs = None,
+    search: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=RANGE",
+            help="LOW:HIGH, LOW:HIGH:log or [a,b,c]. Repeat it. [default: the usual options]",
+        ),
+    ] = None,
+    trials: Annotated[int, Option(help="Settings to try.")] = 20,
+    steps: Annotated[int, Option(help="Rounds in each run.")] = 10_000,
+    seeds: Annotated[int, Option(help="Seeds to tune on, from 0.")] = 3,
+    report_seeds: Annotated[int, Option(help="Fresh seeds to report on, from 100.")] = 10,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Search an agent's options on some seeds, then test the winner on fresh ones."""
+    from banditlab.cli.printing import print_tuned
+    from banditlab.harness.experiment import make_experiment
+    from banditlab.harness.preparation import prepare
+    from banditlab.harness.runner import Execution
+    from banditlab.harness.tuning import Tuning, search_space
+
+    execution = Execution(jobs, scheduler)
+    with redirect_stdout(sys.stderr):
+        experiment = make_experiment(agents=agent, env=envs, steps=steps, seeds=seeds)
+        if len(experiment.agents) > 1:
+            raise UsageError("tune takes one agent; give a grid's values to --search instead")
+        fingerprint = prepare(experiment, progress=True)["fingerprint"]
+        space = search_space(experiment.agents[0], search or [])
+        out = out or Path("runs", "out", f"tune-{fingerprint[:10]}")
+        tuned = Tuning(experiment, space, trials, report_seeds).run(execution, out)
+    print_tuned(tuned, as_json)
+    print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)
+
+
+def list_built_ins(
+    name: Annotated[str | None, Argument(help="Explain the options of this one.")] = None,
+) -> None:
+    """Show the agents and environments, with their options and defaults."""
+    from banditlab.cli.printing import print_catalogue
+
+    print_catalogue(name)

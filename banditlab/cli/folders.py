@@ -1,0 +1,50 @@
+"""The commands that read a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from banditlab.cli.flags import Folder
+from banditlab.errors import UsageError
+
+
+def plot(
+    folder: Folder,
+    out: Annotated[Path | None, Option(help="The picture to write. [default: in DIR]")] = None,
+    metric: Annotated[str | None, Option(help="regret, realised_regret or reward.")] = None,
+    log: Annotated[bool, Option("--log", help="Use a logarithmic vertical axis.")] = False,
+) -> None:
+    """Draw the curves of a run folder."""
+    from banditlab.harness.folder import load_results
+
+    results = load_results(folder)
+    with _writing(out, folder / f"{metric or 'regret'}{'-log' * log}.png") as path:
+        results.save_plot(path, metric=metric, log=log)  # type: ignore[arg-type]
+
+
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, Option(help="The page to write. [default: in DIR]")] = None,
+) -> None:
+    """Write one HTML page with a run folder's plots, tables and settings."""
+    from banditlab.files import write_file
+    from banditlab.harness.folder import load_results
+    from banditlab.harness.report import render_report
+
+    results = load_results(folder)
+    with _writing(out, folder / "report.html") as path:
+        write_file(path, render_report(results))
+
+
+@contextmanager
+def _writing(given: Path | None, default: Path) -> Iterator[Path]:
+    if given and given.exists():
+        raise UsageError(f"{given} exists already; choose another name or delete it")
+    try:
+        yield given or default
+    except OSError as error:
+        raise UsageError(f"cannot write {given or default}: {error.strerror}") from None
+    print(given or default)

@@ -1,0 +1,59 @@
+"""Carrying on a run of a built-in agent.
+
+A checkpoint holds the agent's state and the rounds so far, but no environment: stepping a fresh one
+through the same actions brings it to the same place, whoever wrote it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.agents.state import restored, state_of
+from banditlab.archive import damage_reported, pack, unpack
+from banditlab.harness.experiment import Schedule
+from banditlab.harness.loop import COLUMNS
+
+_KIND = "run checkpoint"
+
+
+class NotRepeatable(Exception):
+    """The environment did not repeat itself for the same seed and actions."""
+
+
+def make_checkpoint(agent: Any, rounds: pd.DataFrame, seconds: float) -> bytes:
+    columns = {name: rounds[name].to_numpy() for name in rounds.columns}
+    return pack(_KIND, {"agent": state_of(agent), "rounds": columns, "seconds": seconds})
+
+
+class Resumed:
+    """Stands in for a fresh `agent`: it repeats the checkpoint's rounds, then hands over."""
+
+    def __init__(self, agent: Any, checkpoint: bytes, schedule: Schedule) -> None:
+        content = unpack(_KIND, checkpoint, "its checkpoint")
+        with damage_reported(_KIND, "its checkpoint"):
+            self.agent = restored(agent, content["agent"])
+            self._past: Mapping[str, np.ndarray] = content["rounds"]
+            self.seconds, self.rounds = content["seconds"], len(self._past["step"])
+        self._asked = self._told = 0
+        self._learned = max(0, self.rounds - self.rounds % schedule.batch - schedule.delay)
+
+    def act(self, context: Any, mask: Any = None) -> int:
+        self._asked += 1
+        if self._asked > self.rounds:
+            return self.agent.act(context, mask)
+        return self._past["action"][self._asked - 1]
+
+    def update(self, context: Any, action: int, reward: float) -> None:
+        self._told += 1
+        if self._told > self._learned:
+            self.agent.update(context, action, reward)
+        elif reward != self._past["reward"][self._told - 1]:
+            raise NotRepeatable
+
+    def diagnostics(self) -> dict[str, float]:
+        if self._asked > self.rounds:
+            return getattr(self.agent, "diagnostics", dict)()
+        past = self._past
+        return {name: past[name][self._asked - 1] for name in past if name not in COLUMNS}

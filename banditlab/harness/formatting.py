@@ -1,0 +1,39 @@
+"""Results as text, for the terminal and the report."""
+
+import math
+
+import pandas as pd
+
+
+def summary_cells(rows: pd.DataFrame) -> list[list[str]]:
+    """The headings, then a line for each agent, from one environment's rows of the summary."""
+    metric = "regret" if rows["regret_mean"].notna().any() or not rows["seeds"].any() else "reward"
+    optional = {"regret_scaled": "Uniform = 100", "final_rate": "Final rate"}
+    optional |= {"mean_ponder_steps": "Steps"}
+    shown = [name for name in optional if name in rows and rows[name].notna().any()]
+    headings = ["Agent", "Seeds", f"Mean {metric}", "95% interval", "Worst (seed)"]
+    lines = [[*headings, *(optional[name] for name in shown), "s/run"]]
+    for row in rows.to_dict("records"):
+        seeds, planned = row["seeds"], row["seeds"] + row["missing"]
+        lines.append(
+            [
+                row["agent"],
+                f"{seeds} of {planned}" if row["missing"] else str(seeds),
+                number(row[f"{metric}_mean"]),
+                interval(row[f"{metric}_low"], row[f"{metric}_high"]),
+                f"{number(row['regret_worst'])} ({row['worst_seed']})" if seeds else "-",
+                *(number(row[name]) for name in shown),
+                f"{row['seconds']:.1f}" if seeds else "-",
+            ]
+        )
+    return lines
+
+
+def interval(low: float, high: float) -> str:
+    return "-" if math.isnan(low) else f"{number(low)} to {number(high)}"
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,0 +1,67 @@
+"""Building everything once, so that a mistake shows before any run starts."""
+
+import warnings
+from contextlib import ExitStack, closing
+from typing import Any
+
+import gymnasium
+from numba.core import event
+
+from banditlab.agents.composed import ComposedAgent
+from banditlab.envs.table import TableEnv
+from banditlab.errors import UsageError
+from banditlab.harness.experiment import Experiment
+from banditlab.harness.loop import NEEDS_MASK
+from banditlab.harness.progress import say
+from banditlab.harness.record import Record, make_record
+from banditlab.harness.spec import Spec
+from banditlab.harness.targets import accepts, build_agent, build_env, find_agent
+
+
+def prepare(experiment: Experiment, progress: bool) -> Record:
+    with ExitStack() as stack:
+        if progress:
+            stack.enter_context(_announcing_compilation())
+        envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
+        for env_spec, env in zip(experiment.envs, envs, strict=True):
+            if isinstance(table := env.unwrapped, TableEnv):
+                if progress:
+                    say(f"{env_spec.label}: {table.describe()}")
+                if caution := table.caution(experiment.schedule.steps):
+                    warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
+            for spec in experiment.agents:
+                _check_pair(spec, env)
+        return make_record(experiment, envs)
+
+
+def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
+    find_agent(spec)
+    try:
+        agent = build_agent(spec, env, seed=0)
+    except UsageError:
+        raise
+    except Exception:  # it may be this seed or environment alone, so its runs fail one by one
+        return
+    context, info = env.reset(seed=0)
+    if info.get("action_mask") is not None and not accepts(agent.act, "mask"):
+        raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
+    if isinstance(agent, ComposedAgent):
+        try:
+            agent._rehearse(context)  # compiles here, once, and not in every worker
+        except ValueError as error:
+            raise UsageError(f"the environment's first observation is unusable: {error}") from None
+
+
+def _announcing_compilation() -> Any:
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.said:
+                self.said = True
+                say("Compiling for this machine. This happens once...")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Announcer())

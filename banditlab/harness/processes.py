@@ -1,0 +1,209 @@
+"""Running jobs in worker processes.
+
+The standard pools lose every job when one worker dies, and leave workers behind when their owner
+is killed. Here each worker has its own pipes, and exits when they close.
+"""
+
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import cloudpickle
+
+from banditlab.errors import UsageError
+
+Send = Callable[[Any], None]
+Job = Callable[[Send], Any]
+"""It may send messages while it works. What it returns is its last message."""
+Jobs = Iterable[tuple[Hashable, Job]]
+Listener = Callable[[Any, Any], None]
+"""Takes a job's key and one of its messages, always in the calling thread."""
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from banditlab.harness.processes import serve; serve()"
+)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The last message of a job that raised or died."""
+
+    message: str
+    traceback: str = ""
+    is_mistake: bool = False
+    """Whether it was a `UsageError`, which explains itself."""
+
+
+def attempt(job: Job, send: Send) -> Any:
+    try:
+        return job(send)
+    except (Exception, SystemExit) as error:
+        is_mistake = isinstance(error, UsageError)
+        message = str(error) if is_mistake else f"{type(error).__name__}: {error}"
+        return Failure(message, traceback.format_exc(), is_mistake)
+
+
+def run_here(jobs: Jobs, listen: Listener) -> None:
+    class ListenerFailed(BaseException):
+        """Passes through `attempt`, since a full disk is not the job's fault."""
+
+    def send(key: Hashable, message: Any) -> None:
+        try:
+            listen(key, message)
+        except Exception as error:
+            raise ListenerFailed(error) from None
+
+    try:
+        for key, job in jobs:
+            listen(key, attempt(job, partial(send, key)))
+    except ListenerFailed as failed:
+        raise failed.args[0] from None
+
+
+def run_in_workers(jobs: Jobs, listen: Listener, count: int) -> None:
+    """However this ends, no worker outlives it."""
+    waiting, turn = iter(jobs), threading.Lock()
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def deliver(key: Hashable, message: Any) -> None:
+        inbox.put(partial(listen, key, message))
+
+    def drive(worker: Worker) -> None:
+        try:
+            while not worker.closed:
+                with turn:
+                    key, job = next(waiting, (None, None))
+                if job is None:
+                    break
+                deliver(key, worker.call(job, partial(deliver, key)))
+            inbox.put(None)
+        except Exception as error:
+            inbox.put(error)
+
+    workers = [Worker() for _ in range(count)]
+    try:
+        for worker in workers:
+            threading.Thread(target=drive, args=[worker], daemon=True).start()
+        for _ in workers:
+            for delivery in iter(inbox.get, None):
+                if isinstance(delivery, Exception):
+                    raise delivery
+                delivery()
+    finally:
+        for worker in workers:
+            worker.close()
+
+
+class Worker:
+    """A process with one thread, started when it is needed and again if it dies."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._process: Any = None
+        self._changing = threading.Lock()
+
+    def call(self, job: Job, send: Send) -> Any:
+        try:
+            payload = cloudpickle.dumps(job)
+        except (TypeError, pickle.PicklingError) as error:
+            advice = "pass a class or factory that builds it, or use jobs=1"
+            return Failure(f"it cannot be sent to a worker ({error}); {advice}", is_mistake=True)
+        process = self._running()
+        try:
+            _write(process.stdin, payload)
+            while True:
+                is_last, message = pickle.loads(_read(process.stdout))
+                if is_last:
+                    return message
+                send(message)
+        except (EOFError, BrokenPipeError):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            self._stop()
+            status = process.returncode
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            return Failure(f"its worker process died ({cause})")
+
+    def close(self) -> None:
+        self.closed = True
+        self._stop()
+
+    def _running(self) -> Any:
+        with self._changing:
+            if self.closed:
+                raise RuntimeError("this worker is closed")
+            if self._process is None or self._process.poll() is not None:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", _BOOT, json.dumps(sys.path, default=str)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env=os.environ | _ONE_THREAD,
+                    process_group=0,  # Ctrl-C is for the owner to handle
+                )
+            return self._process
+
+    def _stop(self) -> None:
+        with self._changing:
+            process, self._process = self._process, None
+        if process is not None:
+            with suppress(AttributeError, OSError):  # with whatever it started, where that can be
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            with suppress(OSError), process:  # closes the pipes and waits
+                pass
+
+
+def serve() -> None:
+    """The worker's side. It takes over both pipes, so that a job's prints go to standard error."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    payloads: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read_until_the_owner_goes() -> None:
+        with suppress(EOFError):
+            while True:
+                payloads.put(_read(requests))
+        os._exit(0)
+
+    def reply(message: Any, is_last: bool = False) -> None:
+        try:
+            _write(replies, cloudpickle.dumps((is_last, message)))
+        except BrokenPipeError:
+            os._exit(0)
+
+    def work(payload: bytes, send: Send) -> None:
+        reply(pickle.loads(payload)(send), is_last=True)
+
+    threading.Thread(target=read_until_the_owner_goes, daemon=True).start()
+    while True:
+        if failure := attempt(partial(work, payloads.get()), reply):
+            reply(failure, is_last=True)
+
+
+def _write(pipe: IO[bytes], data: bytes) -> None:
+    pipe.write(len(data).to_bytes(8, "little"))
+    pipe.write(data)
+    pipe.flush()
+
+
+def _read(pipe: IO[bytes]) -> bytes:
+    header = pipe.read(8)
+    data = pipe.read(size := int.from_bytes(header, "little"))
+    if len(header) < 8 or len(data) < size:
+        raise EOFError
+    return data

@@ -1,0 +1,106 @@
+"""One finished run, and the digests of it that are small enough to keep for a thousand."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from banditlab.errors import UsageError
+from banditlab.harness.loop import COLUMNS
+
+_CURVE_POINTS = 250
+_STRETCHES = 50
+_FINAL_SHARE = 0.1
+
+
+class RunKey(NamedTuple):
+    env: str
+    agent: str
+    seed: int
+
+
+def planned_runs(record: dict[str, Any]) -> list[RunKey]:
+    """Every run that the record's requests ask for, grouped by environment and agent."""
+    keys = {
+        RunKey(*key): None
+        for request in record["requests"]
+        for key in product(request["envs"], request["agents"], request["seeds"])
+    }
+    envs, agents = (
+        {entry["label"]: index for index, entry in enumerate(record[kind])}
+        for kind in ("envs", "agents")
+    )
+    return sorted(keys, key=lambda key: (envs[key.env], agents[key.agent]))
+
+
+class Digest(NamedTuple):
+    curves: pd.DataFrame
+    """Each metric's running total, at a few hundred rounds."""
+    final_rate: float
+    """The regret of a round, over the last tenth of them."""
+    figures: dict[str, float]
+    """The mean of each extra column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    key: RunKey
+    seconds: float
+    source: pd.DataFrame | Path
+    agent: Any = None
+    """The trained agent or its file, if it was kept."""
+
+    def rounds(self) -> pd.DataFrame:
+        if not isinstance(self.source, Path):
+            return self.source
+        try:
+            return pd.read_parquet(self.source)
+        except (OSError, ValueError):
+            raise damaged_run(self.source) from None
+
+    @cached_property
+    def digest(self) -> Digest:
+        rounds = self.rounds()
+        metrics = {name: rounds[name].to_numpy() for name in ("reward", "regret")}
+        metrics["realised_regret"] = rounds["best_mean"].to_numpy() - metrics["reward"]
+        spacings = (space(1, len(rounds), _CURVE_POINTS) for space in (np.linspace, np.geomspace))
+        kept = np.unique(np.concatenate(list(spacings)).round().astype(int))
+        return Digest(
+            pd.DataFrame(
+                {name: values.cumsum()[kept - 1] for name, values in metrics.items()}, kept
+            ),
+            metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
+            {name: rounds[name].mean() for name in rounds.columns if name not in COLUMNS},
+        )
+
+    def arm_shares(self) -> pd.DataFrame:
+        """Stretches of rounds × the actions that were played."""
+        actions = self.rounds()["action"].to_numpy()
+        arms, codes = np.unique(actions, return_inverse=True)
+        ends, stretch = np.unique(stretch_ends(len(actions)), return_inverse=True)
+        counts = np.bincount(stretch * len(arms) + codes, minlength=len(ends) * len(arms))
+        counts = counts.reshape(len(ends), len(arms))
+        return pd.DataFrame(counts / counts.sum(axis=1, keepdims=True), ends, arms)
+
+    def figure_by(self, name: str, by: str) -> pd.Series:
+        """The mean of a column in each stretch of rounds or, late in the run, by another column."""
+        rounds = self.rounds()
+        if by == "step":
+            return rounds[name].groupby(stretch_ends(len(rounds))).mean()
+        return rounds[len(rounds) // 2 :].groupby(by)[name].mean()
+
+
+def stretch_ends(rounds: int) -> np.ndarray:
+    """For each round, the last round of its stretch."""
+    length = -(-rounds // _STRETCHES)
+    return np.minimum((np.arange(rounds) // length + 1) * length, rounds)
+
+
+def damaged_run(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is damaged; delete it and repeat the experiment to play that run again"
+    )

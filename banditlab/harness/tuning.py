@@ -1,0 +1,167 @@
+"""Tuning an agent's options with Optuna on some seeds, and reporting on fresh ones."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from banditlab.errors import UsageError, needs_extra
+from banditlab.files import write_csv, write_file
+from banditlab.harness.experiment import Experiment, whole_number
+from banditlab.harness.preparation import prepare
+from banditlab.harness.progress import say
+from banditlab.harness.results import Results
+from banditlab.harness.runner import Execution, failure_error
+from banditlab.harness.spec import Spec, as_toml, parse_pairs
+from banditlab.harness.targets import find_agent
+
+with needs_extra("tune"):
+    import optuna
+    from optuna import distributions
+
+FIRST_REPORT_SEED = 100
+_TOGETHER = 4  # trials asked for at once. It is fixed, so that --jobs changes no result
+_USUAL_RANGES = {
+    "learning_rate": "1e-4:1e-2:log",
+    "ridge": "0.1:100.0:log",
+    "width": "0.1:4.0:log",
+    "epsilon": "0.001:0.2:log",
+    "warmup": "1:100:log",
+}
+
+
+class Tuned(NamedTuple):
+    options: dict[str, Any]
+    spec: Spec
+    results: Results
+    """Of the agents "tuned" and "untuned", on the fresh seeds."""
+
+
+def search_space(agent: Spec, pairs: list[str]) -> dict[str, Any]:
+    """From `NAME=LOW:HIGH`, `NAME=LOW:HIGH:log` and `NAME=[CHOICES]`; else the usual ranges."""
+    ranges = parse_pairs(pairs, " ".join(pairs))
+    if not ranges:
+        fields = getattr(getattr(find_agent(agent), "options_type", None), "model_fields", {})
+        # An option that is off by default, such as greedy's epsilon, is part of what the agent is.
+        free = {name for name in fields if fields[name].default and name not in agent.options}
+        ranges = {name: text for name, text in _USUAL_RANGES.items() if name in free}
+    if not ranges:
+        raise UsageError(f"say what to tune in {agent.label!r}, as in --search rate=0.01:1:log")
+    return {name: _parse_range(name, given) for name, given in ranges.items()}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`experiment` has one agent, and the seeds to tune on."""
+
+    experiment: Experiment
+    space: dict[str, Any]
+    trials: int
+    report_seeds: int
+
+    def __post_init__(self) -> None:
+        whole_number("trials", self.trials, least=1)
+        whole_number("report_seeds", self.report_seeds, least=1)
+        if max(self.experiment.seeds) >= FIRST_REPORT_SEED:
+            raise UsageError(
+                f"tuning seeds must be below {FIRST_REPORT_SEED}, to keep others fresh"
+            )
+        extremes = [
+            self._variant("tuned", {name: _ends(given)[end] for name, given in self.space.items()})
+            for end in (0, -1)
+        ]
+        prepare(replace(self.experiment, agents=extremes), progress=False)
+
+    def run(self, execution: Execution, out: Path) -> Tuned:
+        """Every trial is a run in `out`, so repeating this resumes it, or adds trials."""
+        trials = self._search(replace(execution, progress=False, summarise=False), out / "trials")
+        write_csv(out / "trials.csv", pd.DataFrame({"score": s, **o} for s, o in trials))
+        best = min(trials, key=lambda trial: trial[0])[1]
+        agents = [self._variant("tuned", best), self._variant("untuned", {})]
+        seeds = list(range(FIRST_REPORT_SEED, FIRST_REPORT_SEED + self.report_seeds))
+        fresh = replace(self.experiment, agents=agents, seeds=seeds)
+        record = prepare(fresh, progress=False)
+        folder = out / f"report-{record['fingerprint'][:10]}"
+        results, failures = execution.execute(fresh, record, folder)
+        if failures:
+            raise failure_error(failures, folder)
+        write_file(out / "best.txt", f"{agents[0].as_text()}\n")
+        return Tuned(best, agents[0], results)
+
+    def _search(self, execution: Execution, folder: Path) -> list[tuple[float, dict[str, Any]]]:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=8, seed=0))
+        declared = {name: _distribution(given) for name, given in self.space.items()}
+        untuned = self._variant("untuned", {})
+        trials: list[tuple[float, dict[str, Any]]] = []
+        for first in range(0, self.trials, _TOGETHER):
+            asked = [study.ask(declared) for _ in range(min(_TOGETHER, self.trials - first))]
+            chosen = [self._options(trial.params) for trial in asked]
+            specs = [self._variant(as_toml(options), options) for options in chosen]
+            distinct = {spec.label: spec for spec in [untuned, *specs]}
+            experiment = replace(self.experiment, agents=list(distinct.values()))
+            results, failures = execution.execute(experiment, prepare(experiment, False), folder)
+            if lost := {key: why for key, why in failures.items() if key.agent == "untuned"}:
+                raise failure_error(lost, folder)
+            scores = _scores(results)
+            trials += [(scores["untuned"], {})] * (not trials)
+            for trial, options, spec in zip(asked, chosen, specs, strict=True):
+                study.tell(trial, scores[spec.label])
+                trials.append((scores[spec.label], options))
+                say(
+                    f"Trial {trial.number + 1}/{self.trials}: {scores[spec.label]:.3f} {spec.label}"
+                )
+        return trials
+
+    def _options(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        options = {}
+        for name, value in parameters.items():
+            if isinstance(given := self.space[name], list):
+                value = given[value]
+            elif isinstance(value, float):  # short enough to type again
+                value = min(max(float(f"{value:.3g}"), given.low), given.high)
+            options[name] = value
+        return options
+
+    def _variant(self, label: str, options: dict[str, Any]) -> Spec:
+        return replace(self.experiment.agents[0], label=label).with_options(options)
+
+
+def _scores(results: Results) -> dict[str, float]:
+    """Regret over the untuned agent's, averaged over environments. A failed run scores infinity."""
+    summary = results.summary().set_index(["agent", "env"])
+    cost = summary["regret_mean"].fillna(-summary["reward_mean"])
+    cost = cost.where(summary["missing"] == 0, math.inf).unstack()
+    base = cost.loc["untuned"]
+    return (1 + (cost - base) / base.abs().replace(0, 1)).mean(axis=1).to_dict()
+
+
+def _parse_range(name: str, given: Any) -> Any:
+    if isinstance(given, list) and given:
+        return given
+    try:
+        low, high, *scale = str(given).split(":")
+        if scale not in ([], ["log"]):
+            raise ValueError
+        if low.lstrip("-").isdigit() and high.lstrip("-").isdigit():
+            return distributions.IntDistribution(int(low), int(high), log=bool(scale))
+        if math.isfinite(float(low) + float(high)):
+            return distributions.FloatDistribution(float(low), float(high), log=bool(scale))
+    except ValueError:
+        pass
+    raise UsageError(
+        f"the range of {name} must be LOW:HIGH, LOW:HIGH:log above 0, or a list of choices, "
+        f"not {given!r}"
+    )
+
+
+def _distribution(given: Any) -> Any:
+    """Optuna picks a choice by its index, since a choice may be a list."""
+    is_choices = isinstance(given, list)
+    return distributions.CategoricalDistribution(range(len(given))) if is_choices else given
+
+
+def _ends(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given.low, given.high]

@@ -1,0 +1,111 @@
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from gymnasium import spaces
+from torch import nn
+
+import banditlab
+from banditlab import archive, load_agent, make_agent
+from banditlab.agents import AGENTS
+
+SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
+PLAY = """
+import numpy as np
+
+def play(agent, seed, rounds):
+    rng, actions = np.random.default_rng(seed), []
+    for context in rng.normal(size=(rounds, 3)):
+        actions.append(agent.act(context))
+        agent.update(context, actions[-1], context[actions[-1]] + rng.normal())
+    return actions
+"""
+exec(PLAY, helpers := {})
+play = helpers["play"]
+
+
+def test_a_new_process_carries_on_exactly(tmp_path):
+    expected = {}
+    for name in AGENTS:
+        quick = {"updates": 2, "min_updates": 2} if name == "bbb-paper" else {}
+        agent = make_agent(
+            name, *SPACES, seed=3, **quick | ({} if name == "uniform" else {"memory": 90})
+        )
+        play(agent, 0, 150)
+        agent.save(tmp_path / name)
+        expected[name] = play(agent, 1, 150)
+    script = f"{PLAY}\nimport banditlab, json\nprint(json.dumps("
+    script += f"{{name: play(banditlab.load_agent(name), 1, 150) for name in {list(AGENTS)}}}))"
+    assert (
+        json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+        == expected
+    )
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "greedy"])
+def test_your_own_network_is_passed_again(name, tmp_path):
+    def network(inputs, outputs, hidden=4):
+        return nn.Sequential(nn.Linear(inputs, hidden), nn.Dropout(0.1), nn.Linear(hidden, outputs))
+
+    agent = make_agent(name, *SPACES, seed=1, network=network, updates=1)
+    play(agent, 0, 20)
+    agent.save(tmp_path / "a")
+    loaded = load_agent(tmp_path / "a", network=network)
+    assert play(loaded, 1, 20) == play(agent, 1, 20)
+    np.testing.assert_array_equal(loaded.predict([[1, 2, 3]]), agent.predict([[1, 2, 3]]))
+    for given, message in [(None, "pass the same network"), (network(3, 3, 5), "not the one")]:
+        with pytest.raises(ValueError, match=message):
+            load_agent(tmp_path / "a", network=given)
+
+
+def test_an_agent_from_a_table_chooses_for_raw_rows(tmp_path):
+    rows = pd.DataFrame({"city": ["Oslo", "Rome"] * 200, "age": [30, None, 41, 52] * 100})
+    table = banditlab.TableEnv(rows.assign(plan=["ski", "sun"] * 200), label="plan")
+    settings = {"steps": 300, "seeds": 1, "jobs": 1, "out": tmp_path}
+    with pytest.raises(ValueError, match="save_agents"):
+        banditlab.run("lin-ucb", table, **settings).agent()
+    banditlab.run("lin-ucb", table, **settings, save_agents=True)
+    agent = banditlab.load_results(tmp_path).agent()
+    assert [agent.choose({"age": None, "city": city}) for city in ("Rome", "Oslo")] == [
+        "sun",
+        "ski",
+    ]
+    with pytest.raises(ValueError, match="knows no table"):
+        make_agent("uniform", *SPACES).choose({})
+
+
+def test_bad_files_are_explained_and_run_no_code(tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    path = tmp_path / "a"
+    make_agent("lin-ts", *SPACES).save(path)
+    good, content = path.read_bytes(), archive.read_archive("saved agent", path)
+    content["state"]["model"]["linear"]["weights"] = np.zeros((1, 1))
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT_VERSION", 2)
+        newer = archive.pack("saved agent", {})
+    middle = len(good) // 2 + 900
+    for data, message in [
+        (good[:-9], "cut short"),
+        (b"", "cut short"),
+        (good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :], "damaged"),
+        (pickle.dumps(Trap()), "not a saved agent"),
+        (safetensors.numpy.save({"x": np.zeros(1)}), "not a saved agent"),
+        (archive.pack("run checkpoint", {}), "is a run checkpoint"),
+        (archive.pack("saved agent", content), r"shape \(1, 1\)"),
+        (newer, "format 2.*upgrade"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=message):
+            load_agent(path)
+    assert not (tmp_path / "ran").exists()
+    with pytest.raises(ValueError, match="cannot read"):
+        load_agent(tmp_path / "absent")

@@ -1,0 +1,76 @@
+"""A real scheduler and two workers on loopback. They cannot see the experiment's folder."""
+
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+
+import pandas as pd
+import pytest
+
+import banditlab
+
+distributed = pytest.importorskip("distributed")
+
+PLUGIN = """
+from neighbour import FAVOURITE
+
+class Mine:
+    def __init__(self, observation_space, action_space): pass
+    def act(self, context): return FAVOURITE
+    def update(self, *round): pass
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("cluster")
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    # Without an address for it, the scheduler would serve HTTP on every interface.
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, protocol="tcp", scheduler_kwargs=http, **local
+    ) as started:
+        flags = "--host 127.0.0.1 --no-nanny --nthreads 1 --no-dashboard"
+        flags += " --dashboard-address 127.0.0.1:0"
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", started.scheduler_address]
+        workers = [subprocess.Popen([*command, *flags.split()], cwd=elsewhere) for _ in range(2)]
+        try:
+            with distributed.Client(started, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=120)
+                yield client, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path, command):
+    client, workers = cluster
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    (tmp_path / "neighbour.py").write_text("FAVOURITE = 1")
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 1000)
+    agents, envs = (
+        ["bbb-thompson,hidden=[16]", "mine.py:Mine"],
+        ["table,path=t.csv,label=y", "wheel"],
+    )
+    run = partial(banditlab.run, agents, envs, steps=1000, seeds=2, progress=False)
+
+    def kill_one_midway():
+        while not list(tmp_path.glob("o/*/*/*.parquet")):
+            time.sleep(0.01)
+        workers[0].kill()
+
+    threading.Thread(target=kill_one_midway, daemon=True).start()
+    on_dask = run(scheduler=client, out="o", save_agents=True)
+    assert workers[0].poll() is not None
+    pd.testing.assert_frame_equal(on_dask.to_frame(), run(jobs=1).to_frame())
+    assert on_dask.agent(agents[0], env=envs[0]).choose({"x": 2}) == "b"
+
+    (tmp_path / "dies.py").write_text(
+        "import os\n" + PLUGIN.replace("FAVOURITE\n    def u", "os._exit(3)\n    def u")
+    )
+    flags = "--agent dies.py:Mine --agent uniform --steps 200 --seeds 1 --checkpoint-seconds 0"
+    printed = command("run", "--scheduler", client.scheduler.address, *flags.split(), status=1)
+    assert "0 of 1" in printed.out and "exit status 3" in printed.err and workers[1].poll() is None

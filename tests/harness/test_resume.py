@@ -1,0 +1,211 @@
+"""Interruptions, failures and full disks lose nothing."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import banditlab
+from banditlab.harness.experiment import Schedule
+from banditlab.harness.progress import Checkpoint
+from banditlab.harness.spec import parse_spec
+from banditlab.harness.worker import Task
+
+run = partial(banditlab.run, steps=100, seeds=2, jobs=1, progress=False)
+posix = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+
+
+def checkpoints_and_run(task):
+    messages = []
+    finished = task(messages.append)
+    return [m.data for m in messages if isinstance(m, Checkpoint)], finished.rounds()
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    monkeypatch.setattr("banditlab.harness.progress._WORK_PER_SAVE", 0)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "delay", "batch"),
+    [
+        ("ponder-thompson", "parity", 0, 1),
+        ("lin-ts", "wheel,drift_at=70,drift_over=50", 9, 7),
+        ("greedy", "CartPole-v1", 60, 1),
+    ],
+)
+def test_a_run_carries_on_from_any_checkpoint(eager, agent, env, delay, batch):
+    task = partial(
+        Task, parse_spec(env), parse_spec(agent), 3, Schedule(160, delay, batch), False, 0
+    )
+    checkpoints, unbroken = checkpoints_and_run(task())
+    assert len(checkpoints) == 4
+    for index, checkpoint in enumerate(checkpoints):
+        later, resumed = checkpoints_and_run(task(checkpoint))
+        assert len(later) == 3 - index
+        pd.testing.assert_frame_equal(resumed, unbroken)
+    pd.testing.assert_frame_equal(checkpoints_and_run(task(checkpoints[1][:-5]))[1], unbroken)
+
+
+def test_an_environment_that_does_not_repeat_starts_again(eager):
+    def unseeded():
+        env = gymnasium.make("banditlab/Wheel-v0")
+        return gymnasium.wrappers.TransformReward(env, lambda _: np.random.default_rng().random())
+
+    task = partial(
+        Task, parse_spec(unseeded), parse_spec("lin-ts"), 0, Schedule(160, 0, 1), False, 0
+    )
+    checkpoints, _ = checkpoints_and_run(task())
+    assert len(checkpoints_and_run(task(checkpoints[2]))[0]) == len(checkpoints)
+
+
+# Each attempt is a fork, to spare twenty start-ups. They are killed after random amounts of work.
+KILLER = """
+import json, os, random, signal, sys
+from pathlib import Path
+from banditlab.agents.base import Agent
+from banditlab.harness import progress
+from banditlab.harness.experiment import make_experiment
+from banditlab.harness.preparation import prepare
+from banditlab.harness.runner import Execution
+
+progress._WORK_PER_SAVE = 2
+out, experiment = Path(sys.argv[1]), make_experiment(**json.loads(sys.argv[2]))
+record, execution = prepare(experiment, False), Execution(1, progress=False, checkpoint_seconds=0)
+luck, finished, learn = random.Random(0), {}, Agent.update
+
+def update(*round):
+    if next(countdown, None) == 0:
+        signal.setitimer(signal.ITIMER_PROF, fuse)
+    learn(*round)
+
+Agent.update = update
+for _ in range(20):
+    countdown, fuse = reversed(range(luck.randint(1, 1000))), luck.uniform(1e-4, 5e-3)
+    if not (child := os.fork()):
+        signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        execution.execute(experiment, record, out)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == signal.SIGKILL
+    for path in out.rglob("*.parquet"):
+        finished.setdefault(path, path.stat().st_mtime_ns)
+Agent.update = learn
+execution.execute(experiment, record, out)
+assert finished and all(path.stat().st_mtime_ns == when for path, when in finished.items())
+"""
+
+
+@posix
+def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
+    settings = {
+        "agents": ["uniform", "bbb-thompson,hidden=[16]"],
+        "env": "wheel",
+        "steps": 3000,
+        "seeds": 3,
+    }
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    subprocess.run(
+        [sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True, env=one_thread
+    )
+    resumed = banditlab.load_results(tmp_path).to_frame()
+    pd.testing.assert_frame_equal(resumed, run(**settings).to_frame())
+    assert not [*tmp_path.rglob("*.checkpoint"), *tmp_path.rglob("*.partial")]
+
+
+@posix
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number):
+    flags = "--agent uniform --steps 9000000 --jobs 2 --checkpoint-seconds 0.2 --out o"
+    command = subprocess.Popen(
+        [sys.executable, "-m", "banditlab", "run", *flags.split()],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while len(list(tmp_path.rglob("*.checkpoint"))) < 2:
+        assert command.poll() is None
+        time.sleep(0.1)
+    workers = psutil.Process(command.pid).children(recursive=True)
+    command.send_signal(signal_number)
+    said = command.communicate(timeout=60)[1]  # it ends only when the workers' copies close too
+    _, lingering = psutil.wait_procs(workers, timeout=1)
+    assert len(workers) == 2 and all(worker.status() == "zombie" for worker in lingering)
+    assert "Traceback" not in said
+    if signal_number == signal.SIGINT:
+        assert command.returncode == 130 and "Repeat the same command to resume" in said
+
+
+FRAGILE = """
+import os, pathlib
+
+class Fragile:
+    def __init__(self, observation_space, action_space, seed, how):
+        self.how = how if not pathlib.Path("mended").exists() else None
+        if self.how == "at once":
+            raise KeyError("no start")
+
+    def act(self, context):
+        if self.how == "raises":
+            raise KeyError("boom")
+        return os._exit(3) if self.how == "dies" else 0
+
+    def update(self, *round):
+        pass
+"""
+
+
+def test_failures_stay_local_and_are_retried(tmp_path, command):
+    (tmp_path / "f.py").write_text(FRAGILE)
+    agents = [
+        f"--agent=f.py:Fragile,how={how},label={how}" for how in ("dies", "raises", "at once")
+    ]
+    flags = "--agent uniform --steps 50 --seeds 1 --jobs 1 --out o"
+    arguments = "run", *agents, *flags.split()
+    printed = command(*arguments, status=1)
+    assert printed.out.count("0 of 1") == 3 and "died (exit status 3)" in printed.err
+    results = banditlab.load_results(tmp_path / "o")
+    assert results.summary()["missing"].tolist() == [1, 1, 1, 0]
+    assert 'KeyError("boom")' in results.missing()["traceback"][1]
+    assert "dies (1 of 1 runs missing)" in [t.get_text() for t in results.plot().get_legend().texts]
+    (tmp_path / "mended").touch()
+    assert "Keeping 1 finished" in command(*arguments).err
+    assert banditlab.load_results(tmp_path / "o").missing().empty
+
+
+def test_from_python_a_failure_warns_unless_all_fail():
+    def broken(observation_space, action_space):
+        raise KeyError("boom")
+
+    with pytest.warns(UserWarning, match="2 run.s. failed"):
+        assert run([broken, "uniform"]).missing()["seed"].tolist() == [0, 1]
+    with pytest.raises(RuntimeError, match="boom"):
+        run(broken)
+
+
+@pytest.mark.parametrize("writes_allowed", [0, 1, 2, 3])
+def test_a_full_disk_leaves_earlier_files_whole(tmp_path, monkeypatch, writes_allowed):
+    before, writes = run(out=tmp_path).to_frame(), iter(range(writes_allowed))
+
+    def fill_up(descriptor):
+        if next(writes, None) is None:
+            os.ftruncate(descriptor, 10)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="to resume"):
+        patch.setattr(os, "fsync", fill_up)
+        run(out=tmp_path, seeds=3)
+    pd.testing.assert_frame_equal(banditlab.load_results(tmp_path).to_frame()[:200], before)
+    assert pd.read_csv(tmp_path / "summary.csv")["seeds"].item() in (2, 3)
+    assert (tmp_path / "regret.png").read_bytes().endswith(b"IEND\xaeB`\x82")
+    assert not list(tmp_path.rglob("*.partial"))
