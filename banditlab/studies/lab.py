@@ -1,0 +1,129 @@
+"""A study's folder: it runs trials in workers, keeps their results, and takes tables and plots."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from banditlab.archive import pack, read_archive
+from banditlab.errors import RunsFailed, UsageError, resumable
+from banditlab.files import slug, sole_writer, write_csv, write_file
+from banditlab.harness.experiment import worker_count
+from banditlab.harness.plots import saved_panels
+from banditlab.harness.processes import Failure, Send, run_here, run_in_workers
+from banditlab.harness.progress import Checkpoint, Progress, ProgressBar, say
+from banditlab.options import Options
+from banditlab.studies.training import Trainer
+from banditlab.version import __version__
+
+_RECORD_FILE = "study.json"
+_KIND = "trial result"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`train(trainer)` fits one model in `updates` steps, and returns numbers and arrays."""
+
+    train: Callable[[Trainer], dict[str, Any]]
+    updates: int
+    seed: int
+
+
+class Lab:
+    def __init__(self, folder: Path, jobs: int) -> None:
+        self.folder, self.jobs = folder, jobs
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, name: str, settings: Options, data: str | None, out: Path | None, jobs: int | None
+    ) -> Iterator[Self]:
+        record = {"study": name, "banditlab": __version__, "data": data}
+        record |= settings.model_dump(mode="json")
+        text, jobs = json.dumps(record, indent=2) + "\n", worker_count(jobs)
+        out = out or Path("runs", "out", f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:10]}")
+        with resumable(out), sole_writer(out, _RECORD_FILE):
+            if (out / _RECORD_FILE).exists():
+                _require_same(out, record)
+            write_file(out / _RECORD_FILE, text)
+            yield cls(out, jobs)
+
+    def run(self, trials: dict[Any, Trial]) -> dict[Any, dict[str, Any]]:
+        """Each trial's result. Finished trials are kept, and others go on from a checkpoint."""
+        missing = {key: trials[key] for key in trials if not self._file(key, "result").exists()}
+        if kept := len(trials) - len(missing):
+            say(f"Keeping {kept} finished run(s) in {self.folder}")
+        failures: dict[Any, Failure] = {}
+
+        def listen(key: Any, message: Any) -> None:
+            if isinstance(message, Progress):
+                return bar.advance(key, message.done)
+            if isinstance(message, Checkpoint):
+                return write_file(self._file(key, "checkpoint"), message.data)
+            bar.finish(key)
+            if isinstance(message, Failure):
+                failures[key] = message
+            else:
+                write_file(self._file(key, "result"), pack(_KIND, message))
+                self._file(key, "checkpoint").unlink(missing_ok=True)
+
+        jobs = [
+            (key, partial(_perform, trial, self._file(key, "checkpoint")))
+            for key, trial in missing.items()
+        ]
+        with ProgressBar({key: t.updates for key, t in missing.items()}, "updates", True) as bar:
+            if min(self.jobs, len(jobs)) > 1:
+                run_in_workers(jobs, listen, min(self.jobs, len(jobs)))
+            else:
+                run_here(jobs, listen)
+        for key, failure in failures.items():
+            if failure.is_mistake:
+                raise UsageError(failure.message)
+            raise RunsFailed(f"{key} failed: {failure.message}\n{failure.traceback}")
+        return {key: read_archive(_KIND, self._file(key, "result")) for key in trials}
+
+    def panels(self, name: str, count: int) -> AbstractContextManager[list[Axes]]:
+        """Panels to draw on, saved as `name`.png."""
+        return saved_panels(count, self.folder / f"{name}.png")
+
+    def save_tables(self, tables: dict[str, pd.DataFrame]) -> None:
+        for name, table in tables.items():
+            write_csv(self.folder / f"{name}.csv", table)
+
+    def _file(self, key: Any, ending: str) -> Path:
+        return self.folder / "trials" / f"{slug(str(key))}.{ending}"
+
+
+def gather(results: dict[tuple, dict[str, Any]], part: str, names: list[str]) -> pd.DataFrame:
+    """The rows under `part` of every result, each led by its trial's key."""
+    return pd.DataFrame(
+        dict(zip(names, key, strict=True)) | row
+        for key, result in results.items()
+        for row in result[part]
+    )
+
+
+def _perform(trial: Trial, checkpoint: Path, send: Send) -> dict[str, Any]:
+    trainer = Trainer(trial.updates, trial.seed, checkpoint, send)
+    with trainer.isolated():
+        return trial.train(trainer)
+
+
+def _require_same(folder: Path, record: dict[str, Any]) -> None:
+    try:
+        stored = dict(json.loads((folder / _RECORD_FILE).read_bytes()))
+    except (ValueError, TypeError):
+        raise UsageError(f"{folder / _RECORD_FILE} is damaged; choose another folder") from None
+    for name, value in record.items():
+        if stored.get(name) != value:
+            raise UsageError(
+                f"{folder} holds a different study ({name}: {stored.get(name)} there, {value} "
+                "here). Choose another folder, or delete this one to start afresh."
+            )

@@ -1,0 +1,119 @@
+"""PonderNet on parity: interpolation, extrapolation and the sweep over λₚ (section 3.1)."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field, PositiveInt
+
+from banditlab.envs.parity import draw_parity, is_odd
+from banditlab.harness.plots import draw_lines
+from banditlab.nn import GRUStep, MLPStep, RNNStep
+from banditlab.studies.lab import Lab, Trial, gather
+from banditlab.studies.pondering import (
+    ADAPTIVE,
+    ONE_STEP,
+    PONDERNET,
+    Examples,
+    PonderSettings,
+    Reasoner,
+    draw_learning,
+)
+from banditlab.studies.training import Trainer
+
+_STEPS: dict[str, Any] = {"rnn": RNNStep, "gru": GRUStep, "mlp": MLPStep}
+_KEY = ["experiment", "method", "seed"]
+
+
+class Settings(PonderSettings):
+    elements: int = Field(8, ge=1)
+    """The length of a vector in interpolation and the sweep."""
+    extrapolation_elements: int = Field(12, ge=0)
+    """The length in extrapolation, which trains with up to half of them set. 0 leaves it out."""
+    hidden: PositiveInt = 64
+    """Units of the step module."""
+    step: Literal["rnn", "gru", "mlp"] = "rnn"
+    """The step module. The paper has a tanh RNN."""
+    sweep: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.1, 0.5, 0.9)
+    """Values of λₚ to try. The sweep also has β = 0."""
+    curriculum: float = Field(0, ge=0, le=1)
+    """Share of the updates over which the most elements set rises from 2 to its full value."""
+    test_rows: PositiveInt = 2000
+    """Fresh test vectors of each difficulty."""
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {"updates": 60, "elements": 2, "extrapolation_elements": 4, "sweep": [0.9]}
+    | {"hidden": 16, "max_steps": 3, "test_rows": 100, "learning_rate": 0.03},
+    # The paper gives no training length.
+    "paper": {"updates": 1_000_000, "elements": 64, "extrapolation_elements": 96, "hidden": 128}
+    | {"max_steps": 20, "lambda_p": 0.2, "learning_rate": 3e-4, "anneal": False, "seeds": 10}
+    | {"sweep": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]},
+}
+
+
+def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
+    results = lab.run(
+        {
+            (experiment, label, seed): Trial(train, settings.updates, seed)
+            for (experiment, label), train in _models(settings).items()
+            for seed in settings.all_seeds
+        }
+    )
+    scores, history = (gather(results, part, _KEY) for part in ("scores", "history"))
+    for experiment, rows in scores.groupby("experiment"):
+        with lab.panels(str(experiment), 4) as panels:
+            draw_lines(rows, "difficulty", "accuracy", "method", panels[0])
+            draw_lines(rows, "difficulty", "steps", "method", panels[1])
+            draw_learning(history[history["experiment"] == experiment], panels[2:])
+    tested = scores[(scores["experiment"] != "extrapolation") | ~scores["trained on"]]
+    by_seed = tested.groupby(_KEY, sort=False)[["accuracy", "steps"]].mean()
+    summary = by_seed.groupby(_KEY[:2], sort=False).agg(
+        accuracy=("accuracy", "mean"), worst_seed=("accuracy", "min"), steps=("steps", "mean")
+    )
+    compared = scores[scores["experiment"] != "sweep"]
+    by_difficulty = compared.groupby([*_KEY[:2], "difficulty"], sort=False)[["accuracy", "steps"]]
+    return {"summary": summary.reset_index(), "difficulty": by_difficulty.mean().reset_index()}
+
+
+def _models(settings: Settings) -> dict[tuple[str, str], partial]:
+    sizes = {"interpolation": (settings.elements, settings.elements)}
+    if elements := settings.extrapolation_elements:
+        sizes["extrapolation"] = elements, max(1, elements // 2)
+    models = {
+        (experiment, method): partial(train, settings, method, *size)
+        for experiment, size in sizes.items()
+        for method in (PONDERNET, ADAPTIVE, ONE_STEP)
+    }
+    changes = {f"λₚ = {value}": {"lambda_p": value} for value in settings.sweep}
+    for label, change in (changes | {"β = 0": {"beta": 0.0}} if changes else {}).items():
+        changed = settings.model_copy(update=change)
+        models["sweep", label] = partial(train, changed, PONDERNET, *sizes["interpolation"])
+    return models
+
+
+def train(
+    settings: Settings, method: str, elements: int, most: int, trainer: Trainer
+) -> dict[str, Any]:
+    """Train with up to `most` elements set, and test at every difficulty."""
+
+    def examples(rows: int, fewest: int, most: int, rng: np.random.Generator) -> Examples:
+        vectors = draw_parity(rows, elements, fewest, most, rng)
+        return torch.from_numpy(vectors), torch.from_numpy(is_odd(vectors))
+
+    def draw(update: int, rng: np.random.Generator) -> Examples:
+        so_far = trainer.rising(2, most, settings.curriculum, update)
+        return examples(settings.batch_size, 1, so_far, rng)
+
+    model = Reasoner(method, _STEPS[settings.step](elements, settings.hidden, 2), settings)
+    held_out = np.random.default_rng([trainer.seed, 0, 1])
+    history = model.fit(trainer, draw, [examples(settings.test_rows, 1, most, held_out)])
+    scores = []
+    for count in range(1, elements + 1):
+        accuracy, steps = model.score(examples(settings.test_rows, count, count, held_out))
+        scores.append(
+            {"difficulty": count, "trained on": count <= most, "accuracy": accuracy, "steps": steps}
+        )
+    return {"history": history, "scores": scores}

@@ -1,0 +1,129 @@
+"""What the three PonderNet studies share: the methods, their training, and their scoring."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from banditlab.harness.plots import draw_lines
+from banditlab.nn import ACT, FixedDepth, PonderNet, TransformerStep
+from banditlab.nn.ponder.base import Ponderer, Rows
+from banditlab.options import Options
+from banditlab.studies.training import History, Trainer
+
+PONDERNET, ADAPTIVE, ONE_STEP = "PonderNet", "ACT", "one step"
+
+Examples = tuple[Any, Tensor]
+"""A batch of inputs, and the class of each."""
+
+
+class PonderSettings(Options):
+    updates: PositiveInt = 5000
+    """Updates of each model."""
+    batch_size: PositiveInt = 128
+    """Examples in an update."""
+    learning_rate: PositiveFloat = 0.01
+    """Adam's step size."""
+    anneal: bool = True
+    """Whether the step size rises at the start and falls to zero at the end."""
+    max_steps: PositiveInt = 8
+    """The step limit in training, and the fixed depth."""
+    lambda_p: float = Field(0.4, gt=0, lt=1)
+    """The chance of halting in PonderNet's prior."""
+    beta: NonNegativeFloat = 0.01
+    """The weight of PonderNet's KL."""
+    tau: NonNegativeFloat = 0.001
+    """ACT's cost for a step."""
+    seeds: PositiveInt = 1
+    """Runs of each model."""
+    first_seed: NonNegativeInt = 100
+    """Seeds count up from here."""
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.seeds)
+
+
+class TransformerSettings(PonderSettings):
+    methods: tuple[Literal["PonderNet", "ACT", "fixed depth", "one step"], ...] = Field(
+        ("PonderNet", "ACT", "fixed depth"), min_length=1
+    )
+    """The methods to compare. Each has the same block, data and updates."""
+    width: PositiveInt = 64
+    """The length of a token."""
+    heads: PositiveInt = 4
+    """Attention heads."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout in the block."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+    def step(self, classes: int) -> TransformerStep:
+        return TransformerStep(self.width, self.heads, classes, dropout=self.dropout)
+
+
+class Reasoner(nn.Module):
+    """A classifier: `embed` prepares the inputs once, and one of the methods repeats `step`."""
+
+    def __init__(
+        self, method: str, step: nn.Module, settings: PonderSettings, embed: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.settings, self.embed = settings, embed or nn.Identity()
+        limit = 1 if method == ONE_STEP else settings.max_steps
+        self.ponderer: Ponderer = FixedDepth(step, limit)
+        if method == PONDERNET:
+            self.ponderer = PonderNet(step, limit, lambda_p=settings.lambda_p, beta=settings.beta)
+        elif method == ADAPTIVE:
+            self.ponderer = ACT(step, limit, tau=settings.tau)
+
+    def fit(
+        self,
+        trainer: Trainer,
+        draw: Callable[[int, np.random.Generator], Examples],
+        validation: Iterable[Examples],
+    ) -> History:
+        def loss_at(update: int, rng: np.random.Generator) -> Tensor:
+            inputs, classes = draw(update, rng)
+            task_loss = partial(cross_entropy, target=classes, reduction="none")
+            return self.ponderer.loss(self.embed(inputs), task_loss).total
+
+        def validate() -> dict[str, float]:
+            scores = np.mean([self.score(batch) for batch in validation], axis=0)
+            return {"error": 1 - scores[0], "steps": scores[1]}
+
+        optimiser = torch.optim.Adam(self.parameters(), self.settings.learning_rate, fused=True)
+        return trainer.fit(self, optimiser, loss_at, validate, clip=1, anneal=self.settings.anneal)
+
+    @torch.no_grad()
+    def score(self, examples: Examples) -> tuple[float, float]:
+        """The accuracy and the mean steps. PonderNet halts by sampling, as in its paper."""
+        inputs: Rows = self.embed(examples[0])
+        prediction, steps = self.ponderer(inputs)
+        return (
+            prediction.argmax(1) == examples[1]
+        ).double().mean().item(), steps.double().mean().item()
+
+
+def draw_learning(history: pd.DataFrame, panels: list[Axes]) -> None:
+    history = history.rename(columns={"error": "validation error"})
+    for column, ax in zip(("validation error", "steps"), panels, strict=True):
+        draw_lines(history, "update", column, "method", ax)

@@ -1,0 +1,118 @@
+"""The training loop that the studies share."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from banditlab.agents.models.autograd import as_tensors
+from banditlab.archive import pack, read_archive
+from banditlab.errors import UsageError
+from banditlab.harness.processes import Send
+from banditlab.harness.progress import Reporter
+from banditlab.harness.worker import one_thread
+
+_KIND = "training checkpoint"
+_WARM_SHARE, _COOL_SHARE = 0.02, 0.4
+
+History = list[dict[str, float]]
+
+
+class Trainer:
+    """Each update's randomness depends only on the seed and its number, so resuming is exact."""
+
+    def __init__(self, updates: int, seed: int, checkpoint: Path, send: Send) -> None:
+        self.updates, self.seed = updates, seed
+        self._checkpoint, self._report = checkpoint, Reporter(send)
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Seed torch and use one thread, then restore both."""
+        with torch.random.fork_rng(devices=[]), one_thread():
+            torch.default_generator.manual_seed(self.seed)
+            yield
+
+    def rising(self, first: int, last: int, share: float, update: int) -> int:
+        """A curriculum: from `first` to `last` in even stages, over this share of the updates."""
+        if update >= share * self.updates:
+            return last
+        return min(last, first + int((last - first) * update / (share * self.updates)))
+
+    def fit(
+        self,
+        model: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        loss_at: Callable[[int, np.random.Generator], Tensor],
+        validate: Callable[[], dict[str, float]] | None = None,
+        *,
+        validations: int = 10,
+        clip: float | None = None,
+        anneal: bool = True,
+    ) -> History:
+        """Train `model`, and leave it at the validation with the lowest `"error"`.
+
+        With `anneal`, the learning rates rise at the start and fall to zero at the end.
+        """
+        rates = [group["lr"] for group in optimiser.param_groups]
+        state: dict[str, Any] = {"done": 0, "history": [], "best": None}
+        if self._checkpoint.exists():
+            state = as_tensors(read_archive(_KIND, self._checkpoint))
+            model.load_state_dict(state.pop("model"))
+            optimiser.load_state_dict(state.pop("optimiser"))
+
+        def checkpoint() -> bytes:
+            parts = {"model": model.state_dict(), "optimiser": optimiser.state_dict()}
+            return pack(_KIND, state | parts)
+
+        model.train()
+        for update in range(state["done"], self.updates):
+            rng = np.random.default_rng([self.seed, update])
+            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * (_annealing(update, self.updates) if anneal else 1)
+            _descend(model, optimiser, loss_at(update, rng), clip)
+            state["done"] = done = update + 1
+            if (
+                validate
+                and done * validations // self.updates > update * validations // self.updates
+            ):
+                _validate(model, validate, state)
+            self._report(done, checkpoint)
+        if state["best"]:
+            model.load_state_dict(state["best"])
+        model.eval()
+        torch.default_generator.manual_seed(self.seed)  # for whatever is measured next
+        return state["history"]
+
+
+def _annealing(update: int, updates: int) -> float:
+    return min(1, (update + 1) / (_WARM_SHARE * updates), (1 - update / updates) / _COOL_SHARE)
+
+
+def _descend(
+    model: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor, clip: float | None
+) -> None:
+    if not math.isfinite(loss.item()):
+        raise UsageError("training diverged; try a lower learning_rate")
+    optimiser.zero_grad()
+    loss.backward()
+    if clip:
+        nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
+    optimiser.step()
+
+
+@torch.no_grad()
+def _validate(
+    model: nn.Module, validate: Callable[[], dict[str, float]], state: dict[str, Any]
+) -> None:
+    model.eval()
+    state["history"].append(scores := {"update": state["done"], **validate()})
+    model.train()
+    if scores["error"] <= min(earlier["error"] for earlier in state["history"]):
+        state["best"] = copy.deepcopy(model.state_dict())

@@ -1,0 +1,123 @@
+import json
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from banditlab.harness.progress import Checkpoint
+from banditlab.studies import STUDIES, pai, parity, settings_for
+from banditlab.studies.training import Trainer
+
+
+@pytest.fixture
+def quick(command):
+    def quick(study, *flags):
+        arguments = "reproduce", study, "--quick", "--json", "--jobs", "1", "--out", "o", *flags
+        return {
+            name: pd.DataFrame(rows)
+            for name, rows in json.loads(command(*arguments).out)["tables"].items()
+        }
+
+    return quick
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_paper_preset_is_valid_and_larger(study):
+    default, paper = (dict(settings_for(study, preset, {})) for preset in ("default", "paper"))
+    length = next(name for name in ("updates", "epochs", "steps") if name in paper)
+    assert paper[length] > 10 * default[length]
+
+
+def test_parity_learns_resumes_and_refuses_other_settings(quick, command, tmp_path):
+    tables = quick("parity")
+    assert tables["summary"]["accuracy"][0] > 0.95 and len(tables["summary"]) == 8
+    assert {"interpolation.png", "sweep.png", "summary.csv"} <= {
+        p.name for p in (tmp_path / "o").iterdir()
+    }
+    next((tmp_path / "o/trials").iterdir()).unlink()
+    pd.testing.assert_frame_equal(quick("parity")["difficulty"], tables["difficulty"])
+    refusal = command(
+        *["reproduce", "parity", "--quick", "--set", "updates=9", "--out", "o"], status=2
+    ).err
+    assert "updates: 60 there, 9 here" in refusal
+
+
+def test_training_carries_on_exactly_from_a_checkpoint(tmp_path):
+    settings, messages = settings_for("parity", "quick", {"elements": 5}), []
+
+    def train(eager):
+        trainer = Trainer(30, 0, tmp_path / "c", messages.append)
+        if eager:
+            trainer._report = lambda done, save: messages.append(Checkpoint(save()))
+        with trainer.isolated():
+            return parity.train(settings, "PonderNet", 5, 5, trainer)
+
+    before, unbroken = torch.get_rng_state(), train(eager=True)
+    (tmp_path / "c").write_bytes(messages[16].data)
+    messages.clear()
+    assert train(eager=False) == unbroken and messages[0].done == 18
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_uncertainty_grows_away_from_the_data(quick):
+    bayesian, ordinary = quick("regression", "--set", "updates=500")["summary"].to_dict("records")
+    assert bayesian["ratio"] > 2 and ordinary["ratio"] == pytest.approx(1, abs=0.01)
+    assert 0.8 < bayesian["coverage of the 90% band"] < 0.99
+
+
+def test_mnist_learns_and_pruning_nearly_all_hurts(quick, data_folder):
+    tables = quick("mnist", "--set", 'methods=["dropout","mixture-geometric"]')
+    assert (tables["errors"]["test error %"] < 50).all()
+    (pruning,) = tables["pruning"].to_dict("records")
+    assert pruning["0% removed"] == tables["errors"]["test error %"][1] < pruning["98% removed"]
+
+
+def test_mushroom_plays_the_papers_four_agents(quick):
+    table = quick("mushroom")["regret"]
+    assert len(table) == 4 and table["expected regret"].between(5, 30 * 15).all()
+    assert table["95% low"].isna().all()
+
+
+def test_babi_learns_a_one_fact_task(quick, tmp_path):
+    rng = np.random.default_rng(0)
+    for part in ("train", "test"):
+        places = rng.choice(["garden", "office", "hall"], 200)
+        stories = (f"1 Mary went to the {p}.\n2 Where is Mary? \t{p}\t1\n" for p in places)
+        (tmp_path / f"qa1_one-fact_{part}.txt").write_text("".join(stories))
+    tables = quick("babi", "--set", "path=.", "--set", "updates=60", "--set", "learning_rate=0.01")
+    assert tables["summary"]["solved"].tolist() == [1, 1, 1]
+    assert tables["tasks"]["fixed depth steps"].item() == 2
+
+
+def test_pai_examples_follow_the_definition():
+    pool, places = np.arange(99.0)[:, None], np.array(list(pai.QUERIES.values()) * 20)
+    (queries, memories), answers = pai.make_examples(pool, 5, places, np.random.default_rng(0))
+    assert 15 < answers.sum() < 45
+    for (cue, *choices), memory, answer, (start, end) in zip(
+        queries[..., 0].tolist(), memories[..., 0].tolist(), answers, places, strict=True
+    ):
+        links = dict(memory)
+        triples = [(a, b, links[b]) for a, b in links.items() if b in links]
+        assert len(triples) == 5 and len(set(np.ravel(triples))) == 15
+        (own,) = (triple for triple in triples if triple[start] == cue)
+        assert choices[answer] == own[end]
+        assert choices[1 - answer] in [triple[end] for triple in triples if triple != own]
+
+
+def test_pai_takes_a_users_vectors_and_tests_on_unseen_ones(quick, command, tmp_path):
+    vectors = np.random.default_rng(0).normal(5, 3, (100, 40))
+    np.save(tmp_path / "v.npy", np.vstack([vectors, vectors]))
+    pools = pai.item_pools(settings_for("pai", "quick", {"path": "v.npy"}))
+    assert [pool.shape[0] for pool in pools] == [80, 10, 10]
+    assert len(np.unique(np.vstack(pools), axis=0)) == 100
+    assert len(quick("pai", "--set", "path=v.npy")["summary"]) == 9
+    refuse = partial(command, "reproduce", "pai", "--set", "path=v.npy", status=2)
+    for bad, message in [
+        (vectors[:9], "at least"),
+        (vectors[0], "a row for each"),
+        (np.array([{}]), "not a .npy"),
+    ]:
+        np.save(tmp_path / "v.npy", bad)
+        assert message in refuse().err
