@@ -11,7 +11,8 @@ EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_examples_run(page):
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
         exec(re.sub(r"steps=[\d_]+", "steps=100, jobs=1", example), namespace)

@@ -23,7 +23,9 @@ def run(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     out: Out = None,
-    save_agents: Annotated[bool, Option("--save-agents", help="Keep the trained agents.")] = False,
+    save_agents: Annotated[
+        bool, Option("--save-agents", help="Keep trained built-in agents.")
+    ] = False,
     checkpoint_seconds: Annotated[float, Option(help="The least time between checkpoints.")] = 10,
     as_json: Json = False,
 ) -> None:
@@ -74,21 +76,24 @@ def tune(
     """Search an agent's options on some seeds, then test the winner on fresh ones."""
     from banditlab.cli.printing import print_tuned
     from banditlab.harness.experiment import make_experiment
+    from banditlab.harness.identity import digest
     from banditlab.harness.preparation import prepare
     from banditlab.harness.runner import Execution
     from banditlab.harness.tuning import Tuning, search_space
 
-    execution = Execution(jobs, scheduler)
+    execution = Execution(jobs, scheduler, isolate=True)
     with redirect_stdout(sys.stderr):
         experiment = make_experiment(agents=agent, env=envs, steps=steps, seeds=seeds)
         if len(experiment.agents) > 1:
             raise UsageError("tune takes one agent; give a grid's values to --search instead")
         fingerprint = prepare(experiment, progress=True)["fingerprint"]
         space = search_space(experiment.agents[0], search or [])
-        out = out or Path("runs", "out", f"tune-{fingerprint[:10]}")
-        tuned = Tuning(experiment, space, trials, report_seeds).run(execution, out)
+        tuning = Tuning(experiment, space, trials, report_seeds)
+        name = digest((fingerprint + tuning.describe()).encode())[:10]
+        tuned = tuning.run(execution, out := out or Path("runs", "out", f"tune-{name}"))
     print_tuned(tuned, as_json)
     print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)
+    print(f"The fresh seeds' run folder is {tuned.results.folder}", file=sys.stderr)
 
 
 def list_built_ins(

@@ -1,6 +1,7 @@
 """The run folder. docs/formats.md describes it."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from banditlab.errors import UsageError, resumable
 from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
 from banditlab.harness.panels import save_compute_plot
 from banditlab.harness.processes import Failure
-from banditlab.harness.record import FORMAT_VERSION, Record, extended, first_difference
+from banditlab.harness.record import FORMAT_VERSION, Record, extended, first_difference, without
 from banditlab.harness.results import Results
 from banditlab.harness.runs import Run, RunKey, damaged_run, planned_runs
 
@@ -37,13 +38,20 @@ class RunFolder:
     def claim(cls, path: Path, record: Record) -> Iterator[Self]:
         """Open `path` for writing, if it is new, empty, or holds an experiment to extend."""
         with resumable(path), sole_writer(path, RECORD_FILE):
-            stored = _read_record(path) if (path / RECORD_FILE).exists() else None
+            stored = cls(path)._open_to(record) if (path / RECORD_FILE).exists() else None
             if stored and (difference := first_difference(stored, record)):
                 raise UsageError(
                     f"{path} holds a different experiment ({difference}). "
-                    "Choose another folder, or delete this one to start afresh."
+                    "Choose another folder or label, or delete this folder to start afresh."
                 )
-            if (merged := extended(stored, record) if stored else record) is not stored:
+            if stored and stored["libraries"] != record["libraries"]:
+                warnings.warn(
+                    f"{path} was begun with other versions of its libraries, and records only "
+                    "those. New runs may round differently.",
+                    stacklevel=2,
+                )
+            merged = extended(stored, record) if stored else record
+            if not stored or merged != _read_record(path):
                 write_file(path / RECORD_FILE, json.dumps(merged, indent=2) + "\n")
             yield cls(path)
 
@@ -83,10 +91,29 @@ class RunFolder:
         return Results(runs, record, self.path, failures)
 
     def write_summary(self) -> None:
+        if not any(map(self.has, planned_runs(self.record))):
+            return
         results = self.results()
         write_csv(self.path / "summary.csv", results.summary())
         results.save_plot(self.path / "regret.png")
         save_compute_plot(results, self.path / "compute.png")
+
+    def _open_to(self, new: Record) -> Record:
+        """The record, less the labels in `new` that have changed and have no rounds to lose.
+
+        So a plug-in that only ever failed can be mended and run again.
+        """
+        record = self.record
+        played = [key for key in planned_runs(record) if self.has(key) or self.has(key, CHECKPOINT)]
+        for kind, used in (
+            ("envs", {k.env for k in played}),
+            ("agents", {k.agent for k in played}),
+        ):
+            for entry in new[kind]:
+                alone = new | {"envs": [], "agents": [], kind: [entry]}
+                if entry["label"] not in used and first_difference(record, alone):
+                    record = without(record, kind, entry["label"])
+        return record
 
     def _failure(self, key: RunKey) -> Failure:
         text = self.file(key, ERROR).read_text("utf-8", errors="replace")

@@ -13,7 +13,7 @@ import pandas as pd
 from banditlab.errors import UsageError
 from banditlab.harness.targets import accepts
 
-COLUMNS = ("step", "action", "reward", "regret", "best_mean")
+COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
 NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
 _NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to check
@@ -78,7 +78,8 @@ class Log:
     def __init__(self, action_space: Any, steps: int) -> None:
         self.first, self.arms = int(action_space.start), int(action_space.n)
         self.action = np.zeros(steps, np.int64)
-        self.reward, self.chosen_mean, self.best_mean = np.full((3, steps), np.nan)
+        self.reward = np.full(steps, np.nan)
+        self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
         self.figures: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
 
     def check_mask(self, step: int, given: Any) -> np.ndarray:
@@ -115,6 +116,7 @@ class Log:
         self.chosen_mean[step] = means[action - self.first]
         allowed = means if mask is None else means[mask]
         self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
+        self.uniform_mean[step] = sum(allowed.tolist()) / len(allowed)
 
     def add_figures(self, step: int, figures: dict[str, float]) -> None:
         for name, value in figures.items():
@@ -127,5 +129,5 @@ class Log:
     def frame(self, rounds: int) -> pd.DataFrame:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean
-        values = (steps, self.action, self.reward, regret, self.best_mean)
+        values = (steps, self.action, self.reward, regret, self.best_mean, self.uniform_mean)
         return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.figures)[:rounds]

@@ -33,7 +33,7 @@ def draw_bands(
 ) -> Axes:
     """Draw, for each label, the mean of its seeds' curves."""
     ax, lines, heights = ax or new_panel(), [], []
-    for seeds, colour in zip(curves.values(), _colours(len(curves)), strict=True):
+    for seeds, colour in zip(curves.values(), palette(len(curves)), strict=True):
         if not seeds:  # every run is missing, which the legend still says
             lines += ax.plot([], [], color=colour)
             continue
@@ -66,7 +66,7 @@ def draw_lines(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axe
 def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -> Axes:
     """For each label, the mean of its seeds × 2 array, with an interval each way."""
     ax, points = ax or new_panel(), {}
-    for (label, seeds), colour in zip(samples.items(), _colours(len(samples)), strict=True):
+    for (label, seeds), colour in zip(samples.items(), palette(len(samples)), strict=True):
         mean, _, high = mean_and_interval(seeds)
         x_error, y_error = np.nan_to_num(high - mean)
         points[label] = ax.errorbar(
@@ -84,7 +84,7 @@ def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
     if len(largest) < shares.shape[1]:
         parts["others"] = shares.drop(columns=largest).sum(axis=1)
     ax, heights = ax or new_panel(), [[part.iloc[0], *part] for part in parts.values()]
-    areas = ax.stackplot([0, *shares.index], heights, colors=_colours(len(parts)), step="pre")
+    areas = ax.stackplot([0, *shares.index], heights, colors=palette(len(parts)), step="pre")
     ax.margins(0)
     legend = dict(zip(parts, areas, strict=True))
     finish_panel(ax, legend, x="Round", y="Share of plays", title=title)
@@ -134,5 +134,5 @@ def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
     write_file(path, picture(figure, file_type))
 
 
-def _colours(count: int) -> list[Any]:
+def palette(count: int) -> list[Any]:
     return sns.color_palette("colorblind" if count <= 10 else "husl", count)

@@ -172,19 +172,21 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    if hasattr(os, "register_at_fork"):  # a job's own children would hide this one's death
+        os.register_at_fork(after_in_child=partial(os.dup2, 0, replies.fileno()))
     payloads: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def read_until_the_owner_goes() -> None:
         with suppress(EOFError):
             while True:
                 payloads.put(_read(requests))
-        os._exit(0)
+        _leave()
 
     def reply(message: Any, is_last: bool = False) -> None:
         try:
             _write(replies, cloudpickle.dumps((is_last, message)))
         except BrokenPipeError:
-            os._exit(0)
+            _leave()
 
     def work(payload: bytes, send: Send) -> None:
         reply(pickle.loads(payload)(send), is_last=True)
@@ -193,6 +195,12 @@ def serve() -> None:
     while True:
         if failure := attempt(partial(work, payloads.get()), reply):
             reply(failure, is_last=True)
+
+
+def _leave() -> None:
+    with suppress(AttributeError, OSError):
+        os.killpg(os.getpid(), signal.SIGKILL)  # its own group, so what its job started too
+    os._exit(0)
 
 
 def _write(pipe: IO[bytes], data: bytes) -> None:

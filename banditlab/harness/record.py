@@ -1,23 +1,18 @@
 """The resolved record of an experiment: everything on which its results depend."""
 
-import functools
-import hashlib
 import inspect
 import json
-import pickle
 import platform
-from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import gymnasium
-import joblib
 from gymnasium.envs.registration import EnvSpec
 
+from banditlab.errors import UsageError
 from banditlab.harness.experiment import Experiment
+from banditlab.harness.identity import data_fingerprint, digest, identify, source_fingerprint
 from banditlab.harness.runs import planned_runs
 from banditlab.harness.spec import Spec
 from banditlab.harness.targets import env_creator, find_agent, find_env, named_module
@@ -48,7 +43,7 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
         "agents": [_describe(spec, find_agent(spec)) for spec in experiment.agents],
         "envs": list(map(_describe_env, experiment.envs, envs)),
     }
-    record["fingerprint"] = _digest(json.dumps(record, sort_keys=True).encode())
+    record["fingerprint"] = digest(json.dumps(record, sort_keys=True).encode())
     record["libraries"] = {name: version(name) for name in _LIBRARIES}
     record["libraries"]["python"] = platform.python_version()
     return record
@@ -82,6 +77,28 @@ def extended(old: Record, new: Record) -> Record:
     return merged
 
 
+def without(record: Record, kind: str, label: str) -> Record:
+    """`record` with no trace of one of its agents or environments."""
+    requests = [
+        request | {kind: [other for other in request[kind] if other != label]}
+        for request in record["requests"]
+    ]
+    entries = [entry for entry in record[kind] if entry["label"] != label]
+    return record | {kind: entries, "requests": [request for request in requests if request[kind]]}
+
+
+def require_unchanged(spec: Spec, entry: Record, env: gymnasium.Env | None = None) -> None:
+    """Each run reads its files again, and they may have been edited since `entry` was made."""
+    if not isinstance(spec.target, str):
+        return
+    found = find_agent(spec) if env is None else env_creator(find_env(spec))
+    is_plugin = ":" in spec.target and isinstance(entry["source"], list)
+    if (is_plugin and _files(spec, found) != entry["source"]) or (
+        env is not None and data_fingerprint(env) != entry["data"]
+    ):
+        raise UsageError(f"the code or data of {spec.label!r} changed during the experiment")
+
+
 def _facts(entry: Record) -> dict[str, Any]:
     facts = {f"option {key}": value for key, value in entry["options"].items()}
     return facts | {key: value for key, value in entry.items() if key not in ("options", "spec")}
@@ -89,7 +106,7 @@ def _facts(entry: Record) -> dict[str, Any]:
 
 def _describe_env(spec: Spec, env: gymnasium.Env) -> Record:
     found = find_env(spec)
-    extras: Record = {"data": _data_fingerprint(env), "drift": spec.drift}
+    extras: Record = {"data": data_fingerprint(env), "drift": spec.drift}
     if isinstance(found, EnvSpec):
         options = found.kwargs | spec.options
         limit = options.pop("max_episode_steps", found.max_episode_steps)
@@ -105,48 +122,20 @@ def _describe(spec: Spec, found: Any) -> Record:
     options_type: Any = getattr(found, "options_type", None)
     if inspect.isclass(found) and Options in getattr(options_type, "__mro__", ()):
         options = dict(options_type.parse(options))
-    named = isinstance(spec.target, str)
-    # What a name refers to may be defined elsewhere, or be an instance with no file of its own.
-    files = [_source_fingerprint(found), _source_fingerprint(named_module(spec))]
+    named, files = isinstance(spec.target, str), _files(spec, found)
     return {
         "label": spec.label,
         "target": spec.target if named else None,
         "spec": spec.as_text(),
         "options": _as_json(options),
-        "source": files if named and any(files) else _identify(found),
+        "source": files if named and any(files) else identify(found),
     }
 
 
+def _files(spec: Spec, found: Any) -> list[str | None]:
+    """What a name refers to may be defined elsewhere, or be an instance with no file of its own."""
+    return [source_fingerprint(found), source_fingerprint(named_module(spec))]
+
+
 def _as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=_identify), parse_constant=str)
-
-
-def _identify(thing: Any) -> str:
-    """A fingerprint of a Python object's state and code."""
-    if isinstance(thing, Path):
-        return str(thing)
-    if isinstance(thing, functools.partial):
-        return f"{_identify(thing.func)}:{_digest(cloudpickle.dumps(thing))}"
-    inner = thing.unwrapped if isinstance(thing, gymnasium.Env) else thing
-    code = thing if inspect.isclass(thing) or inspect.isroutine(thing) else type(inner)
-    source = _source_fingerprint(code)
-    if source is not None:
-        with suppress(pickle.PicklingError, AttributeError, TypeError):
-            return f"{code.__name__}:{_digest((source + joblib.hash(thing)).encode())}"
-    # A notebook's class or a closure. This may differ when nothing changed, never the reverse.
-    return f"{code.__name__}:{_digest(cloudpickle.dumps(thing))}"
-
-
-def _source_fingerprint(code: Any) -> str | None:
-    with suppress(TypeError, OSError):
-        return _digest(Path(inspect.getfile(code)).read_bytes())
-    return None
-
-
-def _data_fingerprint(env: gymnasium.Env) -> str | None:
-    fingerprint = getattr(env.unwrapped, "data_fingerprint", None)
-    return fingerprint()[:16] if fingerprint else None
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+    return json.loads(json.dumps(value, default=identify), parse_constant=str)

@@ -62,6 +62,7 @@ class Results:
         return pd.DataFrame(
             run.key._asdict()
             | run.digest.curves.iloc[-1].to_dict()
+            | {"uniform_regret": run.digest.uniform_regret}
             | {"final_rate": run.digest.final_rate, "seconds": run.seconds}
             | {f"mean_{name}": mean for name, mean in run.digest.figures.items()}
             for run in self._runs
@@ -87,7 +88,7 @@ class Results:
             row = {"env": env, "agent": agent, "steps": self.record["steps"], "seeds": len(runs)}
             row["missing"] = planned - len(runs)
             if len(runs):
-                row |= _summarise(runs, self._uniform_regret(env, groups))
+                row |= _summarise(runs)
             rows.append(row)
         return pd.DataFrame(rows).astype({"worst_seed": "Int64"})
 
@@ -118,17 +119,25 @@ class Results:
         return mean.rename_axis(index="step", columns="action")
 
     def agent(
-        self, agent: str | None = None, *, env: str | None = None, seed: int | None = None
+        self,
+        agent: str | None = None,
+        *,
+        env: str | None = None,
+        seed: int | None = None,
+        network: Any = None,
     ) -> Any:
-        """A trained agent, by default the first seed's. It needs `save_agents=True`."""
+        """A trained agent, by default the first seed's. It needs `save_agents=True`.
+
+        `network` is as for `load_agent`.
+        """
         runs = {run.key.seed: run for run in self._seeds_of(env, agent)}
         kept = runs[_pick("seed", next(iter(runs)) if seed is None else seed, list(runs))].agent
         if kept is None:
             raise UsageError(
                 "that agent was not kept; run with save_agents=True or --save-agents. "
-                "A folder holds only built-in agents"
+                "A folder holds only built-in agents, and others must be picklable"
             )
-        return load_agent(kept) if isinstance(kept, Path) else kept
+        return load_agent(kept, network=network) if isinstance(kept, Path) else kept
 
     def plot(
         self,
@@ -239,17 +248,12 @@ class Results:
             raise UsageError(f"regret is unknown: {env!r} does not report expected_rewards")
         return metric
 
-    def _uniform_regret(self, env: str, groups: dict[Any, pd.DataFrame]) -> float:
-        labels = [entry["label"] for entry in self.record["agents"] if entry["target"] == "uniform"]
-        played = [groups[env, label] for label in labels if (env, label) in groups]
-        return played[0]["regret"].mean() if played else np.nan
-
 
 def figures_of(runs: list[Run]) -> list[str]:
     return list({name: None for run in runs for name in run.digest.figures})
 
 
-def _summarise(runs: pd.DataFrame, uniform_regret: float) -> dict[str, Any]:
+def _summarise(runs: pd.DataFrame) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for metric in ("regret", "reward"):
         names = (f"{metric}_mean", f"{metric}_low", f"{metric}_high")
@@ -257,7 +261,7 @@ def _summarise(runs: pd.DataFrame, uniform_regret: float) -> dict[str, Any]:
     known = runs["regret"].notna().all()
     worst = runs.loc[runs["regret"].idxmax() if known else runs["reward"].idxmin()]
     row |= {"regret_worst": worst["regret"], "worst_seed": worst["seed"]}
-    row["regret_scaled"] = 100 * row["regret_mean"] / (uniform_regret or np.nan)
+    row["regret_scaled"] = 100 * row["regret_mean"] / (runs["uniform_regret"].mean() or np.nan)
     return row | runs.loc[:, "final_rate":].mean().to_dict()
 
 

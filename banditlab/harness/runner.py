@@ -100,21 +100,26 @@ class Execution:
     ) -> tuple[Results, dict[RunKey, Failure]]:
         """The results of this experiment alone, whatever else `out` holds."""
         seconds = self.checkpoint_seconds if out else float("inf")
+        envs = zip(map(portable, experiment.envs), record["envs"], strict=True)
+        agents = zip(experiment.agents, record["agents"], strict=True)
+        how = experiment.schedule, self.save_agents, seconds
         tasks = [
-            Task(portable(env), agent, seed, experiment.schedule, self.save_agents, seconds)
-            for env, agent, seed in product(experiment.envs, experiment.agents, experiment.seeds)
+            Task(env, agent, seed, *how, recorded=(env_entry, agent_entry))
+            for (env, env_entry), (agent, agent_entry), seed in product(
+                envs, agents, experiment.seeds
+            )
         ]
         with ExitStack() as stack:
             folder = stack.enter_context(RunFolder.claim(out, record)) if out else None
             waiting = self._unfinished(tasks, folder) if folder else tasks
             runs, failures = self._collect(waiting, folder)
+            if folder and self.summarise:
+                folder.write_summary()
             if len(failures) == len(tasks):
                 raise failure_error(failures, out)
             if not folder:
                 in_order = [runs[task.key] for task in tasks if task.key in runs]
                 return Results(in_order, record, None, failures), failures
-            if self.summarise:
-                folder.write_summary()
             results = folder.results(record)
         # A folder cannot hold a user's own agent, so that one is handed back from memory.
         results._runs = [runs.get(run.key, run) for run in results._runs]

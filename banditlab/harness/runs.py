@@ -40,6 +40,8 @@ def planned_runs(record: dict[str, Any]) -> list[RunKey]:
 class Digest(NamedTuple):
     curves: pd.DataFrame
     """Each metric's running total, at a few hundred rounds."""
+    uniform_regret: float
+    """What uniform play would have cost on the same rounds."""
     final_rate: float
     """The regret of a round, over the last tenth of them."""
     figures: dict[str, float]
@@ -73,6 +75,7 @@ class Run:
             pd.DataFrame(
                 {name: values.cumsum()[kept - 1] for name, values in metrics.items()}, kept
             ),
+            (rounds["best_mean"].to_numpy() - rounds["uniform_mean"].to_numpy()).sum(),
             metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
             {name: rounds[name].mean() for name in rounds.columns if name not in COLUMNS},
         )

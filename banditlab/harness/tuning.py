@@ -1,14 +1,17 @@
 """Tuning an agent's options with Optuna on some seeds, and reporting on fresh ones."""
 
+import inspect
 import math
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from banditlab.errors import UsageError, needs_extra
-from banditlab.files import write_csv, write_file
+from banditlab.errors import UsageError, needs_extra, resumable
+from banditlab.files import sole_writer, write_csv, write_file
 from banditlab.harness.experiment import Experiment, whole_number
 from banditlab.harness.preparation import prepare
 from banditlab.harness.progress import say
@@ -22,6 +25,7 @@ with needs_extra("tune"):
     from optuna import distributions
 
 FIRST_REPORT_SEED = 100
+_SEARCH_FILE = "search.txt"
 _TOGETHER = 4  # trials asked for at once. It is fixed, so that --jobs changes no result
 _USUAL_RANGES = {
     "learning_rate": "1e-4:1e-2:log",
@@ -42,14 +46,14 @@ class Tuned(NamedTuple):
 def search_space(agent: Spec, pairs: list[str]) -> dict[str, Any]:
     """From `NAME=LOW:HIGH`, `NAME=LOW:HIGH:log` and `NAME=[CHOICES]`; else the usual ranges."""
     ranges = parse_pairs(pairs, " ".join(pairs))
-    if not ranges:
-        fields = getattr(getattr(find_agent(agent), "options_type", None), "model_fields", {})
+    defaults = _defaults(find_agent(agent))
+    if not ranges and hasattr(find_agent(agent), "options_type"):
         # An option that is off by default, such as greedy's epsilon, is part of what the agent is.
-        free = {name for name in fields if fields[name].default and name not in agent.options}
+        free = {name for name in defaults if defaults[name] and name not in agent.options}
         ranges = {name: text for name, text in _USUAL_RANGES.items() if name in free}
     if not ranges:
         raise UsageError(f"say what to tune in {agent.label!r}, as in --search rate=0.01:1:log")
-    return {name: _parse_range(name, given) for name, given in ranges.items()}
+    return {name: _parse_range(name, given, defaults.get(name)) for name, given in ranges.items()}
 
 
 @dataclass(frozen=True)
@@ -68,14 +72,25 @@ class Tuning:
             raise UsageError(
                 f"tuning seeds must be below {FIRST_REPORT_SEED}, to keep others fresh"
             )
-        extremes = [
-            self._variant("tuned", {name: _ends(given)[end] for name, given in self.space.items()})
-            for end in (0, -1)
-        ]
-        prepare(replace(self.experiment, agents=extremes), progress=False)
+        for name, given in self.space.items():
+            for value in given if isinstance(given, list) else (given.low, given.high):
+                self._check(self._variant("tuned", {name: value}))
 
     def run(self, execution: Execution, out: Path) -> Tuned:
         """Every trial is a run in `out`, so repeating this resumes it, or adds trials."""
+        with resumable(out), sole_writer(out, _SEARCH_FILE):
+            search, marker = self.describe(), out / _SEARCH_FILE
+            if marker.exists() and marker.read_text("utf-8", "replace") != search:
+                raise UsageError(f"{out} holds another search (see {marker}); choose a new folder")
+            write_file(marker, search)
+            return self._tune(execution, out)
+
+    def describe(self) -> str:
+        specs = [*self.experiment.agents, *self.experiment.envs]
+        lines = [*(spec.label for spec in specs), *(f"{k}: {v}" for k, v in self.space.items())]
+        return "\n".join([*lines, f"{self.experiment.schedule}, seeds {self.experiment.seeds}\n"])
+
+    def _tune(self, execution: Execution, out: Path) -> Tuned:
         trials = self._search(replace(execution, progress=False, summarise=False), out / "trials")
         write_csv(out / "trials.csv", pd.DataFrame({"score": s, **o} for s, o in trials))
         best = min(trials, key=lambda trial: trial[0])[1]
@@ -100,12 +115,15 @@ class Tuning:
             asked = [study.ask(declared) for _ in range(min(_TOGETHER, self.trials - first))]
             chosen = [self._options(trial.params) for trial in asked]
             specs = [self._variant(as_toml(options), options) for options in chosen]
-            distinct = {spec.label: spec for spec in [untuned, *specs]}
+            distinct = {"untuned": untuned}
+            for spec in specs:
+                with suppress(UsageError):  # a combination that the agent refuses
+                    distinct[spec.label] = self._check(spec)
             experiment = replace(self.experiment, agents=list(distinct.values()))
             results, failures = execution.execute(experiment, prepare(experiment, False), folder)
             if lost := {key: why for key, why in failures.items() if key.agent == "untuned"}:
                 raise failure_error(lost, folder)
-            scores = _scores(results)
+            scores = defaultdict(lambda: math.inf, _scores(results))
             trials += [(scores["untuned"], {})] * (not trials)
             for trial, options, spec in zip(asked, chosen, specs, strict=True):
                 study.tell(trial, scores[spec.label])
@@ -125,6 +143,10 @@ class Tuning:
             options[name] = value
         return options
 
+    def _check(self, spec: Spec) -> Spec:
+        prepare(replace(self.experiment, agents=[spec]), progress=False)
+        return spec
+
     def _variant(self, label: str, options: dict[str, Any]) -> Spec:
         return replace(self.experiment.agents[0], label=label).with_options(options)
 
@@ -138,14 +160,21 @@ def _scores(results: Results) -> dict[str, float]:
     return (1 + (cost - base) / base.abs().replace(0, 1)).mean(axis=1).to_dict()
 
 
-def _parse_range(name: str, given: Any) -> Any:
+def _defaults(agent: Any) -> dict[str, Any]:
+    if hasattr(agent, "options_type"):
+        return {name: field.default for name, field in agent.options_type.model_fields.items()}
+    parameters = inspect.signature(agent).parameters if callable(agent) else {}
+    return {name: parameter.default for name, parameter in parameters.items()}
+
+
+def _parse_range(name: str, given: Any, default: Any) -> Any:
     if isinstance(given, list) and given:
         return given
     try:
         low, high, *scale = str(given).split(":")
         if scale not in ([], ["log"]):
             raise ValueError
-        if low.lstrip("-").isdigit() and high.lstrip("-").isdigit():
+        if (low + high).replace("-", "").isdigit() and not isinstance(default, float):
             return distributions.IntDistribution(int(low), int(high), log=bool(scale))
         if math.isfinite(float(low) + float(high)):
             return distributions.FloatDistribution(float(low), float(high), log=bool(scale))
@@ -161,7 +190,3 @@ def _distribution(given: Any) -> Any:
     """Optuna picks a choice by its index, since a choice may be a list."""
     is_choices = isinstance(given, list)
     return distributions.CategoricalDistribution(range(len(given))) if is_choices else given
-
-
-def _ends(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given.low, given.high]

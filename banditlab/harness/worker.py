@@ -1,11 +1,13 @@
 """What happens in a worker: build, play, and hand the rounds back."""
 
+import pickle
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 
+import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -16,6 +18,7 @@ from banditlab.harness.experiment import Schedule
 from banditlab.harness.loop import Log, play
 from banditlab.harness.processes import Send
 from banditlab.harness.progress import Reporter
+from banditlab.harness.record import Record, require_unchanged
 from banditlab.harness.runs import Run, RunKey
 from banditlab.harness.spec import Spec
 from banditlab.harness.targets import build_agent, build_env
@@ -33,6 +36,8 @@ class Task:
     keep_agent: bool = False
     checkpoint_seconds: float = np.inf
     checkpoint: bytes | None = None
+    recorded: tuple[Record, Record] | None = None
+    """The record's entries for the environment and the agent."""
 
     @property
     def key(self) -> RunKey:
@@ -55,6 +60,9 @@ class Task:
         reporter = Reporter(send, self.checkpoint_seconds)
         with closing(build_env(self.env)) as env:
             player = agent = build_agent(self.agent, env, agent_seed)
+            if self.recorded:
+                require_unchanged(self.env, self.recorded[0], env)
+                require_unchanged(self.agent, self.recorded[1])
             attach_table(agent, env)
             first_new_round = 0 if built_in_name(agent) else np.inf
             start = time.perf_counter()
@@ -77,8 +85,19 @@ class Task:
                 except FloatingPointError as error:
                     raise UsageError(str(error)) from error
         return Run(
-            self.key, time.perf_counter() - start, rounds, agent if self.keep_agent else None
+            self.key,
+            time.perf_counter() - start,
+            rounds,
+            _if_portable(agent) if self.keep_agent else None,
         )
+
+
+def _if_portable(agent: object) -> object:
+    """An agent that cannot leave its worker must not take the run's rounds with it."""
+    try:
+        return agent if built_in_name(agent) or cloudpickle.dumps(agent) else None
+    except (TypeError, pickle.PicklingError):
+        return None
 
 
 class _UnusableCheckpoint(Exception):

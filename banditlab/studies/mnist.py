@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 
 from banditlab import nn as bnn
 from banditlab.data.mnist import load_mnist
-from banditlab.harness.plots import draw_lines, finish_panel
+from banditlab.harness.plots import draw_lines, finish_panel, palette
 from banditlab.nn.bayes.module import bayes_layers
 from banditlab.options import Options
 from banditlab.studies.lab import Lab, Trial, gather
@@ -198,7 +198,10 @@ def _tensors(part: str) -> tuple[Tensor, Tensor]:
 
 
 def _draw(lab: Lab, results: dict[tuple, dict[str, Any]], units: int) -> None:
-    firsts = {method: found for (method, *_), found in reversed(results.items())}
+    # The Bayesian methods come first, so that each has one colour in every panel.
+    results = dict(sorted(results.items(), key=lambda item: not item[1]["pruning"]))
+    first_seed = min(seed for *_, seed in results)
+    firsts = {method: found for (method, _, seed), found in results.items() if seed == first_seed}
     with lab.panels(f"mnist-{units}", 4) as (learning, weights, ratios, pruning):
         draw_lines(
             gather(results, "history", _KEY), "epoch", "validation error %", "method", learning
@@ -209,9 +212,10 @@ def _draw(lab: Lab, results: dict[tuple, dict[str, Any]], units: int) -> None:
             (weights, "weights", _WEIGHT_BINS, "Weight"),
             (ratios, "decibels", _DECIBEL_BINS, "Signal to noise, 10 log₁₀ |μ| / σ"),
         ):
-            shown = {m: found[part] for m, found in reversed(firsts.items()) if part in found}
+            shown = {m: found[part] for m, found in firsts.items() if part in found}
             steps = {
-                method: ax.stairs(shares, bins, linewidth=1.5) for method, shares in shown.items()
+                method: ax.stairs(shares, bins, color=colour, linewidth=1.5)
+                for (method, shares), colour in zip(shown.items(), palette(len(shown)), strict=True)
             }
             finish_panel(ax, steps, x=name, y="Share of the weights")
         weights.set_yscale("log")

@@ -41,7 +41,7 @@ class Settings(PonderSettings):
     curriculum: float = Field(0, ge=0, le=1)
     """Share of the updates over which the most elements set rises from 2 to its full value."""
     test_rows: PositiveInt = 2000
-    """Fresh test vectors of each difficulty."""
+    """Test vectors drawn for each difficulty."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -33,15 +33,14 @@ def test_scaled_regret_final_rate_and_arm_shares_follow_the_rounds():
     results = run(["lin-ts", "uniform,label=U"], seeds=2)
     frame, (own, uniform) = results.to_frame(), results.summary().itertuples()
     frame = frame[frame["agent"] == "lin-ts"]
-    assert (own.regret_scaled, uniform.regret_scaled) == pytest.approx(
-        (100 * own.regret_mean / uniform.regret_mean, 100)
-    )
+    by_chance = np.where(frame["best_mean"] == 50, 50 - 54.2 / 5, 1.2 - 5.2 / 5).sum() / 2
+    assert own.regret_scaled == pytest.approx(100 * own.regret_mean / by_chance)
+    assert uniform.regret_scaled == pytest.approx(100, abs=10)
     assert own.final_rate == pytest.approx(frame["regret"][frame["step"] > 180].mean())
     last = frame["action"][frame["step"] > 196].value_counts(normalize=True)
     shares = results.arm_shares(agent="lin-ts")
     assert shares.loc[200, last.index].tolist() == last.tolist()
     assert shares.sum(axis=1).tolist() == pytest.approx([1] * 50)
-    assert run("lin-ts", seeds=1).summary()["regret_scaled"].isna().all()
 
 
 def test_a_grid_becomes_one_spec_for_each_combination():
@@ -57,6 +56,12 @@ def test_a_grid_becomes_one_spec_for_each_combination():
     for bad in ("greedy,grid={warmup=3}", "greedy,warmup=1,grid={warmup=[2]}"):
         with pytest.raises(ValueError, match="grid"):
             parse_specs(bad)
+
+
+def test_whole_numbers_bound_a_range_of_fractions():
+    search_space = pytest.importorskip("banditlab.harness.tuning").search_space
+    space = search_space(parse_specs("eps-greedy")[0], ["epsilon=0:1", "warmup=0:1"])
+    assert [type(each.low) for each in space.values()] == [float, int]
 
 
 def test_tuning_improves_reports_on_fresh_seeds_and_resumes(command, tmp_path):

@@ -111,6 +111,35 @@ def test_an_edited_plugin_or_table_gets_no_stale_results(tmp_path):
             again()
 
 
+def test_the_fingerprint_follows_neighbours_and_not_where_a_class_was_defined(tmp_path):
+    source = (
+        "class A:\n def __init__(*a): pass\n def act(s, c): return ARM\n def update(*a): pass\n"
+    )
+    (tmp_path / "a.py").write_text("from arm_of_a import ARM\n" + source)
+    in_files, in_cells = [], []
+    for index, arm in enumerate((0, 0, 1)):
+        (tmp_path / "arm_of_a.py").write_text(f"ARM = {arm}")
+        in_files.append(run(f"{tmp_path}/a.py:A", "wheel").record["fingerprint"])
+        exec(
+            compile("\n" * index + source, f"cell {index}", "exec"),
+            cell := {"__name__": "__main__", "ARM": arm},
+        )
+        in_cells.append(run(cell["A"], "wheel").record["fingerprint"])
+    assert all(first == again != other for first, again, other in (in_files, in_cells))
+
+
+@pytest.mark.parametrize("edited", ["a.py", "t.csv"])
+def test_an_edit_during_an_experiment_fails_the_later_runs(tmp_path, monkeypatch, edited):
+    monkeypatch.chdir(tmp_path)
+    Path("t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 50)
+    Path("a.py").write_text(
+        "class A:\n def __init__(*a): pass\n def update(*a): pass\n def act(s, c):\n"
+        f"  with open({edited!r}, 'a') as file: file.write('3,id\\n')\n  return 0\n"
+    )
+    with pytest.warns(UserWarning, match="changed during the experiment"):
+        assert run("a.py:A", "table,path=t.csv,label=y").missing()["seed"].tolist() == [1]
+
+
 def test_the_fingerprint_sees_instances_in_files_and_registrations(tmp_path, monkeypatch):
     fingerprints = set()
     for arm, delta in [(0, 0.5), (1, 0.5), (1, 0.9)]:

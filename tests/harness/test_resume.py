@@ -147,7 +147,7 @@ def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_nu
 
 
 FRAGILE = """
-import os, pathlib
+import os, pathlib, time
 
 class Fragile:
     def __init__(self, observation_space, action_space, seed, how):
@@ -158,7 +158,11 @@ class Fragile:
     def act(self, context):
         if self.how == "raises":
             raise KeyError("boom")
-        return os._exit(3) if self.how == "dies" else 0
+        if self.how == "dies":
+            if hasattr(os, "fork") and not os.fork():
+                time.sleep(600)  # a child that outlives it
+            os._exit(3)
+        return 0
 
     def update(self, *round):
         pass
@@ -181,6 +185,18 @@ def test_failures_stay_local_and_are_retried(tmp_path, command):
     (tmp_path / "mended").touch()
     assert "Keeping 1 finished" in command(*arguments).err
     assert banditlab.load_results(tmp_path / "o").missing().empty
+
+
+def test_a_plugin_that_never_finished_a_run_can_be_mended(tmp_path):
+    plugin, out = tmp_path / "f.py", tmp_path / "o"
+    plugin.write_text(FRAGILE)
+    run("uniform", out=out)
+    with pytest.raises(RuntimeError, match="boom"):
+        run(f"{plugin}:Fragile,how=raises", out=out)
+    assert pd.read_csv(out / "summary.csv")["missing"].tolist() == [0, 2]
+    plugin.write_text(FRAGILE.replace('raise KeyError("boom")', "pass"))
+    run(f"{plugin}:Fragile,how=raises", out=out)
+    assert banditlab.load_results(out).summary()["seeds"].tolist() == [2, 2]
 
 
 def test_from_python_a_failure_warns_unless_all_fail():

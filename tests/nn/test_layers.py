@@ -135,3 +135,29 @@ def test_a_transformer_that_reads_its_layers_weights_still_runs():
     with bnn.posterior_mean(converted):
         torch.testing.assert_close(converted(x), block(x))
     assert not torch.allclose(converted(x), block(x))
+
+
+def test_a_mode_binds_the_elbo_and_is_not_copied():
+    layer, x, noise = (
+        bnn.BayesLinear(2, 2, init_sigma=1),
+        torch.ones(3, 2),
+        bnn.GaussianLikelihood(),
+    )
+    for mode in (bnn.fixed_sample, bnn.posterior_mean):
+        with mode(layer):
+            twin, loss = copy.deepcopy(layer), bnn.elbo_loss(layer, x, x, noise, dataset_size=3)
+            torch.testing.assert_close(loss.nll, noise(layer(x), x) / 3)
+        assert not torch.equal(twin(x), twin(x))
+
+
+def test_settings_can_be_set_and_what_would_be_lost_is_refused():
+    conv, tied = bnn.BayesConv1d(1, 1, 1), nn.Sequential(nn.Embedding(2, 2), nn.Linear(2, 2))
+    conv.stride, tied[1].weight = (2,), tied[0].weight
+    assert conv(torch.ones(1, 4)).shape == (1, 2)
+    with pytest.raises(AttributeError, match="weight_mu"):
+        conv.weight = conv.weight_mu
+    with pytest.raises(ValueError, match="shares a weight"):
+        bnn.bayesianize(tied, nn.Linear)
+    with pytest.raises(TypeError, match="one tensor"):
+        bnn.predict(bnn.BayesGRU(1, 1), torch.ones(1, 1))
+    assert bnn.kl_divergence(bnn.BayesLinear(400, 400).half()).isfinite()

@@ -1,4 +1,5 @@
 import math
+from collections import namedtuple
 from functools import partial
 
 import pytest
@@ -72,6 +73,27 @@ def test_sampled_steps_follow_the_training_distribution():
     assert torch.equal(found.steps, again.steps) and torch.equal(before, torch.get_rng_state())
     expected = model(lambdas[:1], halting="expectation")
     assert [expected.steps.item(), expected.prediction.item()] == pytest.approx([2.5, 2.5])
+
+
+def test_sampled_steps_follow_a_normalised_distribution_too():
+    model = PonderNet(Scripted(), 3, truncation="normalize")
+    found = model(torch.tensor([[0.2, 0.5, 0.25]] * 20_000))
+    assert (found.steps.bincount()[1:] / 20_000).tolist() == pytest.approx(
+        [2 / 7, 4 / 7, 1 / 7], abs=0.012
+    )
+    assert torch.equal(found.prediction[:, 0], found.steps.float())
+
+
+@pytest.mark.parametrize("method", [PonderNet, ACT])
+def test_containers_keep_their_type_as_rows_halt(method):
+    State = namedtuple("State", "count")
+
+    def step(inputs, state):
+        prediction, count, logit = Scripted()(inputs["chances"], state and state.count)
+        return prediction, State(count), logit
+
+    inputs = {"chances": LAMBDAS[[0, 2]], "unused": None}
+    assert method(step, 4)(inputs).steps.tolist() == [1, 4]
 
 
 LAMBDAS = torch.tensor([[0.999, 0.5, 0.5, 0.5], [0.3, 0.999, 0.5, 0.5], [0.01, 0.01, 0.01, 0.01]])
@@ -175,6 +197,7 @@ X = torch.zeros(2, 3)
         (lambda: returning(X, None, X[:, 0])(X), "state must be"),
         (lambda: returning(X, X, X)(X), r"halt_logit must have shape \(2,\)"),
         (lambda: returning(X, X, X[:, 0]).loss(X, torch.mean), "reduction='none'"),
+        (lambda: returning(X, X, X[:, 0] / 0)(X), "NaN"),
         (lambda: halting_distribution(X[0]), "batch × steps"),
         (lambda: halting_distribution(X, "first"), "truncation"),
         (lambda: bnn.TransformerStep(6, 4, 2), "multiple of heads"),

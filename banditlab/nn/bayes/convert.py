@@ -53,6 +53,12 @@ def bayesianize(
             owner, own_name = first_owners.setdefault(id(parameter), (twin, name))
             for part in ("mu", "rho"):
                 setattr(twin, f"{name}_{part}", getattr(owner, f"{own_name}_{part}"))
+    for name, layer in model.named_modules():
+        if id(layer) not in twins and first_owners.keys() & map(id, layer.parameters(False)):
+            raise ValueError(
+                f"{name or 'the model'} shares a weight with a layer that is being converted; "
+                "choose both or neither in layers="
+            )
     # deepcopy takes what its memo holds as the copy, so a layer used twice stays shared.
     converted = copy.deepcopy(model, twins)
     left_alone = [

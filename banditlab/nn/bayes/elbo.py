@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from banditlab.nn.bayes.likelihoods import Likelihood, require_likelihood
+from banditlab.nn.bayes.likelihoods import Likelihood, require_likelihood, require_tensor
 from banditlab.nn.bayes.modes import training_sample
 from banditlab.nn.bayes.module import gaussians, require_bayesian
 from banditlab.nn.bayes.priors import Noise, Prior
@@ -84,6 +84,7 @@ def elbo_loss(
 
     Args:
         inputs: What `model` is called on.
+        targets: With the examples in the first dimension, also for sequences.
         dataset_size: The examples in the whole training set, not in this minibatch.
         draws: Draws of the weights to average over.
         kl_weight: 1 gives the ELBO itself, and less a colder posterior.
@@ -101,7 +102,7 @@ def elbo_loss(
     terms = []
     for _ in range(draws):
         with training_sample(model, generator):
-            terms.append((likelihood(model(inputs), targets), kl_divergence(model)))
+            terms.append((likelihood(require_tensor(model(inputs)), targets), kl_divergence(model)))
     nll, kl = (torch.stack(values).mean() for values in zip(*terms, strict=True))
     nll, kl = nll / len(targets), kl / dataset_size
     return ElboLoss(nll + kl_weight * kl if kl_weight else nll, nll, kl)

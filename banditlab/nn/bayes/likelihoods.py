@@ -98,10 +98,19 @@ def require_likelihood(given: object) -> None:
         )
 
 
+def require_tensor(outputs: object) -> Tensor:
+    if not isinstance(outputs, Tensor):
+        raise TypeError(
+            f"the model must return one tensor, not a {type(outputs).__name__}; wrap it in one "
+            "that does, or write the loop with fixed_sample and kl_divergence"
+        )
+    return outputs
+
+
 def _shaped_like(outputs: Tensor, targets: Tensor) -> Tensor:
     """Broadcasting rows × 1 against rows would silently compare every pair."""
     if outputs.squeeze().shape != targets.squeeze().shape:
         raise ValueError(
             f"targets have shape {tuple(targets.shape)}, but outputs {tuple(outputs.shape)}"
         )
-    return targets.reshape(outputs.shape).to(outputs.dtype)
+    return targets.reshape(outputs.shape).to(torch.promote_types(outputs.dtype, targets.dtype))

@@ -33,14 +33,15 @@ def fixed_sample(model: nn.Module, generator: torch.Generator | None = None) -> 
 def training_sample(model: nn.Module, generator: torch.Generator | None) -> Iterator[None]:
     """One draw, and one computation of σ, for a forward pass and its KL.
 
-    A layer that gives each example its own noise goes on doing so.
+    A layer that gives each example its own noise goes on doing so, and an enclosing mode stands.
     """
     with _restoring_modes(model) as layers:
-        for layer in layers:
+        free = [layer for layer in layers if not (layer.mode.use_mean or layer.mode.noises)]
+        for layer in free:
             layer.mode = Mode(generator=generator)
             layer.mode.sigmas.update({name: layer.sigma(name) for name in layer.gaussian_names})
         for owners in gaussians(model).values():
-            if owners[0][0].estimator == "weight":
+            if owners[0][0] in free and owners[0][0].estimator == "weight":
                 _hold_noise(owners, generator)
         yield
 

@@ -118,6 +118,17 @@ class BayesModule(nn.Module):
                 raise
             return getattr(twin, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__.get("gaussian_names", ()):
+            raise AttributeError(f"{name} is drawn; set {name}_mu and {name}_rho instead")
+        twin = self.__dict__.get("twin")
+        is_setting = twin is not None and name in vars(twin) and name not in vars(self)
+        setattr(twin, name, value) if is_setting else super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy made inside `posterior_mean` or `fixed_sample` would never leave it."""
+        return super().__getstate__() | {"mode": Mode()}
+
     def forward(self, *inputs: Any, **options: Any) -> Any:
         weights = {name: self.draw(name) for name in self.gaussian_names}
         return self.run_twin(weights, *inputs, **options)
@@ -164,6 +175,8 @@ class BayesModule(nn.Module):
         """What a prior needs for the KL: the random weights, measured from its centre."""
         mu, sigma, centre = self.mu(name), self.sigma(name), self._buffers[f"{name}_centre"]
         mu = mu if centre is None else mu - centre
+        if mu.element_size() < 4:  # the sum would overflow
+            mu, sigma = mu.float(), sigma.float()
         if (kept := self.is_random(name)) is None:
             return mu, sigma, lambda: self.noise(name)
         return mu[kept], sigma[kept], lambda: self.noise(name)[kept]

@@ -8,7 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.special import ndtr, ndtri
 
-from banditlab.nn.bayes.likelihoods import GaussianLikelihood, Likelihood, require_likelihood
+from banditlab.nn.bayes.likelihoods import (
+    GaussianLikelihood,
+    Likelihood,
+    require_likelihood,
+    require_tensor,
+)
 from banditlab.nn.bayes.modes import fixed_sample
 from banditlab.nn.bayes.module import require_bayesian
 
@@ -73,6 +78,7 @@ def predict(
         for _ in range(draws):
             with fixed_sample(model, generator):
                 outputs = model(inputs)
+            outputs = require_tensor(getattr(outputs, "prediction", outputs))  # PonderNet's
             values.append(outputs if likelihood is None else likelihood.expected(outputs))
     finally:
         for module, training in modes.items():

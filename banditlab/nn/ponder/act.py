@@ -12,6 +12,7 @@ from banditlab.nn.ponder.base import (
     TaskLoss,
     each_example,
     parts,
+    rebuilt,
     weighted,
 )
 from banditlab.nn.ponder.halting import PonderLoss, require_chance, require_weight
@@ -69,8 +70,7 @@ class ACT(Ponderer):
             remainder = remainder.index_add(0, rows, -wanted * going)
             steps[rows] = stage.number
             stage.going.copy_(going)
-        state = sums[1] if isinstance(stage.state, Tensor) else tuple(sums[1:])
-        return Averaged(sums[0], state, steps, remainder)
+        return Averaged(sums[0], rebuilt(stage.state, sums[1:]), steps, remainder)
 
     def loss(
         self, inputs: Rows, task_loss: TaskLoss, *, max_steps: int | None = None

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from banditlab.nn.ponder.halting import PonderLoss, require_steps
 
-Rows = Tensor | tuple[Tensor, ...]
-"""A tensor or a tuple of tensors, each with the batch first."""
+Rows = Tensor | tuple[Tensor, ...] | dict[str, Tensor]
+"""A tensor, or a tuple or dictionary of them, each with the batch first."""
 TaskLoss = Callable[[Tensor], Tensor]
 """From a batch of predictions to a loss for each example."""
 
@@ -100,11 +100,22 @@ def weighted(weights: Tensor, values: Tensor) -> Tensor:
 
 
 def parts(rows: Rows) -> tuple[Tensor, ...]:
+    if isinstance(rows, dict):
+        return tuple(rows.values())
     return tuple(rows) if isinstance(rows, tuple | list) else (rows,)
 
 
+def rebuilt(like: Any, values: list[Any]) -> Rows:
+    """The inverse of `parts`."""
+    if isinstance(like, dict):
+        return dict(zip(like, values, strict=True))
+    if isinstance(like, tuple | list):
+        return getattr(like, "_make", type(like))(values)
+    return values[0]
+
+
 def _take(rows: Rows, kept: Tensor) -> Rows:
-    return rows[kept] if isinstance(rows, Tensor) else tuple(part[kept] for part in rows)
+    return rebuilt(rows, [None if part is None else part[kept] for part in parts(rows)])
 
 
 def _checked(result: Any, rows: int) -> tuple[Tensor, Rows, Tensor]:
@@ -122,6 +133,8 @@ def _checked(result: Any, rows: int) -> tuple[Tensor, Rows, Tensor]:
         raise ValueError(
             f"the step module's halt_logit must have shape ({rows},), not {_shape(halt_logit)}"
         )
+    if halt_logit.isnan().any():
+        raise ValueError("the step module's halt_logit is NaN; look for bad inputs or divergence")
     return prediction, state, halt_logit.reshape(rows)
 
 

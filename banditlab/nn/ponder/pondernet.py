@@ -7,7 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from banditlab.nn.ponder.base import Pondered, Ponderer, Rows, TaskLoss, each_example, weighted
+from banditlab.nn.ponder.base import (
+    Pondered,
+    Ponderer,
+    Rows,
+    TaskLoss,
+    each_example,
+    parts,
+    weighted,
+)
 from banditlab.nn.ponder.halting import (
     PonderLoss,
     Truncation,
@@ -35,7 +43,8 @@ class PonderNet(Ponderer):
         max_steps: The step limit, unless a call gives its own.
         lambda_p: The geometric prior's chance of halting at a step.
         beta: The weight of the KL from the halting distribution to that prior.
-        epsilon: Unrolling stops once every row has less than this chance of going on.
+        epsilon: Unrolling stops once every row has less than this chance of going on. The
+            prior is truncated at the same step.
         truncation: What `halting_distribution` does with the mass beyond the last step.
     """
 
@@ -69,6 +78,8 @@ class PonderNet(Ponderer):
     ) -> Pondered:
         """Each row's prediction and steps. A row that has halted is not computed again.
 
+        With `truncation="normalize"` the chances depend on later steps, so every row is unrolled.
+
         Args:
             halting: `"sample"` halts at each step with chance λₙ. `"threshold"` halts once the
                 summed chance of having halted reaches `threshold`. `"expectation"` unrolls, and
@@ -83,19 +94,24 @@ class PonderNet(Ponderer):
                 f"halting must be 'sample', 'threshold' or 'expectation', not {halting!r}"
             )
         require_chance("threshold", threshold)
+        first = parts(inputs)[0]
+        # A row halts when its chance of still going on falls to its floor. With a uniform floor,
+        # that happens at step n with chance λₙ.
+        floors = torch.full((len(first),), 1 - threshold, device=first.device)
+        if halting == "sample":
+            device = generator.device if generator else first.device
+            floors = torch.rand(len(first), generator=generator, device=device).to(first.device)
+        if self.truncation == "normalize":
+            predictions, log_halting = self.unroll(inputs, max_steps=max_steps)
+            passed = (1 - log_halting.exp().cumsum(dim=1)[:, :-1] > floors[:, None]).sum(dim=1)
+            return Pondered(predictions[range(len(first)), passed], passed + 1)
+        going_on = torch.ones_like(floors)
         for stage in self._stages(inputs, max_steps):
             if stage.number == 1:
                 prediction, steps = stage.prediction.clone(), torch.ones_like(stage.rows)
-                # A row halts when its chance of still going on falls to its floor. With a uniform
-                # floor, that happens at step n with chance λₙ.
-                going_on = torch.ones_like(stage.halt_logit)
-                floors = (1 - threshold) * going_on
-                if halting == "sample":
-                    device = generator.device if generator else floors.device
-                    floors = torch.rand(len(floors), generator=generator, device=device).to(floors)
             else:
                 prediction[stage.rows], steps[stage.rows] = stage.prediction, stage.number
-            going_on[stage.rows] *= torch.sigmoid(-stage.halt_logit.detach())
+            going_on[stage.rows] *= torch.sigmoid(-stage.halt_logit.detach()).to(going_on)
             stage.going.copy_((going_on > floors)[stage.rows])
         return Pondered(prediction, steps)
 

@@ -59,4 +59,4 @@ class GRUStep(_VectorStep):
         gated = 2 * self.hidden
         reset, keep = torch.sigmoid(from_input[:, :gated] + from_state[:, :gated]).chunk(2, dim=1)
         proposal = torch.tanh(from_input[:, gated:] + reset * from_state[:, gated:])
-        return torch.lerp(proposal, state, keep)
+        return proposal + keep * (state - proposal)
