@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test lint docs notebooks
 
 demo: .venv/.ready
 	$(BIN)/banditlab run --agent bbb-thompson
 
 test: .venv/.ready
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -15,8 +15,11 @@ lint: .venv/.ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/.ready
+	$(BIN)/mkdocs build --strict
+
 notebooks: .venv/.ready
-	$(BIN)/pytest --nbmake notebooks
+	$(BIN)/pytest --nbmake -n 2 notebooks
 
 .venv/.ready: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -53,6 +53,11 @@ def print_table(cells: pd.Series) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paper", action="store_true", help="add one seed of bbb-paper")
+    parser.add_argument("--time", action="store_true", help="only time each agent on Mushroom")
+    if parser.parse_args().time:
+        agents = {name: name for name in SUITE["agents"]} | peers("mushroom")
+        timed = banditlab.run(agents, steps=SUITE["steps"], seeds=[SUITE["first_seed"]], jobs=1)
+        return print(timed.totals()[["agent", "seconds"]].round(1).to_string(index=False))
     with_paper, envs, seeds = parser.parse_args().paper, environments(), SUITE["seeds"]
     parts = [play("built-in", SUITE["agents"], envs, seeds)]
     parts += [play(name, peers(name), {name: env}, seeds) for name, env in envs.items()]
@@ -63,7 +68,6 @@ def main() -> None:
     groups = totals.groupby(["agent", "env"], sort=False)
     print_table(groups["score"].apply(cell))
     print_table(groups["score"].max().map("{:.1f}".format))
-    print_table(groups["seconds"].mean().map("{:.1f}".format))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -54,10 +55,11 @@ def load_babi(path: Path | None, numbers: Iterable[int]) -> dict[int, Task]:
 
 def parse_babi(content: bytes, file: str) -> list[Question]:
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    text = unicodedata.normalize("NFKC", content.decode(encoding, "replace"))
     questions: list[Question] = []
     story: tuple[Sentence, ...] = ()
     previous = 0
-    for position, line in enumerate(re.split(r"\r\n?|\n", content.decode(encoding, "replace")), 1):
+    for position, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip():
             continue
         match = _LINE.fullmatch(line.strip())

@@ -18,7 +18,9 @@ STORY += "3 John left.\n4 Who left?\tJohn\t3\n"
     ("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]
 )
 def test_babi_stories_restart_and_leave_out_questions(encoding, end):
-    questions = parse_babi((STORY + "\n" + STORY).replace("\n", end).encode(encoding), "f")
+    questions = parse_babi(
+        (STORY + "\n" + STORY.replace(" ", "\xa0")).replace("\n", end).encode(encoding), "f"
+    )
     facts = ("mary", "got", "the", "milk"), ("john", "left")
     assert questions[1] == questions[3] == (facts, ("who", "left"), "john")
     assert (questions[2].story, questions[2].answer) == (facts[:1], "milk,apple")

@@ -1,0 +1,31 @@
+site_name: banditlab
+site_dir: build/site
+theme: readthedocs
+nav:
+  - index.md
+  - experiments.md
+  - agents.md
+  - environments.md
+  - tables.md
+  - plugins.md
+  - scaling.md
+  - bayes.md
+  - ponder.md
+  - studies.md
+  - leaderboard.md
+  - benchmarks.md
+  - formats.md
+  - api.md
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_bases: false
+            show_source: false
+            show_if_no_docstring: false
