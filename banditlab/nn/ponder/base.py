@@ -105,7 +105,7 @@ def parts(rows: Rows) -> tuple[Tensor, ...]:
     return tuple(rows) if isinstance(rows, tuple | list) else (rows,)
 
 
-def rebuilt(like: Any, values: list[Any]) -> Rows:
+def rebuilt(like: Any, values: list[Any]) -> Any:
     """The inverse of `parts`."""
     if isinstance(like, dict):
         return dict(zip(like, values, strict=True))
