@@ -19,7 +19,7 @@ docs: .venv/.ready
 	$(BIN)/mkdocs build --strict
 
 notebooks: .venv/.ready
-	$(BIN)/pytest --nbmake -n 2 notebooks
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbmake -n 2 notebooks
 
 .venv/.ready: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from banditlab.cli import main
 
 matplotlib.use("Agg")
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -36,7 +36,7 @@ def random_batch(sizes, rng, rows=64):
 
 def noise_that_torch_will_draw(module, seed):
     with seeded_torch(np.random.default_rng(seed)) as generator, fixed_sample(module, generator):
-        held = [noise for layer in bayes_layers(module) for noise in layer.held_noise.values()]
+        held = [noise for layer in bayes_layers(module) for noise in layer.mode.noises.values()]
     return np.concatenate([noise.numpy().T.ravel() for noise in held])
 
 

@@ -31,7 +31,7 @@ def test_a_long_run_on_collinear_unscaled_features_agrees_with_a_batch_solve(rng
 
 
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
-    replay = Replay(1, capacity=100)
+    replay = Replay(1, arms=1, capacity=100)
     for index in range(130):
         replay.add(np.zeros(1), 0, reward=index, surprise=1e4 if index == 120 else 1, novelty=0)
     assert sorted(replay.rewards) == list(range(30, 130))

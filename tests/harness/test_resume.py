@@ -113,10 +113,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
         "steps": 3000,
         "seeds": 3,
     }
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
-    subprocess.run(
-        [sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True, env=one_thread
-    )
+    subprocess.run([sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True)
     resumed = banditlab.load_results(tmp_path).to_frame()
     pd.testing.assert_frame_equal(resumed, run(**settings).to_frame())
     assert not [*tmp_path.rglob("*.checkpoint"), *tmp_path.rglob("*.partial")]
