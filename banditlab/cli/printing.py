@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def print_summary(results: "Results") -> None:
     for env, rows in results.summary().groupby("env", sort=False):
-        headings, *lines = summary_cells(rows)
+        headings, *lines = summary_cells(rows, brief=_console().width < 110)
         known = "Mean regret" in headings
         note = "" if known else " (regret is unknown: it reports no expected_rewards)"
         _print(f"{env}, {results.record['steps']:,} rounds{note}", _filled(headings, lines))
@@ -115,10 +115,14 @@ def _table(*columns: Column | str) -> Table:
 
 
 def _print(*items: Any) -> None:
+    _console().print(*items)
+
+
+def _console() -> Console:
     console = Console(markup=False, emoji=False, highlight=False)  # labels stay text
     if not console.is_terminal:
         console.width = 120
-    console.print(*items)
+    return console
 
 
 def _value(default: Any) -> str:

@@ -5,10 +5,10 @@ import math
 import pandas as pd
 
 
-def summary_cells(rows: pd.DataFrame) -> list[list[str]]:
+def summary_cells(rows: pd.DataFrame, brief: bool = False) -> list[list[str]]:
     """The headings, then a line for each agent, from one environment's rows of the summary."""
     metric = "regret" if rows["regret_mean"].notna().any() or not rows["seeds"].any() else "reward"
-    optional = {"regret_scaled": "Uniform = 100", "final_rate": "Final rate"}
+    optional = {} if brief else {"regret_scaled": "Uniform = 100", "final_rate": "Final rate"}
     optional |= {"mean_ponder_steps": "Steps"}
     shown = [name for name in optional if name in rows and rows[name].notna().any()]
     headings = ["Agent", "Seeds", f"Mean {metric}", "95% interval", "Worst (seed)"]

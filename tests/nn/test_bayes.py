@@ -99,7 +99,7 @@ def test_a_pretrained_prior_stays_where_the_weights_were():
 
 def test_mixture_is_finite_far_into_the_tails():
     weights = torch.tensor([0.0, 50.0, -1e4], requires_grad=True)
-    log_prob = ScaleMixturePrior(0.5, 1.0, math.exp(-8)).total_log_prob(weights)
+    log_prob = ScaleMixturePrior(0.5, 1.0, math.exp(-8))._total_log_prob(weights)
     log_prob.backward()
     assert log_prob.isfinite().all()
     assert weights.grad.tolist() == pytest.approx([0, -50, 1e4])

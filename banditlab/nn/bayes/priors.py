@@ -78,9 +78,9 @@ class ScaleMixturePrior(Prior):
         require_positive("sigma2", self.sigma2)
 
     def cross_entropy(self, mu: Tensor, sigma: Tensor, noise: Noise) -> Tensor:
-        return -self.total_log_prob(torch.addcmul(mu, sigma, noise()))
+        return -self._total_log_prob(torch.addcmul(mu, sigma, noise()))
 
-    def total_log_prob(self, weights: Tensor) -> Tensor:
+    def _total_log_prob(self, weights: Tensor) -> Tensor:
         """The wide part's log density, plus log(1 + the odds of the narrow part)."""
         (narrow, narrow_share), (wide, wide_share) = sorted(
             [(self.sigma1, self.pi), (self.sigma2, 1 - self.pi)]

@@ -75,6 +75,7 @@ class ACT(Ponderer):
     def loss(
         self, inputs: Rows, task_loss: TaskLoss, *, max_steps: int | None = None
     ) -> PonderLoss:
+        """The task loss of the averaged prediction, plus the cost of the steps."""
         prediction, _, steps, remainder = self.average(inputs, max_steps=max_steps)
         task = each_example(task_loss, prediction).mean()
         penalty = self.tau * (steps + remainder).mean()

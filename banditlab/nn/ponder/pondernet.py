@@ -132,6 +132,7 @@ class PonderNet(Ponderer):
     def loss(
         self, inputs: Rows, task_loss: TaskLoss, *, max_steps: int | None = None
     ) -> PonderLoss:
+        """The ponder loss, given a function from predictions to a loss for each example."""
         predictions, log_halting = self.unroll(inputs, max_steps=max_steps)
         losses = [each_example(task_loss, prediction) for prediction in predictions.unbind(dim=1)]
         return ponder_loss(torch.stack(losses, dim=1), log_halting, self.lambda_p, self.beta)
