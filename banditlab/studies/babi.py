@@ -13,14 +13,12 @@ from torch import Tensor, nn
 
 from banditlab.data.babi import Question, Task, load_babi
 from banditlab.errors import UsageError
-from banditlab.harness.plots import draw_lines
 from banditlab.options import with_defaults
-from banditlab.studies.lab import Lab, Trial, gather
-from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings, draw_learning
+from banditlab.studies.lab import Lab
+from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings, compare_methods
 from banditlab.studies.training import Trainer
 
 _SOLVED = 5.0  # per cent
-_KEY = ["method", "seed"]
 
 
 @with_defaults(updates=12_000, batch_size=32, learning_rate=3e-3, max_steps=4, lambda_p=0.3)
@@ -56,19 +54,10 @@ def data_fingerprint(settings: Settings) -> str:
 
 
 def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
-    results = lab.run(
-        {
-            (method, seed): Trial(partial(train, settings, method), settings.updates, seed)
-            for method in settings.methods
-            for seed in settings.all_seeds
-        }
+    scores = compare_methods(settings, lab, train, "babi", x="task", y="error %")
+    by_seed = scores.assign(solved=scores["error %"] <= _SOLVED).groupby(
+        ["method", "seed"], sort=False
     )
-    scores = gather(results, "scores", _KEY)
-    with lab.panels("babi", 4) as panels:
-        draw_lines(scores, "task", "error %", "method", panels[0])
-        draw_lines(scores, "task", "steps", "method", panels[1])
-        draw_learning(gather(results, "history", _KEY), panels[2:])
-    by_seed = scores.assign(solved=scores["error %"] <= _SOLVED).groupby(_KEY, sort=False)
     totals = by_seed.agg({"error %": "mean", "solved": "sum", "steps": "mean"})
     described = ["task", "name", "training questions"]
     by_task = scores.pivot_table(["error %", "steps"], described, "method", sort=False)

@@ -1,6 +1,5 @@
 """A study's folder: it runs trials in workers, keeps their results, and takes tables and plots."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +15,7 @@ from banditlab.archive import pack, read_archive
 from banditlab.errors import RunsFailed, UsageError, resumable
 from banditlab.files import slug, sole_writer, write_csv, write_file
 from banditlab.harness.experiment import worker_count
+from banditlab.harness.identity import digest
 from banditlab.harness.plots import saved_panels
 from banditlab.harness.processes import Failure, Send, run_here, run_in_workers
 from banditlab.harness.progress import Checkpoint, Progress, ProgressBar, say
@@ -48,7 +48,7 @@ class Lab:
         record = {"study": name, "banditlab": __version__, "data": data}
         record |= settings.model_dump(mode="json")
         text, jobs = json.dumps(record, indent=2) + "\n", worker_count(jobs)
-        out = out or Path("runs", "out", f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:10]}")
+        out = out or Path("runs", "out", f"{name}-{digest(text.encode())[:10]}")
         with resumable(out), sole_writer(out, _RECORD_FILE):
             if (out / _RECORD_FILE).exists():
                 _require_same(out, record)

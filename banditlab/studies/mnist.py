@@ -1,7 +1,6 @@
 """Bayes by Backprop on MNIST, beside SGD and dropout, and pruned (section 5.1)."""
 
 import copy
-import hashlib
 import math
 from functools import lru_cache, partial
 from typing import Any, Literal, get_args
@@ -15,6 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from banditlab import nn as bnn
 from banditlab.data.mnist import load_mnist
+from banditlab.harness.identity import digest
 from banditlab.harness.plots import draw_lines, finish_panel, palette
 from banditlab.nn.bayes.module import bayes_layers
 from banditlab.options import Options
@@ -75,9 +75,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def data_fingerprint(settings: Settings) -> str:
-    return hashlib.sha256(
-        b"".join(load_mnist(part)[1].tobytes() for part in ("train", "t10k"))
-    ).hexdigest()[:16]
+    return digest(b"".join(load_mnist(part)[1].tobytes() for part in ("train", "t10k")))
 
 
 def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:

@@ -1,7 +1,5 @@
 """Paired associative inference: having seen A-B and B-C, link A to C (section 3.3)."""
 
-import hashlib
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +11,15 @@ from torch import Tensor, nn
 
 from banditlab.data.vectors import load_vectors
 from banditlab.errors import UsageError
-from banditlab.harness.plots import draw_lines
+from banditlab.harness.identity import digest
 from banditlab.options import with_defaults
-from banditlab.studies.lab import Lab, Trial, gather
-from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings, draw_learning
+from banditlab.studies.lab import Lab
+from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings, compare_methods
 from banditlab.studies.training import Trainer
 
 QUERIES = {"A-B": (0, 1), "B-C": (1, 2), "A-C": (0, 2)}
 """The places in a triple of the cue and of its match."""
 _MIX = np.array([QUERIES[name] for name in ("A-B", "B-C", "A-C", "A-C")])
-_KEY = ["method", "seed"]
 
 
 @with_defaults(updates=6000, batch_size=64, learning_rate=3e-3, max_steps=4, lambda_p=0.4)
@@ -50,22 +47,11 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def data_fingerprint(settings: Settings) -> str:
-    return hashlib.sha256(np.concatenate(item_pools(settings)).round(3).tobytes()).hexdigest()[:16]
+    return digest(np.concatenate(item_pools(settings)).round(3).tobytes())
 
 
 def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
-    results = lab.run(
-        {
-            (method, seed): Trial(partial(train, settings, method), settings.updates, seed)
-            for method in settings.methods
-            for seed in settings.all_seeds
-        }
-    )
-    scores = gather(results, "scores", _KEY)
-    with lab.panels("pai", 4) as panels:
-        draw_lines(scores, "query", "accuracy", "method", panels[0])
-        draw_lines(scores, "query", "steps", "method", panels[1])
-        draw_learning(gather(results, "history", _KEY), panels[2:])
+    scores = compare_methods(settings, lab, train, "pai", x="query", y="accuracy")
     summary = scores.groupby(["method", "query"], sort=False).agg(
         accuracy=("accuracy", "mean"), worst_seed=("accuracy", "min"), steps=("steps", "mean")
     )

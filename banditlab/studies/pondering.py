@@ -23,6 +23,7 @@ from banditlab.harness.plots import draw_lines
 from banditlab.nn import ACT, FixedDepth, PonderNet, TransformerStep
 from banditlab.nn.ponder.base import Ponderer, Rows
 from banditlab.options import Options
+from banditlab.studies.lab import Lab, Trial, gather
 from banditlab.studies.training import History, Trainer
 
 PONDERNET, ADAPTIVE, ONE_STEP = "PonderNet", "ACT", "one step"
@@ -121,6 +122,31 @@ class Reasoner(nn.Module):
         return (
             prediction.argmax(1) == examples[1]
         ).double().mean().item(), steps.double().mean().item()
+
+
+def compare_methods(
+    settings: TransformerSettings,
+    lab: Lab,
+    train: Callable[..., dict[str, Any]],
+    name: str,
+    *,
+    x: str,
+    y: str,
+) -> pd.DataFrame:
+    """Train every method and seed, plot `y` and the steps against `x`, and return the scores."""
+    results = lab.run(
+        {
+            (method, seed): Trial(partial(train, settings, method), settings.updates, seed)
+            for method in settings.methods
+            for seed in settings.all_seeds
+        }
+    )
+    scores, history = (gather(results, part, ["method", "seed"]) for part in ("scores", "history"))
+    with lab.panels(name, 4) as panels:
+        draw_lines(scores, x, y, "method", panels[0])
+        draw_lines(scores, x, "steps", "method", panels[1])
+        draw_learning(history, panels[2:])
+    return scores
 
 
 def draw_learning(history: pd.DataFrame, panels: list[Axes]) -> None:
