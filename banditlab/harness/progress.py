@@ -4,11 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from tqdm import tqdm
 
-from banditlab.harness.processes import Send
+from banditlab.files import write_file
+from banditlab.harness.processes import Listener, Send
 
 CHECKPOINT_SECONDS = 10.0
 _PROGRESS_SECONDS = 0.25
@@ -64,12 +66,23 @@ class ProgressBar:
             disable=not (show and totals),
         )
 
-    def advance(self, key: Hashable, done: int) -> None:
+    def listener(self, checkpoint_file: Callable[[Any], Path], finish: Listener) -> Listener:
+        """It moves the bar, writes checkpoints, and gives each job's last message to `finish`."""
+
+        def listen(key: Hashable, message: Any) -> None:
+            if isinstance(message, Progress):
+                self._advance(key, message.done)
+            elif isinstance(message, Checkpoint):
+                write_file(checkpoint_file(key), message.data)
+            else:
+                self._advance(key, self._totals[key])
+                finish(key, message)
+
+        return listen
+
+    def _advance(self, key: Hashable, done: int) -> None:
         self._bar.update(done - self._done[key])
         self._done[key] = done
-
-    def finish(self, key: Hashable) -> None:
-        self.advance(key, self._totals[key])
 
     def __enter__(self) -> Self:
         return self

@@ -10,12 +10,11 @@ from typing import Any
 
 from banditlab.agents import AGENTS
 from banditlab.errors import RunsFailed, UsageError
-from banditlab.files import write_file
 from banditlab.harness.experiment import Experiment, make_experiment, worker_count
 from banditlab.harness.folder import AGENT, CHECKPOINT, RunFolder
 from banditlab.harness.preparation import prepare
 from banditlab.harness.processes import Failure, Listener, run_here, run_in_workers
-from banditlab.harness.progress import CHECKPOINT_SECONDS, Checkpoint, Progress, ProgressBar, say
+from banditlab.harness.progress import CHECKPOINT_SECONDS, ProgressBar, say
 from banditlab.harness.record import Record
 from banditlab.harness.results import Results
 from banditlab.harness.runs import Run, RunKey
@@ -146,13 +145,11 @@ class Execution:
         runs: dict[RunKey, Run] = {}
         failures: dict[RunKey, Failure] = {}
 
-        def listen(key: RunKey, message: Progress | Checkpoint | Failure | Run) -> None:
-            if isinstance(message, Progress):
-                return bar.advance(key, message.done)
-            if isinstance(message, Checkpoint):
-                assert folder is not None
-                return write_file(folder.file(key, CHECKPOINT), message.data)
-            bar.finish(key)
+        def checkpoint_file(key: RunKey) -> Path:
+            assert folder is not None
+            return folder.file(key, CHECKPOINT)
+
+        def finish(key: RunKey, message: Failure | Run) -> None:
             if isinstance(message, Failure):
                 failures[key] = message
                 if folder:
@@ -170,7 +167,7 @@ class Execution:
         )
         with ProgressBar(totals, "rounds", self.progress) as bar:
             if tasks:
-                self._dispatch(resumed, len(tasks), listen)
+                self._dispatch(resumed, len(tasks), bar.listener(checkpoint_file, finish))
         return runs, {key: failures[key] for key in totals if key in failures}
 
     def _dispatch(self, tasks: Iterable[Task], count: int, listen: Listener) -> None:

@@ -19,9 +19,20 @@ from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings,
 from banditlab.studies.training import Trainer
 
 _SOLVED = 5.0  # per cent
+_REVIEW_EVERY, _REVIEW_ROWS = 300, 64
+_LEAST_WEIGHT = 0.05  # so that a task once learned is not forgotten
+_LENGTH_GROUPS = 6
 
 
-@with_defaults(updates=12_000, batch_size=32, learning_rate=3e-3, max_steps=4, lambda_p=0.3)
+@with_defaults(
+    updates=12_000,
+    batch_size=32,
+    learning_rate=3e-3,
+    weight_decay=0.02,
+    max_steps=4,
+    lambda_p=0.3,
+    beta=0.05,
+)
 class Settings(TransformerSettings):
     tasks: tuple[Annotated[int, Field(ge=1, le=20)], ...] = Field(tuple(range(1, 21)), min_length=1)
     """The tasks that one model is trained on jointly."""
@@ -29,6 +40,8 @@ class Settings(TransformerSettings):
     """The bAbI folder or archive. By default, babi/ under BANDITLAB_DATA."""
     memory: PositiveInt = 30
     """How many of a story's latest sentences the model reads."""
+    focus: bool = True
+    """Whether tasks with more training error are drawn more often."""
     validation_rows: PositiveInt = 200
     """Questions held out of each task's training file, at most a tenth of it."""
     test_rows: PositiveInt = 1000
@@ -40,7 +53,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"validation_rows": 20},
     "paper": {"updates": 2_000_000, "batch_size": 128, "learning_rate": 3e-4, "anneal": False}
     | {"width": 128, "heads": 8, "dropout": 0.1, "max_steps": 10, "lambda_p": 0.2}
-    | {"memory": 320, "validation_rows": 1000},
+    | {"beta": 0.01, "weight_decay": 0, "memory": 320, "focus": False, "validation_rows": 1000},
 }
 
 
@@ -114,23 +127,53 @@ class SentenceEmbedding(nn.Module):
         return tokens.unflatten(0, (-1, sentences)) + self.ages[:sentences], ~present[..., 0]
 
 
+class Syllabus(nn.Module):
+    """Draws training batches. It is a module so that a checkpoint holds its tasks' weights."""
+
+    weights: Tensor
+
+    def __init__(self, tasks: list[Examples]) -> None:
+        super().__init__()
+        self.stories, self.answers = map(torch.cat, zip(*tasks, strict=True))
+        self.sizes = np.array([len(answers) for _, answers in tasks])
+        self.starts = self.sizes.cumsum() - self.sizes
+        self.lengths = (self.stories[..., 0] > 0).sum(dim=1).numpy()
+        self.register_buffer("weights", torch.ones(len(tasks), dtype=torch.float64))
+
+    def review(self, model: Reasoner, rng: np.random.Generator) -> None:
+        """Weight each task by the model's error on some of its training questions."""
+        for task in range(len(self.sizes)):
+            rows = self._rows(np.full(_REVIEW_ROWS, task), rng)
+            accuracy, _ = model.score((self.stories[rows], self.answers[rows]))
+            self.weights[task] = _LEAST_WEIGHT + 1 - accuracy
+
+    def draw(self, count: int, rng: np.random.Generator) -> Examples:
+        """Stories of like length, so that little of a batch is padding."""
+        shares = self.weights.numpy() * self.sizes
+        tasks = rng.choice(len(shares), _LENGTH_GROUPS * count, p=shares / shares.sum())
+        rows = self._rows(tasks, rng)
+        groups = rows[self.lengths[rows].argsort(kind="stable")].reshape(_LENGTH_GROUPS, count)
+        rows = groups[rng.integers(_LENGTH_GROUPS)]
+        return self.stories[rows], self.answers[rows]
+
+    def _rows(self, tasks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.starts[tasks] + rng.integers(self.sizes[tasks])
+
+
 def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
     tasks = load_babi(settings.path, settings.tasks)
     splits = [_split(task, settings.validation_rows) for task in tasks.values()]
     vocabulary = Vocabulary([question for kept, _ in splits for question in kept])
     encode = partial(vocabulary.encode, memory=settings.memory)
-    stories, answers = map(torch.cat, zip(*(encode(kept) for kept, _ in splits), strict=True))
-    by_length = (stories[..., 0] > 0).sum(dim=1).argsort(stable=True)
-
-    def draw(update: int, rng: np.random.Generator) -> Examples:
-        """Stories of like length, from any task, so that little of a batch is padding."""
-        shelves = by_length.tensor_split(min(6, len(by_length)))
-        shelf = shelves[rng.integers(len(shelves))]
-        rows = shelf[rng.integers(len(shelf), size=settings.batch_size)]
-        return stories[rows], answers[rows]
-
     embed = SentenceEmbedding(vocabulary, settings.memory, settings.width)
     model = Reasoner(method, settings.step(len(vocabulary.answers)), settings, embed)
+    model.syllabus = syllabus = Syllabus([encode(kept) for kept, _ in splits])
+
+    def draw(update: int, rng: np.random.Generator) -> Examples:
+        if settings.focus and (update + 1) % _REVIEW_EVERY == 0:
+            syllabus.review(model, rng)
+        return syllabus.draw(settings.batch_size, rng)
+
     history = model.fit(trainer, draw, [encode(held_out) for _, held_out in splits])
     scores = []
     for (number, task), (kept, _) in zip(tasks.items(), splits, strict=True):

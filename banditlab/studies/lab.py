@@ -18,7 +18,7 @@ from banditlab.harness.experiment import worker_count
 from banditlab.harness.identity import digest
 from banditlab.harness.plots import saved_panels
 from banditlab.harness.processes import Failure, Send, run_here, run_in_workers
-from banditlab.harness.progress import Checkpoint, Progress, ProgressBar, say
+from banditlab.harness.progress import ProgressBar, say
 from banditlab.options import Options
 from banditlab.studies.training import Trainer
 from banditlab.version import __version__
@@ -62,12 +62,7 @@ class Lab:
             say(f"Keeping {kept} finished run(s) in {self.folder}")
         failures: dict[Any, Failure] = {}
 
-        def listen(key: Any, message: Any) -> None:
-            if isinstance(message, Progress):
-                return bar.advance(key, message.done)
-            if isinstance(message, Checkpoint):
-                return write_file(self._file(key, "checkpoint"), message.data)
-            bar.finish(key)
+        def finish(key: Any, message: Any) -> None:
             if isinstance(message, Failure):
                 failures[key] = message
             else:
@@ -79,6 +74,7 @@ class Lab:
             for key, trial in missing.items()
         ]
         with ProgressBar({key: t.updates for key, t in missing.items()}, "updates", True) as bar:
+            listen = bar.listener(partial(self._file, ending="checkpoint"), finish)
             if min(self.jobs, len(jobs)) > 1:
                 run_in_workers(jobs, listen, min(self.jobs, len(jobs)))
             else:

@@ -58,6 +58,9 @@ class PonderSettings(Options):
     def all_seeds(self) -> range:
         return range(self.first_seed, self.first_seed + self.seeds)
 
+    def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
+        return torch.optim.Adam(model.parameters(), self.learning_rate, fused=True)
+
 
 class TransformerSettings(PonderSettings):
     methods: tuple[Literal["PonderNet", "ACT", "fixed depth", "one step"], ...] = Field(
@@ -70,6 +73,8 @@ class TransformerSettings(PonderSettings):
     """Attention heads."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout in the block."""
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's weight decay."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -79,6 +84,12 @@ class TransformerSettings(PonderSettings):
 
     def step(self, classes: int) -> TransformerStep:
         return TransformerStep(self.width, self.heads, classes, dropout=self.dropout)
+
+    def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
+        rate, decay = self.learning_rate, self.weight_decay
+        return torch.optim.AdamW(
+            model.parameters(), rate, (0.9, 0.99), weight_decay=decay, fused=True
+        )
 
 
 class Reasoner(nn.Module):
@@ -111,7 +122,7 @@ class Reasoner(nn.Module):
             scores = np.mean([self.score(batch) for batch in validation], axis=0)
             return {"error": 1 - scores[0], "steps": scores[1]}
 
-        optimiser = torch.optim.Adam(self.parameters(), self.settings.learning_rate, fused=True)
+        optimiser = self.settings.optimiser(self)
         return trainer.fit(self, optimiser, loss_at, validate, clip=1, anneal=self.settings.anneal)
 
     @torch.no_grad()
@@ -119,9 +130,8 @@ class Reasoner(nn.Module):
         """The accuracy and the mean steps. PonderNet halts by sampling, as in its paper."""
         inputs: Rows = self.embed(examples[0])
         prediction, steps = self.ponderer(inputs)
-        return (
-            prediction.argmax(1) == examples[1]
-        ).double().mean().item(), steps.double().mean().item()
+        is_right = prediction.argmax(dim=1) == examples[1]
+        return is_right.double().mean().item(), steps.double().mean().item()
 
 
 def compare_methods(

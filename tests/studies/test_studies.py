@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from banditlab.harness.progress import Checkpoint
-from banditlab.studies import STUDIES, pai, parity, settings_for
+from banditlab.studies import STUDIES, babi, pai, parity, settings_for
 from banditlab.studies.training import Trainer
 
 
@@ -44,15 +44,32 @@ def test_parity_learns_resumes_and_refuses_other_settings(quick, command, tmp_pa
     assert "updates: 60 there, 9 here" in refusal
 
 
-def test_training_carries_on_exactly_from_a_checkpoint(tmp_path):
-    settings, messages = settings_for("parity", "quick", {"elements": 5}), []
+def write_one_fact_task(folder, number=1):
+    rng = np.random.default_rng(number)
+    for part in ("train", "test"):
+        places = rng.choice(["garden", "office", "hall"], 200)
+        stories = (f"1 Mary went to the {p}.\n2 Where is Mary? \t{p}\t1\n" for p in places)
+        (folder / f"qa{number}_one-fact_{part}.txt").write_text("".join(stories))
+
+
+@pytest.mark.parametrize("study", ["parity", "babi"])
+def test_training_carries_on_exactly_from_a_checkpoint(study, tmp_path, monkeypatch):
+    messages = []
+    if study == "parity":
+        fit = partial(parity.train, settings_for(study, "quick", {}), "PonderNet", 5, 5)
+    else:
+        monkeypatch.setattr(babi, "_REVIEW_EVERY", 15)
+        for number in (1, 2):
+            write_one_fact_task(tmp_path, number)
+        settings = settings_for(study, "quick", {"path": tmp_path, "tasks": [1, 2]})
+        fit = partial(babi.train, settings, "PonderNet")
 
     def train(eager):
         trainer = Trainer(30, 0, tmp_path / "c", messages.append)
         if eager:
             trainer._report = lambda done, save: messages.append(Checkpoint(save()))
         with trainer.isolated():
-            return parity.train(settings, "PonderNet", 5, 5, trainer)
+            return fit(trainer)
 
     before, unbroken = torch.get_rng_state(), train(eager=True)
     (tmp_path / "c").write_bytes(messages[16].data)
@@ -81,14 +98,23 @@ def test_mushroom_plays_the_papers_four_agents(quick):
 
 
 def test_babi_learns_a_one_fact_task(quick, tmp_path):
-    rng = np.random.default_rng(0)
-    for part in ("train", "test"):
-        places = rng.choice(["garden", "office", "hall"], 200)
-        stories = (f"1 Mary went to the {p}.\n2 Where is Mary? \t{p}\t1\n" for p in places)
-        (tmp_path / f"qa1_one-fact_{part}.txt").write_text("".join(stories))
+    write_one_fact_task(tmp_path)
     tables = quick("babi", "--set", "path=.", "--set", "updates=60", "--set", "learning_rate=0.01")
     assert tables["summary"]["solved"].tolist() == [1, 1, 1]
     assert tables["tasks"]["fixed depth steps"].item() == 2
+
+
+def test_babi_draws_more_of_the_task_that_the_model_gets_wrong():
+    class KnowsTaskZero:
+        def score(self, examples):
+            return (examples[1] == 0).double().mean().item(), 1
+
+    stories = torch.ones(50, 3, 2, dtype=torch.int16)
+    syllabus = babi.Syllabus([(stories, torch.full((50,), task)) for task in (0, 1)])
+    rng = np.random.default_rng(0)
+    assert syllabus.draw(4000, rng)[1].double().mean() == pytest.approx(0.5, abs=0.03)
+    syllabus.review(KnowsTaskZero(), rng)
+    assert syllabus.draw(4000, rng)[1].double().mean() == pytest.approx(1.05 / 1.1, abs=0.015)
 
 
 def test_pai_examples_follow_the_definition():
