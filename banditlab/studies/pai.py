@@ -22,17 +22,26 @@ QUERIES = {"A-B": (0, 1), "B-C": (1, 2), "A-C": (0, 2)}
 _MIX = np.array([QUERIES[name] for name in ("A-B", "B-C", "A-C", "A-C")])
 
 
-@with_defaults(updates=6000, batch_size=64, learning_rate=3e-3, max_steps=4, lambda_p=0.4)
+@with_defaults(
+    updates=8000,
+    batch_size=32,
+    learning_rate=1.5e-3,
+    heads=2,
+    max_steps=4,
+    lambda_p=0.4,
+    beta=0.05,
+    halt_bias=-2.0,
+)
 class Settings(TransformerSettings):
-    triples: int = Field(4, ge=2)
+    triples: int = Field(16, ge=2)
     """Triples in an example. Its memory holds twice as many pairs."""
     path: Path | None = None
     """A .npy file with a vector for each item. By default the items are random vectors."""
     items: PositiveInt = 5000
     """How many random items there are. A tenth is for validation and a tenth for the test."""
-    item_width: PositiveInt = 16
+    item_width: PositiveInt = 32
     """The length of an item's vector. Longer ones are cut to their principal components."""
-    curriculum: float = Field(0.5, ge=0, le=1)
+    curriculum: float = Field(0.6, ge=0, le=1)
     """Share of the updates over which the triples rise from 2 to their full number."""
     test_rows: PositiveInt = 2000
     """Test examples of each kind of query."""
@@ -40,9 +49,9 @@ class Settings(TransformerSettings):
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"triples": 2, "updates": 20, "width": 16, "max_steps": 2, "test_rows": 100},
-    "paper": {"triples": 16, "updates": 1_000_000, "learning_rate": 3e-4, "anneal": False}
+    "paper": {"updates": 1_000_000, "batch_size": 64, "learning_rate": 3e-4, "anneal": False}
     | {"width": 128, "heads": 8, "dropout": 0.1, "max_steps": 10, "lambda_p": 0.2}
-    | {"item_width": 64, "curriculum": 0},
+    | {"beta": 0.01, "item_width": 64, "curriculum": 0},
 }
 
 

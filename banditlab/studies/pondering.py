@@ -49,6 +49,8 @@ class PonderSettings(Options):
     """The weight of PonderNet's KL."""
     tau: NonNegativeFloat = 0.001
     """ACT's cost for a step."""
+    halt_bias: float = 1.0
+    """Added to ACT's halting logit. The lower it is, the more steps training starts with."""
     seeds: PositiveInt = 1
     """Runs of each model."""
     first_seed: NonNegativeInt = 100
@@ -105,7 +107,7 @@ class Reasoner(nn.Module):
         if method == PONDERNET:
             self.ponderer = PonderNet(step, limit, lambda_p=settings.lambda_p, beta=settings.beta)
         elif method == ADAPTIVE:
-            self.ponderer = ACT(step, limit, tau=settings.tau)
+            self.ponderer = ACT(step, limit, tau=settings.tau, halt_bias=settings.halt_bias)
 
     def fit(
         self,
