@@ -5,6 +5,7 @@ nav:
   - index.md
   - experiments.md
   - agents.md
+  - leaderboard.md
   - environments.md
   - tables.md
   - plugins.md
@@ -12,7 +13,6 @@ nav:
   - bayes.md
   - ponder.md
   - studies.md
-  - leaderboard.md
   - benchmarks.md
   - formats.md
   - api.md
@@ -26,6 +26,8 @@ plugins:
         python:
           options:
             heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
             show_bases: false
             show_source: false
             show_if_no_docstring: false

@@ -29,6 +29,8 @@ class Options(BaseModel):
         except ValidationError as failure:
             error = failure.errors()[0]
             reason = error["msg"].removeprefix("Value error, ")
+            if error["type"] == "tuple_type":
+                reason = "it should be a list, in square brackets"
             if error["type"] == "missing":
                 reason = f"the option {error['loc'][0]} is required"
             elif error["loc"]:

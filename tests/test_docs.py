@@ -15,7 +15,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
-        exec(re.sub(r"\bsteps=[\d_]+", "steps=100, jobs=1", example), namespace)
+        exec(re.sub(r"\bsteps=[\d_]{4,}", "steps=100, jobs=1", example), namespace)
 
 
 def test_links_lead_somewhere():

@@ -10,8 +10,6 @@ from banditlab.errors import UsageError, unknown
 if TYPE_CHECKING:
     from banditlab.agents.base import Agent
 
-__all__ = ["make_agent"]
-
 AGENTS = {
     "bbb-thompson": "bbb:BBBThompson",
     "bbb-paper": "bbb:BBBPaper",
@@ -44,4 +42,6 @@ def make_agent(
     **options: Any,
 ) -> "Agent":
     """Build a built-in agent. `banditlab list` shows the names and their options."""
+    if "," in str(name):
+        raise UsageError(f"give make_agent the name alone and options as keywords, not {name!r}")
     return agent_class(name)(observation_space, action_space, seed=seed, **options)

@@ -14,6 +14,7 @@ from banditlab.version import __version__
 
 app = typer.Typer(
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -74,4 +75,6 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "reproduce": studies.reproduce,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name)(_explaining_stops(_command))
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(
+        _explaining_stops(_command)
+    )

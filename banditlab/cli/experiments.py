@@ -9,10 +9,11 @@ from typer import Argument, Option
 
 from banditlab.cli.flags import Agents, Envs, Jobs, Json, Out, Scheduler
 from banditlab.errors import UsageError
+from banditlab.harness.progress import CHECKPOINT_SECONDS
 
 
 def run(
-    file: Annotated[Path | None, Argument(help="An experiment file; flags override it.")] = None,
+    file: Annotated[Path | None, Argument(help="A TOML file; flags override it.")] = None,
     agents: Agents = None,
     envs: Envs = None,
     steps: Annotated[int | None, Option(help="Rounds in each run. [default: 50000]")] = None,
@@ -26,7 +27,9 @@ def run(
     save_agents: Annotated[
         bool, Option("--save-agents", help="Keep trained built-in agents.")
     ] = False,
-    checkpoint_seconds: Annotated[float, Option(help="The least time between checkpoints.")] = 10,
+    checkpoint_seconds: Annotated[
+        float, Option(help="The least time between checkpoints.")
+    ] = CHECKPOINT_SECONDS,
     as_json: Json = False,
 ) -> None:
     """Play agents on environments, print their regret, and save the curves and a plot."""
@@ -50,6 +53,12 @@ def run(
     else:
         print_summary(results)
     print(f"Saved the curves, summary.csv and regret.png in {out}", file=sys.stderr)
+    if save_agents:
+        print(
+            "Each trained built-in agent is there as ENV/AGENT/seed-N.agent. "
+            "Your own agents are code, so they are not saved.",
+            file=sys.stderr,
+        )
     if failures:
         raise failure_error(failures, out)
 

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_SPEC = "A name, then ,option=value pairs. Repeat it for several."
+_SPEC = (
+    "A name from `banditlab list`, or file.py:Class; then any ,option=value pairs. "
+    "Repeat the flag for several."
+)
 
 Agents = Annotated[
     list[str] | None, Option("--agent", metavar="SPEC", help=f"{_SPEC} [default: bbb-thompson]")

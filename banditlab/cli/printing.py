@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.catalogue import catalogue
-from banditlab.harness.formatting import interval, number, summary_cells
+from banditlab.harness.formatting import LEGEND, UNIFORM, interval, number, summary_cells
 from banditlab.options import Options
 
 if TYPE_CHECKING:
@@ -24,11 +24,15 @@ if TYPE_CHECKING:
 
 
 def print_summary(results: "Results") -> None:
+    needs_legend = False
     for env, rows in results.summary().groupby("env", sort=False):
         headings, *lines = summary_cells(rows, brief=_console().width < 110)
         known = "Mean regret" in headings
         note = "" if known else " (regret is unknown: it reports no expected_rewards)"
         _print(f"{env}, {results.record['steps']:,} rounds{note}", _filled(headings, lines))
+        needs_legend |= UNIFORM in headings
+    if needs_legend:
+        _print(LEGEND)
 
 
 def summary_entries(results: "Results") -> list[dict[str, Any]]:
@@ -50,8 +54,15 @@ def print_tuned(tuned: "Tuned", as_json: bool) -> None:
     for row in differences.itertuples():
         print(
             f"{row.env}: tuned minus untuned {row.metric} is {number(row.difference)} "
-            f"(95% interval {interval(row.low, row.high)})"
+            f"(95% interval {interval(row.low, row.high)}). {_verdict(row)}"
         )
+
+
+def _verdict(row: Any) -> str:
+    if not (row.low > 0 or row.high < 0):
+        return "These seeds show no clear difference."
+    helped = (row.difference > 0) == (row.metric == "reward")
+    return "Tuning helped." if helped else "Tuning did harm; keep the untuned agent."
 
 
 def print_findings(study: str, settings: Options, findings: "Findings", as_json: bool) -> None:
@@ -88,6 +99,9 @@ def print_catalogue(name: str | None) -> None:
             defaults = " ".join(f"{name}={_value(default)}" for name, default, _ in entry.options)
             print(f"  {entry.name}: {entry.summary}")
             print(textwrap.indent(textwrap.fill(defaults or "no options", 74), " " * 6), end="\n\n")
+    for heading, section in sections.items():
+        names = ", ".join(entry.name for entry in section)
+        print(textwrap.fill(f"{heading}: {names}", 80, break_on_hyphens=False))
     print("banditlab list NAME explains each option.")
 
 

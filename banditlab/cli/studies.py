@@ -38,4 +38,6 @@ def reproduce(
         return print_settings(studies.study_module(study).__doc__, settings)
     findings = studies.reproduce(study, settings, out, jobs)
     print_findings(study, settings, findings, as_json)
+    if quick:
+        print("With --quick, training is too short for these figures to count.", file=sys.stderr)
     print(f"Saved the tables and plots in {findings.folder}", file=sys.stderr)

@@ -145,8 +145,10 @@ class Encoder:
         for column in self.columns:
             try:
                 given = frame[find_column(column.name, frame.columns)]
-            except UsageError as error:
-                raise UsageError(f"the rows need one column {column.name!r} ({error})") from None
+            except UsageError:
+                raise UsageError(
+                    f"the rows need one column {column.name!r}, and have {list(frame.columns)}"
+                ) from None
             if isinstance(column, CategoryColumn):
                 levels = [level for level in column.levels if level is not None]
                 cells = as_text(given, self.missing).to_pylist()

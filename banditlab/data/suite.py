@@ -32,9 +32,15 @@ _LOCAL = {
 
 def classification_table(uci_id: int, timeout: float, retries: int) -> pd.DataFrame:
     """The features, then the class as the last column."""
-    table = _read_local(_LOCAL[uci_id]) if uci_id in _LOCAL else None
+    table, advice = None, "Check the id and the network, or try again later."
+    if files := _LOCAL.get(uci_id):
+        table = _read_local(files)
+        advice = (
+            f"Check the network, or set BANDITLAB_DATA to a folder that holds {files.folder}/, "
+            f"with UCI's files in it: {', '.join(files.names)}."
+        )
     if table is None:
-        table = fetch_uci(uci_id, timeout=timeout, retries=retries)
+        table = fetch_uci(uci_id, timeout=timeout, retries=retries, advice=advice)
     if uci_id == ADULT:  # the labels of its test file end in a full stop
         table[table.columns[-1]] = table[table.columns[-1]].str.strip(" .")
     return table

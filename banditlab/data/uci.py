@@ -32,6 +32,7 @@ def fetch_uci(
     timeout: float,
     retries: int,
     check: Callable[[pd.DataFrame], None] = lambda table: None,
+    advice: str = "Check the network, or try again later.",
 ) -> pd.DataFrame:
     """Data set `uci_id`: its features, then its target as the last column.
 
@@ -58,7 +59,7 @@ def fetch_uci(
     cause = f" ({failure.__context__})" if failure.__context__ else ""
     raise UsageError(
         f"could not load UCI data set {uci_id} in {retries + 1} attempt(s): {failure}{cause}. "
-        "Check the id and the network, or try again later."
+        + advice
     ) from failure
 
 

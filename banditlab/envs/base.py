@@ -55,6 +55,12 @@ class BanditEnv(gymnasium.Env, ABC):
                 f"expected_rewards must give {len(self._arms)} values, not shape {expected.shape}"
             )
         rng = self.np_random
-        reward = float(self.sample_rewards(expected, rng)[int(action)])
+        rewards = np.asarray(self.sample_rewards(expected, rng))
+        if rewards.shape != expected.shape:
+            raise UsageError(
+                f"sample_rewards(expected, rng) must give {len(expected)} values, one for each "
+                f"arm, not {rewards}"
+            )
+        reward = float(rewards[int(action)])
         self._context = self.sample_context(rng)
         return self._context, reward, False, False, {"expected_rewards": expected}

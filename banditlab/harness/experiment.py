@@ -69,7 +69,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"cannot read the experiment file {path}: {error.strerror}") from None
+        advice = "" if path.suffix == ".toml" else ". Each agent needs its own --agent"
+        raise UsageError(
+            f"cannot read the experiment file {path}: {error.strerror}{advice}"
+        ) from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid UTF-8 TOML: {error}") from None
     for name in settings:

@@ -50,14 +50,14 @@ def play(
             action = agent.act(context, mask=mask.copy())
         action = log.check_action(step, action, mask)
         if diagnostics:
-            log.add_figures(step, diagnostics())
+            log.add_diagnostics(step, diagnostics())
         outcome = env.step(action)
         if len(outcome) != 5:
             raise UsageError("step() must return observation, reward, terminated, truncated, info")
         next_context, reward, terminated, truncated, info = outcome
         log.add(step, action, reward, info.get("expected_rewards"), mask)
         if "difficulty" in info:
-            log.add_figures(step, {"difficulty": info["difficulty"]})
+            log.add_diagnostics(step, {"difficulty": info["difficulty"]})
         waiting.append((context, action, reward))
         while (step + 1) % batch == 0 and len(waiting) > delay:
             agent.update(*waiting.popleft())
@@ -80,7 +80,7 @@ class Log:
         self.action = np.zeros(steps, np.int64)
         self.reward = np.full(steps, np.nan)
         self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
-        self.figures: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
+        self.diagnostics: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
 
     def check_mask(self, step: int, given: Any) -> np.ndarray:
         mask = np.asarray(given, dtype=bool)
@@ -118,16 +118,16 @@ class Log:
         self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
         self.uniform_mean[step] = sum(allowed.tolist()) / len(allowed)
 
-    def add_figures(self, step: int, figures: dict[str, float]) -> None:
-        for name, value in figures.items():
+    def add_diagnostics(self, step: int, diagnostics: dict[str, float]) -> None:
+        for name, value in diagnostics.items():
             if name in _RESERVED or not isinstance(name, str):
                 raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
             if not isinstance(value, _NUMBERS):
                 raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
-            self.figures[name][step] = value
+            self.diagnostics[name][step] = value
 
     def frame(self, rounds: int) -> pd.DataFrame:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean
         values = (steps, self.action, self.reward, regret, self.best_mean, self.uniform_mean)
-        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.figures)[:rounds]
+        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.diagnostics)[:rounds]

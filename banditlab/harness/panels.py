@@ -4,16 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from banditlab.harness.results import Results, figures_of
+from banditlab.harness.results import Results, diagnostics_of
 
 
 def compute_panels(results: Results, env: str) -> list[Callable[..., object]]:
     """Functions that each draw one panel on `ax=`."""
-    figures = figures_of(results._on(env))
-    if "ponder_steps" not in figures:
+    diagnostics = diagnostics_of(results._on(env))
+    if "ponder_steps" not in diagnostics:
         return []
-    by = "difficulty" if "difficulty" in figures else "step"
-    return [partial(results.plot_compute, env=env), partial(results.plot_figure, by=by, env=env)]
+    by = "difficulty" if "difficulty" in diagnostics else "step"
+    return [
+        partial(results.plot_compute, env=env),
+        partial(results.plot_diagnostic, by=by, env=env),
+    ]
 
 
 def save_compute_plot(results: Results, path: Path) -> None:

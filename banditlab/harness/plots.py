@@ -20,6 +20,7 @@ from banditlab.files import write_file
 from banditlab.harness.statistics import mean_and_interval
 
 PANEL_INCHES = (7.0, 4.4)
+_COLOUR_ORDER = (0, 1, 2, 4, 7, 9, 3, 5, 8, 6)  # its two oranges and its brown are far apart
 
 
 def draw_bands(
@@ -135,4 +136,6 @@ def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
 
 
 def palette(count: int) -> list[Any]:
-    return sns.color_palette("colorblind" if count <= 10 else "husl", count)
+    if count > len(_COLOUR_ORDER):
+        return sns.color_palette("husl", count)
+    return [sns.color_palette("colorblind")[index] for index in _COLOUR_ORDER[:count]]

@@ -1,13 +1,16 @@
 """Building everything once, so that a mistake shows before any run starts."""
 
 import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
 import gymnasium
+import joblib
 from numba.core import event
 
 from banditlab.agents.composed import ComposedAgent
+from banditlab.envs.drift import Drift
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
 from banditlab.harness.experiment import Experiment
@@ -24,14 +27,25 @@ def prepare(experiment: Experiment, progress: bool) -> Record:
             stack.enter_context(_announcing_compilation())
         envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
         for env_spec, env in zip(experiment.envs, envs, strict=True):
-            if isinstance(table := env.unwrapped, TableEnv):
-                if progress:
-                    say(f"{env_spec.label}: {table.describe()}")
-                if caution := table.caution(experiment.schedule.steps):
-                    warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
+            if progress and isinstance(env.unwrapped, TableEnv):
+                say(f"{env_spec.label}: {env.unwrapped.describe()}")
+            for caution in _cautions(env, experiment.schedule.steps):
+                warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
             for spec in experiment.agents:
                 _check_pair(spec, env)
         return make_record(experiment, envs)
+
+
+def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
+    if isinstance(env, Drift) and env.schedule.at >= steps:
+        yield f"it drifts after round {env.schedule.at:,}, which {steps:,} rounds never reach"
+    if isinstance(table := env.unwrapped, TableEnv) and (caution := table.caution(steps)):
+        yield caution
+    if len({joblib.hash(env.reset(seed=0)[0]) for _ in range(2)}) > 1:
+        yield (
+            "the same seed gave different contexts, so runs will not repeat and agents meet "
+            "different luck; draw only from the rng that a hook is given, or self.np_random"
+        )
 
 
 def _check_pair(spec: Spec, env: gymnasium.Env) -> None:

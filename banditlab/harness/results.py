@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError, unknown
+from banditlab.harness.formatting import summary_text
 from banditlab.harness.processes import Failure
 from banditlab.harness.runs import Run, RunKey, planned_runs
 from banditlab.harness.statistics import mean_and_interval
@@ -28,7 +29,7 @@ _Value = TypeVar("_Value")
 
 
 class Results:
-    """What `run` and `load_results` return.
+    """What `run` and `load_results` return. The constructor is not public.
 
     Where a method takes `env` or `agent`, that is a label, needed only when there are several.
 
@@ -58,13 +59,13 @@ class Results:
         return frame.astype({"env": "category", "agent": "category"})
 
     def totals(self) -> pd.DataFrame:
-        """One row for each run: its totals, its final regret rate, and each figure's mean."""
+        """One row for each run: its totals, its final regret rate, and each diagnostic's mean."""
         return pd.DataFrame(
             run.key._asdict()
             | run.digest.curves.iloc[-1].to_dict()
             | {"uniform_regret": run.digest.uniform_regret}
             | {"final_rate": run.digest.final_rate, "seconds": run.seconds}
-            | {f"mean_{name}": mean for name, mean in run.digest.figures.items()}
+            | {f"mean_{name}": mean for name, mean in run.digest.diagnostics.items()}
             for run in self._runs
         )
 
@@ -158,7 +159,8 @@ class Results:
         used = self._metric(metric, env)
         y = _AXIS_LABELS[used] + ("" if self._knows_regret(env) else " (regret is unknown)")
         curves = self._by_agent(env, lambda run: run.digest.curves[used])
-        return _plots().draw_bands(curves, ax, x="Round", y=y, title=env, log=log)
+        ax = _plots().draw_bands(curves, ax, x="Round", y=y, title=env, log=log)
+        return _floored(ax) if used == "regret" and not log else ax
 
     def plot_arms(
         self, *, env: str | None = None, agent: str | None = None, ax: "Axes | None" = None
@@ -169,33 +171,36 @@ class Results:
         return _plots().draw_shares(shares, ax, title=f"{key.agent} on {key.env}")
 
     def plot_compute(
-        self, figure: str = "ponder_steps", *, env: str | None = None, ax: "Axes | None" = None
+        self, diagnostic: str = "ponder_steps", *, env: str | None = None, ax: "Axes | None" = None
     ) -> "Axes":
-        """Final regret against the mean of a figure from `diagnostics()`: a point an agent."""
+        """Final regret against the mean of a number from `diagnostics()`: a point an agent."""
         env = _pick("environment", env, self._envs())
         used = self._metric(None, env)
         points = self._by_agent(
-            env, lambda run: (run.digest.figures[figure], run.digest.curves[used].iloc[-1]), figure
+            env,
+            lambda run: (run.digest.diagnostics[diagnostic], run.digest.curves[used].iloc[-1]),
+            diagnostic,
         )
         samples = {label: np.array(seeds) for label, seeds in points.items()}
-        return _plots().draw_points(
-            samples, ax, x=f"Mean {figure}", y=_AXIS_LABELS[used], title=env
+        ax = _plots().draw_points(
+            samples, ax, x=f"Mean {diagnostic}", y=_AXIS_LABELS[used], title=env
         )
+        return _floored(ax) if used == "regret" else ax
 
-    def plot_figure(
+    def plot_diagnostic(
         self,
-        figure: str = "ponder_steps",
+        diagnostic: str = "ponder_steps",
         *,
         by: str = "step",
         env: str | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """A figure's mean over time or, in the second half of the run, by such as `difficulty`."""
+        """A diagnostic's mean over time or, late in the run, by another such as `difficulty`."""
         env = _pick("environment", env, self._envs())
-        needed = [figure] if by == "step" else [figure, by]
-        curves = self._by_agent(env, lambda run: run.figure_by(figure, by), *needed)
+        needed = [diagnostic] if by == "step" else [diagnostic, by]
+        curves = self._by_agent(env, lambda run: run.diagnostic_by(diagnostic, by), *needed)
         x = "Round" if by == "step" else f"{by} (second half of the run)"
-        return _plots().draw_bands(curves, ax, x=x, y=f"Mean {figure}", title=env)
+        return _plots().draw_bands(curves, ax, x=x, y=f"Mean {diagnostic}", title=env)
 
     def save_plot(
         self, path: str | Path, *, metric: Metric | None = None, log: bool = False
@@ -206,7 +211,10 @@ class Results:
                 self.plot(env=env, metric=metric, log=log, ax=ax)
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return "\n\n".join(
+            f"{env}, {self.record['steps']:,} rounds\n{summary_text(rows)}"
+            for env, rows in self.summary().groupby("env", sort=False)
+        )
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(index=False, classes="tex2jax_ignore mathjax_ignore")
@@ -223,18 +231,18 @@ class Results:
         return [run for run in runs if run.key.agent == agent]
 
     def _by_agent(
-        self, env: str, value: Callable[[Run], _Value], *figures: str
+        self, env: str, value: Callable[[Run], _Value], *diagnostics: str
     ) -> dict[str, list[_Value]]:
-        """`value` of each run that has the `figures`, under a label that owns up to lost runs."""
+        """`value` of each run with these `diagnostics`, under a label that owns up to lost runs."""
         runs, found = self._on(env), {}
-        for figure in figures:
-            if not any(figure in run.digest.figures for run in runs):
-                raise UsageError(unknown("figure", figure, figures_of(runs)))
+        for diagnostic in diagnostics:
+            if not any(diagnostic in run.digest.diagnostics for run in runs):
+                raise UsageError(unknown("diagnostic", diagnostic, diagnostics_of(runs)))
         for (planned_env, agent), planned in self._planned.items():
             own = [run for run in runs if run.key.agent == agent]
             lost = f" ({planned - len(own)} of {planned} runs missing)" * (len(own) < planned)
-            seeds = [value(run) for run in own if set(figures) <= set(run.digest.figures)]
-            if planned_env == env and (seeds or not figures):
+            seeds = [value(run) for run in own if set(diagnostics) <= set(run.digest.diagnostics)]
+            if planned_env == env and (seeds or not diagnostics):
                 found[agent + lost] = seeds
         return found
 
@@ -249,8 +257,8 @@ class Results:
         return metric
 
 
-def figures_of(runs: list[Run]) -> list[str]:
-    return list({name: None for run in runs for name in run.digest.figures})
+def diagnostics_of(runs: list[Run]) -> list[str]:
+    return list({name: None for run in runs for name in run.digest.diagnostics})
 
 
 def _summarise(runs: pd.DataFrame) -> dict[str, Any]:
@@ -272,6 +280,12 @@ def _pick(kind: str, given: _Value | None, known: list[_Value]) -> _Value:
     if given is not None and given not in choices:
         raise UsageError(unknown(kind, given, choices))
     return choices[0] if given is None else given
+
+
+def _floored(ax: "Axes") -> "Axes":
+    """The interval of a few seeds can reach below zero, but regret cannot."""
+    ax.set_ylim(bottom=0, auto=None)
+    return ax
 
 
 def _plots() -> Any:

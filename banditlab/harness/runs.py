@@ -44,7 +44,7 @@ class Digest(NamedTuple):
     """What uniform play would have cost on the same rounds."""
     final_rate: float
     """The regret of a round, over the last tenth of them."""
-    figures: dict[str, float]
+    diagnostics: dict[str, float]
     """The mean of each extra column."""
 
 
@@ -89,7 +89,7 @@ class Run:
         counts = counts.reshape(len(ends), len(arms))
         return pd.DataFrame(counts / counts.sum(axis=1, keepdims=True), ends, arms)
 
-    def figure_by(self, name: str, by: str) -> pd.Series:
+    def diagnostic_by(self, name: str, by: str) -> pd.Series:
         """The mean of a column in each stretch of rounds or, late in the run, by another column."""
         rounds = self.rounds()
         if by == "step":

@@ -126,11 +126,16 @@ def parse_pairs(pairs: list[str], text: str) -> dict[str, Any]:
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not (name and equals):
             raise UsageError(
-                f"expected option=value, not {pair!r}, in {text!r}; quote a value that has a comma"
+                f"expected option=value, not {pair!r}, in {text!r}; quote a value that has a "
+                "comma, and give each agent or environment separately"
             )
         if name in options:
             raise UsageError(f"the option {name} is given twice in {text!r}")
-        options[name] = _parse_value(value)
+        parsed = _parse_value(value)
+        # A name stays as it was typed: 1.50 is not 1.5.
+        options[name] = (
+            value if name in ("label", "as") and isinstance(parsed, int | float) else parsed
+        )
     return options
 
 

@@ -28,6 +28,7 @@ def find_agent(spec: Spec) -> Any:
     """The class, factory or instance that `spec` names."""
     if not isinstance(spec.target, str):
         return spec.target
+    _refuse_bare_file(spec.target)
     return _load(spec.target) if ":" in spec.target else agent_class(spec.target)
 
 
@@ -42,6 +43,7 @@ def find_env(spec: Spec) -> Any:
         return gymnasium.registry[name]
     if source:
         return _load(spec.target)
+    _refuse_bare_file(name)
     others = [env_id for env_id in gymnasium.registry if name[:1].isupper() or "/" in name]
     raise UsageError(unknown("environment", name, [*ENVIRONMENTS, *others]))
 
@@ -152,7 +154,9 @@ def _check_call(
 ) -> None:
     """Tell a wrong option apart from a TypeError inside the user's own code."""
     if not callable(factory):
-        raise UsageError(f"a {type(factory).__name__} is not a class, a factory or an instance")
+        kind = type(factory).__name__
+        advice = "; wrap it as TableEnv(frame, label=COLUMN)" if kind == "DataFrame" else ""
+        raise UsageError(f"a {kind} is not a class, a factory or an instance{advice}")
     signature = inspect.signature(factory)
     options = {name: value for name, value in options.items() if name not in consumed_elsewhere}
     for name in options:
@@ -162,7 +166,15 @@ def _check_call(
         signature.bind(*arguments, **options)
     except TypeError as error:
         given = "the observation space, the action space and " if arguments else ""
-        raise UsageError(f"it is called with {given}its options, but: {error}") from None
+        called = "its __init__" if inspect.isclass(factory) else "it"
+        raise UsageError(f"{called} is called with {given}its options, but: {error}") from None
+
+
+def _refuse_bare_file(target: str) -> None:
+    if target.endswith(".py"):
+        raise UsageError(f"name the class as well as the file: {target}:Name")
+    if target.lower().endswith((".csv", ".tsv", ".parquet", ".gz")):
+        raise UsageError(f"a table is the environment table,path={target},label=COLUMN")
 
 
 def _load(target: str) -> Any:

@@ -52,7 +52,7 @@ def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):
     assert (steps[agents[1]], steps[agents[2]]) == ({0, 1}, {0, 2})
     assert 1 < summary["mean_ponder_steps"][0] < 8
     late = frame[(frame["agent"] == agents[0]) & (frame["step"] > 1250)]
-    drawn = results.plot_figure(by="difficulty").lines[0]
+    drawn = results.plot_diagnostic(by="difficulty").lines[0]
     assert drawn.get_xdata().tolist() == [1, 2, 3, 4, 5, 6]
     assert drawn.get_ydata() == pytest.approx(late.groupby("difficulty")["ponder_steps"].mean())
     point = results.plot_compute().lines[0].get_xydata()[0]

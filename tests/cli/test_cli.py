@@ -65,7 +65,8 @@ def test_unknown_regret_is_null_and_said(command):
     arguments = ["run", "--agent", "uniform", "--env", "CartPole-v1", *QUICK]
     (entry,) = json.loads(command(*arguments, "--json").out)
     assert (entry["regret"], entry["regret_mean"], entry["reward"]) == (None, None, [100, 100])
-    assert "regret is unknown" in command(*arguments).out
+    printed = command(*arguments).out
+    assert "regret is unknown" in printed and "Worst seed" in printed and "- (0)" not in printed
 
 
 def test_list_and_version(command):
@@ -86,6 +87,12 @@ def test_list_and_version(command):
         ("run --env mushroom,sorce=uci", "did you mean 'source'"),
         ("run --agent missing.py:Agent", "no such file"),
         ("run --agent no_such_module:Agent", "no module named"),
+        ("run --agent mine.py", "mine.py:Name"),
+        ("run --env mine.py", "mine.py:Name"),
+        ("run --env people.csv", "table,path=people.csv,label="),
+        ("run --agent lin-ucb,lin-ts", "each agent or environment separately"),
+        ("run --agent lin-ucb lin-ts", "its own --agent"),
+        ("run --agent greedy,hidden=64", "square brackets"),
         ("run --steps 0", "steps must be"),
         ("run missing.toml", "cannot read"),
         ("plot nowhere", "not a run folder"),
@@ -96,6 +103,10 @@ def test_a_mistake_gets_one_line_and_status_2(command, tmp_path, arguments, mess
     printed = command(*arguments.split(), status=2)
     assert message in printed.err and printed.err.count("\n") == 1
     assert not printed.out and not list(tmp_path.iterdir())
+
+
+def test_help_describes_every_command_in_full(command):
+    assert "..." not in command("-h").out.partition("Commands:")[2]
 
 
 def test_help_stays_light():

@@ -118,6 +118,13 @@ def test_a_short_download_of_any_set_is_not_taken_for_the_whole(server):
     assert len(UciEnv(dataset=73).features) == 8124
 
 
+def test_a_failed_download_says_where_local_files_go(server, monkeypatch):
+    monkeypatch.delenv("BANDITLAB_DATA", raising=False)
+    server.faults = [next(iter(FAULTS))]
+    with pytest.raises(ValueError, match="BANDITLAB_DATA to a folder that holds adult/"):
+        AdultEnv(retries=0)
+
+
 def test_the_data_folder_comes_before_the_network(server, tmp_path, monkeypatch):
     monkeypatch.setenv("BANDITLAB_DATA", str(tmp_path))
     (tmp_path / "adult").mkdir()

@@ -76,6 +76,7 @@ def test_tuning_improves_reports_on_fresh_seeds_and_resumes(command, tmp_path):
     written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.parquet")}
     assert json.loads(command(*flags.split()).out) == found
     assert written == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.parquet")}
+    assert "Tuning helped." in command(*flags.split()[:-1]).out
     for search, message in [("widht=1:2", "did you mean 'width'"), ("width=3:1", "LOW:HIGH")]:
         assert message in command("tune", "--agent", "lin-ucb", "--search", search, status=2).err
 

@@ -24,6 +24,11 @@ def test_a_label_is_not_an_option():
     assert (spec.label, spec.options) == ("Mine", {})
 
 
+def test_a_name_that_looks_like_a_number_stays_as_typed():
+    spec = parse_spec("table,label=1.50,as=1e3")
+    assert (spec.label, spec.options) == ("1e3", {"label": "1.50"})
+
+
 @settings(derandomize=True)
 @given(st.text(" ,=[]{}'\"\\aé"))
 def test_any_quoted_text_survives(text):
