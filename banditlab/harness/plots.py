@@ -64,6 +64,16 @@ def draw_lines(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axe
     return draw_bands(curves, ax, x=x.capitalize(), y=y.capitalize())
 
 
+def draw_bars(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes:
+    """Each label's mean in each category of `x`. Whiskers span the seeds."""
+    labels = list(table[label].unique())
+    style: dict[str, Any] = {"palette": palette(len(labels)), "saturation": 1, "legend": False}
+    sns.barplot(table, x=x, y=y, hue=label, errorbar=("pi", 100), ax=ax, **style)
+    ax.margins(y=0.2)  # room for the legend
+    legend = dict(zip(labels, ax.containers, strict=True))
+    return finish_panel(ax, legend, x=x.capitalize(), y=y.capitalize())
+
+
 def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -> Axes:
     """For each label, the mean of its seeds × 2 array, with an interval each way."""
     ax, points = ax or new_panel(), {}

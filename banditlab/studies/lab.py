@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 from matplotlib.axes import Axes
+from pydantic import NonNegativeInt, PositiveInt
 
 from banditlab.archive import pack, read_archive
 from banditlab.errors import RunsFailed, UsageError, resumable
@@ -25,6 +26,17 @@ from banditlab.version import __version__
 
 _RECORD_FILE = "study.json"
 _KIND = "trial result"
+
+
+class StudySettings(Options):
+    seeds: PositiveInt = 1
+    """Runs of each method."""
+    first_seed: NonNegativeInt = 100
+    """Seeds count up from here."""
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.seeds)
 
 
 @dataclass(frozen=True)

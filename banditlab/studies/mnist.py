@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -17,8 +17,7 @@ from banditlab.data.mnist import load_mnist
 from banditlab.harness.identity import digest
 from banditlab.harness.plots import draw_lines, finish_panel, palette
 from banditlab.nn.bayes.module import bayes_layers
-from banditlab.options import Options
-from banditlab.studies.lab import Lab, Trial, gather
+from banditlab.studies.lab import Lab, StudySettings, Trial, gather
 from banditlab.studies.training import Trainer
 
 Method = Literal["sgd", "dropout", "gaussian", "mixture", "gaussian-geometric", "mixture-geometric"]
@@ -27,7 +26,7 @@ _WEIGHT_BINS, _DECIBEL_BINS = np.linspace(-0.3, 0.3, 121), np.linspace(-40, 20, 
 _KEY = ["method", "units", "seed"]
 
 
-class Settings(Options):
+class Settings(StudySettings):
     methods: tuple[Method, ...] = Field(get_args(Method), min_length=1)
     """The Bayesian ones are named for their prior; geometric is the 2^(M−i) KL weighting."""
     units: tuple[PositiveInt, ...] = Field((400,), min_length=1)
@@ -60,10 +59,6 @@ class Settings(Options):
     """Every weight's starting deviation."""
     draws: PositiveInt = 10
     """Weight draws that a test prediction averages. Validation uses 3."""
-    seeds: PositiveInt = 1
-    """Runs of each model."""
-    first_seed: NonNegativeInt = 100
-    """Seeds count up from here."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -85,7 +80,7 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
             (method, units, seed): Trial(partial(train, settings, method, units), updates, seed)
             for units in settings.units
             for method in settings.methods
-            for seed in range(settings.first_seed, settings.first_seed + settings.seeds)
+            for seed in settings.all_seeds
         }
     )
     for units in settings.units:
@@ -184,9 +179,8 @@ def _histograms(model: nn.Module) -> dict[str, np.ndarray]:
     found = {"weights": np.histogram(weights.numpy(), _WEIGHT_BINS)[0] / len(weights)}
     if bayes_layers(model):
         ratios = torch.cat([ratio.flatten() for ratio in bnn.signal_to_noise(model).values()])
-        found["decibels"] = np.histogram((10 * ratios.log10()).numpy(), _DECIBEL_BINS)[0] / len(
-            ratios
-        )
+        decibels = (10 * ratios.log10()).numpy()
+        found["decibels"] = np.histogram(decibels, _DECIBEL_BINS)[0] / len(decibels)
     return found
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 import pandas as pd
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 
 from banditlab.harness.experiment import make_experiment
 from banditlab.harness.preparation import prepare
 from banditlab.harness.runner import Execution, failure_error
 from banditlab.harness.statistics import mean_and_interval
-from banditlab.options import Options
-from banditlab.studies.lab import Lab
+from banditlab.options import with_defaults
+from banditlab.studies.lab import Lab, StudySettings
 
 AGENTS = {
     "Bayes by Backprop": "bbb-paper",
@@ -20,13 +20,10 @@ AGENTS = {
 }
 
 
-class Settings(Options):
+@with_defaults(seeds=3)
+class Settings(StudySettings):
     steps: PositiveInt = 2000
     """Rounds in each run. Each is followed by 64 updates."""
-    seeds: PositiveInt = 3
-    """Runs of each agent."""
-    first_seed: NonNegativeInt = 100
-    """Seeds count up from here."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -19,11 +18,10 @@ from pydantic import (
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from banditlab.harness.plots import draw_lines
+from banditlab.harness.plots import draw_bars, draw_lines
 from banditlab.nn import ACT, FixedDepth, PonderNet, TransformerStep
 from banditlab.nn.ponder.base import Ponderer, Rows
-from banditlab.options import Options
-from banditlab.studies.lab import Lab, Trial, gather
+from banditlab.studies.lab import Lab, StudySettings, Trial, gather
 from banditlab.studies.training import History, Trainer
 
 PONDERNET, ADAPTIVE, ONE_STEP = "PonderNet", "ACT", "one step"
@@ -32,7 +30,7 @@ Examples = tuple[Any, Tensor]
 """A batch of inputs, and the class of each."""
 
 
-class PonderSettings(Options):
+class PonderSettings(StudySettings):
     updates: PositiveInt = 5000
     """Updates of each model."""
     batch_size: PositiveInt = 128
@@ -51,14 +49,6 @@ class PonderSettings(Options):
     """ACT's cost for a step."""
     halt_bias: float = 1.0
     """Added to ACT's halting logit. The lower it is, the more steps training starts with."""
-    seeds: PositiveInt = 1
-    """Runs of each model."""
-    first_seed: NonNegativeInt = 100
-    """Seeds count up from here."""
-
-    @property
-    def all_seeds(self) -> range:
-        return range(self.first_seed, self.first_seed + self.seeds)
 
     def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
         return torch.optim.Adam(model.parameters(), self.learning_rate, fused=True)
@@ -155,8 +145,8 @@ def compare_methods(
     )
     scores, history = (gather(results, part, ["method", "seed"]) for part in ("scores", "history"))
     with lab.panels(name, 4) as panels:
-        draw_lines(scores, x, y, "method", panels[0])
-        draw_lines(scores, x, "steps", "method", panels[1])
+        draw_bars(scores, x, y, "method", panels[0])
+        draw_bars(scores, x, "steps", "method", panels[1])
         draw_learning(history, panels[2:])
     return scores
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from banditlab.harness.plots import finish_panel
 from banditlab.nn import GaussianLikelihood, GaussianPrior, bayesianize, elbo_loss, predict
-from banditlab.options import Options
-from banditlab.studies.lab import Lab, Trial
+from banditlab.options import with_defaults
+from banditlab.studies.lab import Lab, StudySettings, Trial
 from banditlab.studies.training import Trainer
 
 BAYESIAN, ORDINARY = "Bayes by Backprop", "ordinary network"
@@ -24,7 +24,8 @@ _AWAY = (_GRID <= -_DATA_END / 2) | (_GRID >= 1.5 * _DATA_END)
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
-class Settings(Options):
+@with_defaults(seeds=3)
+class Settings(StudySettings):
     points: PositiveInt = 1000
     """Training points, uniform from 0 to 0.5."""
     noise: PositiveFloat = 0.02
@@ -37,10 +38,6 @@ class Settings(Options):
     """Updates, each on all the points."""
     learning_rate: PositiveFloat = 0.01
     """Adam's step size."""
-    seeds: PositiveInt = 3
-    """Runs, each with its own data. The plot shows the first."""
-    first_seed: NonNegativeInt = 100
-    """Seeds count up from here."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -54,7 +51,7 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
         {
             (method, seed): Trial(partial(train, settings, method), settings.updates, seed)
             for method in (BAYESIAN, ORDINARY)
-            for seed in range(settings.first_seed, settings.first_seed + settings.seeds)
+            for seed in settings.all_seeds
         }
     )
     with lab.panels("regression", 2) as panels:
@@ -78,9 +75,8 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
     )
 
     def standardised(values: np.ndarray, like: np.ndarray) -> Tensor:
-        return torch.tensor((values - like.mean()) / (like.std() or 1), dtype=torch.float32)[
-            :, None
-        ]
+        scaled = (values - like.mean()) / (like.std() or 1)
+        return torch.tensor(scaled[:, None], dtype=torch.float32)
 
     width, inputs, targets = settings.hidden, standardised(x, x), standardised(y, y)
     network: nn.Module = nn.Sequential(
