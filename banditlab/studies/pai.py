@@ -28,8 +28,8 @@ _MIX = np.array([QUERIES[name] for name in ("A-B", "B-C", "A-C", "A-C")])
     learning_rate=1.5e-3,
     heads=2,
     max_steps=4,
-    lambda_p=0.4,
-    beta=0.05,
+    lambda_p=0.5,
+    beta=0.15,
     halt_bias=-2.0,
 )
 class Settings(TransformerSettings):
