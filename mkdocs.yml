@@ -13,6 +13,7 @@ nav:
   - bayes.md
   - ponder.md
   - studies.md
+  - reasoning.md
   - benchmarks.md
   - formats.md
   - api.md
