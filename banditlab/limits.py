@@ -1,5 +1,8 @@
-"""The largest problems that banditlab takes on. Past them, memory and time would run away."""
+"""Bounds that the packages share. It imports nothing, so `--help` can read them."""
 
+CHECKPOINT_SECONDS = 10.0  # by default, the least time between checkpoints
+
+# The largest problems that banditlab takes on. Past them, memory and time would run away.
 MOST_ARMS = 1000
 MOST_FEATURES = 4096
 MOST_STEPS = 100_000_000

@@ -75,6 +75,4 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "reproduce": studies.reproduce,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(
-        _explaining_stops(_command)
-    )
+    app.command(_name, short_help=_command.__doc__)(_explaining_stops(_command))

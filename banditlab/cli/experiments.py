@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from banditlab.cli.flags import Agents, Envs, Jobs, Json, Out, Scheduler
 from banditlab.errors import UsageError
-from banditlab.harness.progress import CHECKPOINT_SECONDS
+from banditlab.limits import CHECKPOINT_SECONDS
 
 
 def run(

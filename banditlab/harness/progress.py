@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from banditlab.files import write_file
 from banditlab.harness.processes import Listener, Send
+from banditlab.limits import CHECKPOINT_SECONDS
 
-CHECKPOINT_SECONDS = 10.0
 _PROGRESS_SECONDS = 0.25
 _WORK_PER_SAVE = 30  # a slow checkpoint is taken less often, to cost at most a thirtieth
 

@@ -14,12 +14,13 @@ from banditlab.harness.experiment import Experiment, make_experiment, worker_cou
 from banditlab.harness.folder import AGENT, CHECKPOINT, RunFolder
 from banditlab.harness.preparation import prepare
 from banditlab.harness.processes import Failure, Listener, run_here, run_in_workers
-from banditlab.harness.progress import CHECKPOINT_SECONDS, ProgressBar, say
+from banditlab.harness.progress import ProgressBar, say
 from banditlab.harness.record import Record
 from banditlab.harness.results import Results
 from banditlab.harness.runs import Run, RunKey
 from banditlab.harness.targets import portable
 from banditlab.harness.worker import Task
+from banditlab.limits import CHECKPOINT_SECONDS
 
 _FAILURES_LISTED = 10
 
