@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import recordings
 
 import banditlab
 
-VERSIONS = [path for path in Path(__file__).parent.glob("v*") if path.is_dir()]
+HERE = Path(__file__).parent
+VERSIONS = [path.parent for path in HERE.glob("v*/run")]
+AGENT_FILES = sorted(HERE.glob("v*/agents/*.agent"))
+TRACES = json.loads((HERE / "v1/traces.json").read_text())
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
@@ -26,3 +30,30 @@ def test_a_run_folder_and_its_agents_open_whole(version):
         np.testing.assert_allclose(agent.predict(contexts)[0], mean, atol=1e-4)
         assert agent.choose(expected["row"]) in ("ski", "sun")
         agent.update(contexts[0], 0, 1.0)
+
+
+@pytest.mark.filterwarnings("ignore:left with point weights")
+@pytest.mark.parametrize("path", AGENT_FILES, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_a_saved_agent_keeps_what_it_learned(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    network = recordings.own_network if path.stem.startswith("own-") else None
+    agent = banditlab.load_agent(path, network=network)
+    close = {"rtol": 1e-3, "atol": 1e-5}
+    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["predictions"], **close)
+    assert recordings.next_actions(agent) == expected["actions"]
+    # What it learns next depends on its replay, its optimiser and its generators.
+    recordings.teach(agent)
+    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["taught"], **close)
+
+
+def test_an_unfinished_folder_opens():
+    results = banditlab.load_results(HERE / "v1/unfinished")
+    assert results.totals()["regret"].tolist() == pytest.approx([344.6])
+    assert results.missing()[["seed", "error"]].to_numpy().tolist() == [[1, "not finished"]]
+
+
+@pytest.mark.filterwarnings("ignore:left with point weights")
+@pytest.mark.parametrize("label", TRACES)
+def test_a_released_seed_takes_the_same_actions(label):
+    name, options = recordings.CASES.get(label, (label.partition(",")[0], {}))
+    assert recordings.trace(name, options) == TRACES[label]

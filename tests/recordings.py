@@ -1,0 +1,91 @@
+"""What the files in formats/ were made from. Run it to record those of a new format version:
+
+python tests/recordings.py tests/formats/v2
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+from torch import nn
+
+import banditlab
+
+SPACES = spaces.Box(-np.inf, np.inf, (3,)), spaces.Discrete(3)
+PROBES = np.random.default_rng(7).normal(size=(4, 3)) * [[1], [1], [3], [30]]
+SMALL = {"hidden": [6, 5], "memory": 50}
+PAPER = SMALL | {"updates": 2, "min_updates": 2, "learning_rate": 1e-2}
+TORCH = SMALL | {"fused": False, "updates": 1}
+
+
+def own_network(inputs, outputs):
+    layers = nn.Linear(inputs, 5), nn.BatchNorm1d(5), nn.Tanh(), nn.Linear(5, outputs)
+    return nn.Sequential(*layers)
+
+
+CASES = {
+    "bbb-thompson": ("bbb-thompson", SMALL),
+    "bbb-paper": ("bbb-paper", PAPER),
+    "eps-greedy": ("eps-greedy", SMALL),
+    "greedy": ("greedy", SMALL),
+    "lin-ucb": ("lin-ucb", {}),
+    "lin-ts": ("lin-ts", {}),
+    "neural-linear": ("neural-linear", SMALL),
+    "bootstrap": ("bootstrap", SMALL | {"members": 2}),
+    "dropout": ("dropout", SMALL),
+    "ponder-thompson": ("ponder-thompson", {"units": 5}),
+    "ponder-greedy": ("ponder-greedy", {"units": 5}),
+    "uniform": ("uniform", {}),
+    "network-alone": ("bbb-thompson", SMALL | {"linear": False, "prior": "gaussian"}),
+    "paper-greedy": ("greedy", PAPER | {"protocol": "paper"}),
+    "torch-bayes": ("bbb-thompson", TORCH),
+    "torch-paper": ("bbb-paper", PAPER | TORCH),
+    "torch-greedy": ("eps-greedy", TORCH),
+    "own-bayes": ("bbb-thompson", {"network": own_network, "updates": 1}),
+    "own-greedy": ("greedy", {"network": own_network, "updates": 1}),
+}
+UNFINISHED = {"agents": ["bbb-thompson,hidden=[4]"], "env": "wheel", "steps": 120, "seeds": 2}
+
+
+def play(agent, seed, rounds):
+    """Every seventh round masks an arm."""
+    rng, actions = np.random.default_rng(seed), ""
+    for index, context in enumerate(rng.normal(size=(rounds, 3))):
+        action = agent.act(context, None if index % 7 else np.arange(3) != index % 3)
+        agent.update(context, action, abs(context[action]) + 0.3 * rng.normal())
+        actions += str(action)
+    return actions
+
+
+def teach(agent):
+    """Rounds that do not depend on the agent's own choices."""
+    contexts, arms = np.random.default_rng(2).normal(size=(30, 3)), np.arange(30) % 3
+    agent.update_batch(contexts, arms, np.abs(contexts[range(30), arms]))
+
+
+def next_actions(agent):
+    return "".join(str(agent.act(context)) for context in np.tile(PROBES[:2], (30, 1)) / 9)
+
+
+def trace(name, options):
+    return play(banditlab.make_agent(name, *SPACES, seed=100, **options), 0, 300)
+
+
+def record_agents(folder):
+    expected = {}
+    for label, (name, options) in CASES.items():
+        agent = banditlab.make_agent(name, *SPACES, seed=100, **options)
+        play(agent, 1, 70)
+        agent.save(folder / f"{label}.agent")
+        found = {"predictions": np.array(agent.predict(PROBES)).tolist()}
+        found["actions"] = next_actions(agent)
+        teach(agent)
+        expected[label] = found | {"taught": np.array(agent.predict(PROBES)).tolist()}
+    lines = (f"{json.dumps(label)}: {json.dumps(found)}" for label, found in expected.items())
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    record_agents(Path(sys.argv[1], "agents"))
