@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from banditlab.agents import make_agent
     from banditlab.envs.drift import Drift
     from banditlab.envs.table import TableEnv
-    from banditlab.harness.check import check_agent
-    from banditlab.harness.folder import load_results
-    from banditlab.harness.results import Results
+    from banditlab.harness.play.check import check_agent
+    from banditlab.harness.results.folder import load_results
+    from banditlab.harness.results.results import Results
     from banditlab.harness.runner import run
     from banditlab.harness.trained import load_agent
 
@@ -33,10 +33,10 @@ __all__ = [
 _LAZY = {
     "Drift": "banditlab.envs.drift",
     "TableEnv": "banditlab.envs.table",
-    "check_agent": "banditlab.harness.check",
-    "Results": "banditlab.harness.results",
+    "check_agent": "banditlab.harness.play.check",
+    "Results": "banditlab.harness.results.results",
     "load_agent": "banditlab.harness.trained",
-    "load_results": "banditlab.harness.folder",
+    "load_results": "banditlab.harness.results.folder",
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",
 }

@@ -13,8 +13,8 @@ from pathlib import Path
 import gymnasium
 
 import banditlab
-from banditlab.harness.folder import ROUNDS, RunFolder
-from banditlab.harness.runs import planned_runs
+from banditlab.harness.results.folder import ROUNDS, RunFolder
+from banditlab.harness.results.runs import planned_runs
 
 
 class Idle:

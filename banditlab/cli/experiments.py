@@ -34,9 +34,9 @@ def run(
 ) -> None:
     """Play agents on environments, print their regret, and save the curves and a plot."""
     from banditlab.cli.printing import print_json, print_summary, summary_entries
-    from banditlab.harness.experiment import make_experiment, read_settings
     from banditlab.harness.preparation import prepare
     from banditlab.harness.runner import Execution, failure_error
+    from banditlab.harness.specs.experiment import make_experiment, read_settings
 
     flags = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
@@ -84,10 +84,10 @@ def tune(
 ) -> None:
     """Search an agent's options on some seeds, then test the winner on fresh ones."""
     from banditlab.cli.printing import print_tuned
-    from banditlab.harness.experiment import make_experiment
-    from banditlab.harness.identity import digest
     from banditlab.harness.preparation import prepare
     from banditlab.harness.runner import Execution
+    from banditlab.harness.specs.experiment import make_experiment
+    from banditlab.harness.specs.identity import digest
     from banditlab.harness.tuning import Tuning, search_space
 
     execution = Execution(jobs, scheduler, isolate=True)

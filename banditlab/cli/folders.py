@@ -18,7 +18,7 @@ def plot(
     log: Annotated[bool, Option("--log", help="Use a logarithmic vertical axis.")] = False,
 ) -> None:
     """Draw the curves of a run folder."""
-    from banditlab.harness.folder import load_results
+    from banditlab.harness.results.folder import load_results
 
     results = load_results(folder)
     with _writing(out, folder / f"{metric or 'regret'}{'-log' * log}.png") as path:
@@ -31,8 +31,8 @@ def report(
 ) -> None:
     """Write one HTML page with a run folder's plots, tables and settings."""
     from banditlab.files import write_file
-    from banditlab.harness.folder import load_results
-    from banditlab.harness.report import render_report
+    from banditlab.harness.results.folder import load_results
+    from banditlab.harness.results.report import render_report
 
     results = load_results(folder)
     with _writing(out, folder / "report.html") as path:

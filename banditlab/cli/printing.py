@@ -11,14 +11,14 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.catalogue import catalogue
-from banditlab.harness.formatting import LEGEND, UNIFORM, interval, number, summary_cells
+from banditlab.harness.results.formatting import LEGEND, UNIFORM, interval, number, summary_cells
+from banditlab.harness.specs.catalogue import catalogue
 from banditlab.options import Options
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from banditlab.harness.results import Results
+    from banditlab.harness.results.results import Results
     from banditlab.harness.tuning import Tuned
     from banditlab.studies import Findings
 

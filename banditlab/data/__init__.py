@@ -1,1 +1,4 @@
-"""Tables in, encoded arrays out."""
+"""Tables in, encoded arrays out.
+
+The modules here read users' tables. Readers of particular data are in `datasets` and `studies`.
+"""

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from banditlab.data.mushroom import embedded_mushrooms, uci_mushrooms
-from banditlab.data.uci import DownloadOptions
+from banditlab.data.datasets.mushroom import embedded_mushrooms, uci_mushrooms
+from banditlab.data.datasets.uci import DownloadOptions
 from banditlab.envs.rows import RowsEnv
 
 

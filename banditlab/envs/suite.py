@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveInt
 
-from banditlab.data import suite
-from banditlab.data.uci import DownloadOptions
+from banditlab.data.datasets import suite
+from banditlab.data.datasets.uci import DownloadOptions
 from banditlab.envs.rows import Order
 from banditlab.envs.table import TableEnv
 

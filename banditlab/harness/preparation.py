@@ -13,12 +13,12 @@ from banditlab.agents.composed import ComposedAgent
 from banditlab.envs.drift import Drift
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
-from banditlab.harness.experiment import Experiment
-from banditlab.harness.loop import NEEDS_MASK
-from banditlab.harness.progress import say
-from banditlab.harness.record import Record, make_record
-from banditlab.harness.spec import Spec
-from banditlab.harness.targets import accepts, build_agent, build_env, find_agent
+from banditlab.harness.play.loop import NEEDS_MASK
+from banditlab.harness.specs.experiment import Experiment
+from banditlab.harness.specs.record import Record, make_record
+from banditlab.harness.specs.spec import Spec
+from banditlab.harness.specs.targets import accepts, build_agent, build_env, find_agent
+from banditlab.harness.workers.progress import say
 
 
 def prepare(experiment: Experiment, progress: bool) -> Record:

@@ -10,16 +10,16 @@ from typing import Any
 
 from banditlab.agents import AGENTS
 from banditlab.errors import RunsFailed, UsageError
-from banditlab.harness.experiment import Experiment, make_experiment, worker_count
-from banditlab.harness.folder import AGENT, CHECKPOINT, RunFolder
 from banditlab.harness.preparation import prepare
-from banditlab.harness.processes import Failure, Listener, run_here, run_in_workers
-from banditlab.harness.progress import ProgressBar, say
-from banditlab.harness.record import Record
-from banditlab.harness.results import Results
-from banditlab.harness.runs import Run, RunKey
-from banditlab.harness.targets import portable
-from banditlab.harness.worker import Task
+from banditlab.harness.results.folder import AGENT, CHECKPOINT, RunFolder
+from banditlab.harness.results.results import Results
+from banditlab.harness.results.runs import Run, RunKey
+from banditlab.harness.specs.experiment import Experiment, make_experiment, worker_count
+from banditlab.harness.specs.record import Record
+from banditlab.harness.specs.targets import portable
+from banditlab.harness.workers.processes import Failure, Listener, run_here, run_in_workers
+from banditlab.harness.workers.progress import ProgressBar, say
+from banditlab.harness.workers.task import Task
 from banditlab.limits import CHECKPOINT_SECONDS
 
 _FAILURES_LISTED = 10
@@ -173,7 +173,7 @@ class Execution:
 
     def _dispatch(self, tasks: Iterable[Task], count: int, listen: Listener) -> None:
         if self.scheduler is not None:
-            from banditlab.harness.cluster import run_on_cluster
+            from banditlab.harness.workers.cluster import run_on_cluster
 
             return run_on_cluster(tasks, listen, self.scheduler)
         jobs, workers = ((task.key, task) for task in tasks), min(worker_count(self.jobs), count)

@@ -12,13 +12,13 @@ import pandas as pd
 
 from banditlab.errors import UsageError, needs_extra, resumable
 from banditlab.files import sole_writer, write_csv, write_file
-from banditlab.harness.experiment import Experiment, whole_number
 from banditlab.harness.preparation import prepare
-from banditlab.harness.progress import say
-from banditlab.harness.results import Results
+from banditlab.harness.results.results import Results
 from banditlab.harness.runner import Execution, failure_error
-from banditlab.harness.spec import Spec, as_toml, parse_pairs
-from banditlab.harness.targets import find_agent
+from banditlab.harness.specs.experiment import Experiment, whole_number
+from banditlab.harness.specs.spec import Spec, as_toml, parse_pairs
+from banditlab.harness.specs.targets import find_agent
+from banditlab.harness.workers.progress import say
 
 with needs_extra("tune"):
     import optuna

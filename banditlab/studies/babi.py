@@ -11,7 +11,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from banditlab.data.babi import Question, Task, load_babi
+from banditlab.data.studies.babi import Question, Task, load_babi
 from banditlab.errors import UsageError
 from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from pydantic import PositiveInt
 
-from banditlab.harness.experiment import make_experiment
 from banditlab.harness.preparation import prepare
+from banditlab.harness.results.statistics import mean_and_interval
 from banditlab.harness.runner import Execution, failure_error
-from banditlab.harness.statistics import mean_and_interval
+from banditlab.harness.specs.experiment import make_experiment
 from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab, StudySettings
 

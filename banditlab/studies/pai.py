@@ -9,9 +9,9 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from banditlab.data.vectors import load_vectors
+from banditlab.data.studies.vectors import load_vectors
 from banditlab.errors import UsageError
-from banditlab.harness.identity import digest
+from banditlab.harness.specs.identity import digest
 from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab
 from banditlab.studies.pondering import Examples, Reasoner, TransformerSettings, compare_methods

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from banditlab.envs.parity import draw_parity, is_odd
-from banditlab.harness.plots import draw_lines
+from banditlab.harness.results.plots.drawing import draw_lines
 from banditlab.nn import GRUStep, MLPStep, RNNStep
 from banditlab.studies.lab import Lab, Trial, gather
 from banditlab.studies.pondering import (

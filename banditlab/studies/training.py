@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from banditlab.agents.models.autograd import as_tensors
 from banditlab.archive import pack, read_archive
 from banditlab.errors import UsageError
-from banditlab.harness.processes import Send
-from banditlab.harness.progress import Reporter
-from banditlab.harness.worker import one_thread
+from banditlab.harness.workers.processes import Send
+from banditlab.harness.workers.progress import Reporter
+from banditlab.harness.workers.task import one_thread
 
 _KIND = "training checkpoint"
 _WARM_SHARE, _COOL_SHARE = 0.02, 0.4

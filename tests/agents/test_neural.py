@@ -6,13 +6,13 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from banditlab.harness.loop import play
 from gymnasium import spaces
 from torch import nn
 
 import banditlab
 from banditlab.agents.models.autograd import AutogradNetwork
 from banditlab.agents.models.fused import FusedBayes, FusedPlain
-from banditlab.harness.loop import play
 from banditlab.nn import BayesLinear
 
 BOX, ARMS = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)

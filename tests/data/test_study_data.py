@@ -7,8 +7,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from banditlab.data import mnist
-from banditlab.data.babi import load_babi, parse_babi
+from banditlab.data.studies import mnist
+from banditlab.data.studies.babi import load_babi, parse_babi
 
 STORY = "1 Mary got the milk.\n2 What is Mary carrying? \tmilk,apple\t1\n"
 STORY += "3 John left.\n4 Who left?\tJohn\t3\n"

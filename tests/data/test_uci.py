@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import ucimlrepo.fetch
 
-from banditlab.data import uci
-from banditlab.data.mushroom import FEATURES, LABEL
+from banditlab.data.datasets import uci
+from banditlab.data.datasets.mushroom import FEATURES, LABEL
 from banditlab.envs.mushroom import MushroomEnv
 from banditlab.envs.suite import AdultEnv, UciEnv
 

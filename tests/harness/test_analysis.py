@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 import banditlab
-from banditlab.harness.report import reproducing_commands
-from banditlab.harness.spec import parse_specs
+from banditlab.harness.results.report import reproducing_commands
+from banditlab.harness.specs.spec import parse_specs
 
 run = partial(banditlab.run, env="wheel,delta=0.5", steps=200, jobs=1, progress=False)
 

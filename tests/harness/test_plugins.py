@@ -14,7 +14,7 @@ from gymnasium import spaces
 import banditlab
 from banditlab.agents import AGENTS
 from banditlab.errors import UsageError
-from banditlab.harness.loop import play
+from banditlab.harness.play.loop import play
 
 ROOT = Path(__file__).parents[2]
 RUNNING_MEAN = f"{ROOT}/agents/running_mean.py:RunningMean"

@@ -16,10 +16,10 @@ import psutil
 import pytest
 
 import banditlab
-from banditlab.harness.experiment import Schedule
-from banditlab.harness.progress import Checkpoint
-from banditlab.harness.spec import parse_spec
-from banditlab.harness.worker import Task
+from banditlab.harness.specs.experiment import Schedule
+from banditlab.harness.specs.spec import parse_spec
+from banditlab.harness.workers.progress import Checkpoint
+from banditlab.harness.workers.task import Task
 
 run = partial(banditlab.run, steps=100, seeds=2, jobs=1, progress=False)
 posix = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
@@ -33,7 +33,7 @@ def checkpoints_and_run(task):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr("banditlab.harness.progress._WORK_PER_SAVE", 0)
+    monkeypatch.setattr("banditlab.harness.workers.progress._WORK_PER_SAVE", 0)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ KILLER = """
 import json, os, random, signal, sys
 from pathlib import Path
 from banditlab.agents.base import Agent
-from banditlab.harness import progress
-from banditlab.harness.experiment import make_experiment
+from banditlab.harness.workers import progress
+from banditlab.harness.specs.experiment import make_experiment
 from banditlab.harness.preparation import prepare
 from banditlab.harness.runner import Execution
 

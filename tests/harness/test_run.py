@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 from scipy import stats
 
 import banditlab
-from banditlab.harness.folder import RunFolder
+from banditlab.harness.results.folder import RunFolder
 
 
 def run(agents="uniform", **settings):

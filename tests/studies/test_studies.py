@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
-from banditlab.harness.progress import Checkpoint
+from banditlab.harness.workers.progress import Checkpoint
 from banditlab.studies import STUDIES, babi, pai, parity, settings_for
 from banditlab.studies.training import Trainer
 

@@ -17,11 +17,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from banditlab.envs.rows import RowsEnv
 from banditlab.errors import UsageError, needs_extra
-from banditlab.harness.processes import Failure, Listener, Send, Worker
-from banditlab.harness.progress import Checkpoint, Progress
-from banditlab.harness.spec import Spec
-from banditlab.harness.targets import build_env, env_creator, find_agent, find_env
-from banditlab.harness.worker import Task
+from banditlab.harness.specs.spec import Spec
+from banditlab.harness.specs.targets import build_env, env_creator, find_agent, find_env
+from banditlab.harness.workers.processes import Failure, Listener, Send, Worker
+from banditlab.harness.workers.progress import Checkpoint, Progress
+from banditlab.harness.workers.task import Task
 from banditlab.version import __version__
 
 with needs_extra("dask"):

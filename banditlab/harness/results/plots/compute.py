@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from banditlab.harness.results import Results, diagnostics_of
+from banditlab.harness.results.results import Results, diagnostics_of
 
 
 def compute_panels(results: Results, env: str) -> list[Callable[..., object]]:
@@ -20,7 +20,7 @@ def compute_panels(results: Results, env: str) -> list[Callable[..., object]]:
 
 
 def save_compute_plot(results: Results, path: Path) -> None:
-    from banditlab.harness.plots import saved_panels
+    from banditlab.harness.results.plots.drawing import saved_panels
 
     if drawers := [draw for env in results._envs() for draw in compute_panels(results, env)]:
         with saved_panels(len(drawers), path) as panels:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import joblib
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.spec import Spec, parse_specs
+from banditlab.harness.specs.spec import Spec, parse_specs
 from banditlab.limits import MOST_STEPS
 
 DEFAULTS: dict[str, Any] = {

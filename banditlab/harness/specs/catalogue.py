@@ -7,7 +7,7 @@ import gymnasium
 
 from banditlab.agents import AGENTS, agent_class
 from banditlab.envs import ENVIRONMENTS
-from banditlab.harness.targets import env_creator
+from banditlab.harness.specs.targets import env_creator
 
 
 class Entry(NamedTuple):

@@ -13,11 +13,17 @@ import pyarrow.parquet as pq
 from banditlab.agents.saving import built_in_name
 from banditlab.errors import UsageError, resumable
 from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
-from banditlab.harness.panels import save_compute_plot
-from banditlab.harness.processes import Failure
-from banditlab.harness.record import FORMAT_VERSION, Record, extended, first_difference, without
-from banditlab.harness.results import Results
-from banditlab.harness.runs import Run, RunKey, damaged_run, planned_runs
+from banditlab.harness.results.plots.compute import save_compute_plot
+from banditlab.harness.results.results import Results
+from banditlab.harness.results.runs import Run, RunKey, damaged_run, planned_runs
+from banditlab.harness.specs.record import (
+    FORMAT_VERSION,
+    Record,
+    extended,
+    first_difference,
+    without,
+)
+from banditlab.harness.workers.processes import Failure
 
 RECORD_FILE = "experiment.json"
 ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"

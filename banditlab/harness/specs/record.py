@@ -11,11 +11,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from banditlab.errors import UsageError
-from banditlab.harness.experiment import Experiment
-from banditlab.harness.identity import data_fingerprint, digest, identify, source_fingerprint
-from banditlab.harness.runs import planned_runs
-from banditlab.harness.spec import Spec
-from banditlab.harness.targets import env_creator, find_agent, find_env, named_module
+from banditlab.harness.results.runs import planned_runs
+from banditlab.harness.specs.experiment import Experiment
+from banditlab.harness.specs.identity import data_fingerprint, digest, identify, source_fingerprint
+from banditlab.harness.specs.spec import Spec
+from banditlab.harness.specs.targets import env_creator, find_agent, find_env, named_module
 from banditlab.options import Options
 from banditlab.version import __version__
 

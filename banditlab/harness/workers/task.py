@@ -13,16 +13,16 @@ from threadpoolctl import threadpool_limits
 
 from banditlab.agents.saving import built_in_name
 from banditlab.errors import UsageError
-from banditlab.harness.checkpoints import NotRepeatable, Resumed, make_checkpoint
-from banditlab.harness.experiment import Schedule
-from banditlab.harness.loop import Log, play
-from banditlab.harness.processes import Send
-from banditlab.harness.progress import Reporter
-from banditlab.harness.record import Record, require_unchanged
-from banditlab.harness.runs import Run, RunKey
-from banditlab.harness.spec import Spec
-from banditlab.harness.targets import build_agent, build_env
+from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
+from banditlab.harness.play.loop import Log, play
+from banditlab.harness.results.runs import Run, RunKey
+from banditlab.harness.specs.experiment import Schedule
+from banditlab.harness.specs.record import Record, require_unchanged
+from banditlab.harness.specs.spec import Spec
+from banditlab.harness.specs.targets import build_agent, build_env
 from banditlab.harness.trained import attach_table
+from banditlab.harness.workers.processes import Send
+from banditlab.harness.workers.progress import Reporter
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from banditlab.agents import agent_class
 from banditlab.envs import ENVIRONMENTS
 from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.experiment import whole_number
-from banditlab.harness.spec import Spec
+from banditlab.harness.specs.experiment import whole_number
+from banditlab.harness.specs.spec import Spec
 
 
 def find_agent(spec: Spec) -> Any:

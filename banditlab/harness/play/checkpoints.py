@@ -12,8 +12,8 @@ import pandas as pd
 
 from banditlab.agents.state import restored, state_of
 from banditlab.archive import damage_reported, pack, unpack
-from banditlab.harness.experiment import Schedule
-from banditlab.harness.loop import COLUMNS
+from banditlab.harness.play.loop import COLUMNS
+from banditlab.harness.specs.experiment import Schedule
 
 _KIND = "run checkpoint"
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import jinja2
 
-from banditlab.harness.formatting import interval, number, summary_cells
-from banditlab.harness.panels import compute_panels
-from banditlab.harness.plots import offscreen_panels, picture
-from banditlab.harness.results import Results
+from banditlab.harness.results.formatting import interval, number, summary_cells
+from banditlab.harness.results.plots.compute import compute_panels
+from banditlab.harness.results.plots.drawing import offscreen_panels, picture
+from banditlab.harness.results.results import Results
 
 _MOST_ARM_PLOTS = 12
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
-from banditlab.harness.targets import accepts
+from banditlab.harness.specs.targets import accepts
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}

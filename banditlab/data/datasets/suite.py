@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from banditlab.data.datasets.uci import fetch_uci
 from banditlab.data.folders import local_file
-from banditlab.data.uci import fetch_uci
 from banditlab.errors import UsageError
 
 

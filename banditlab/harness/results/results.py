@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.formatting import summary_text
-from banditlab.harness.processes import Failure
-from banditlab.harness.runs import Run, RunKey, planned_runs
-from banditlab.harness.statistics import mean_and_interval
+from banditlab.harness.results.formatting import summary_text
+from banditlab.harness.results.runs import Run, RunKey, planned_runs
+from banditlab.harness.results.statistics import mean_and_interval
 from banditlab.harness.trained import load_agent
+from banditlab.harness.workers.processes import Failure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -290,7 +290,7 @@ def _floored(ax: "Axes") -> "Axes":
 
 def _plots() -> Any:
     """Imported late, since matplotlib and seaborn take a second that many runs never need."""
-    return import_module("banditlab.harness.plots")
+    return import_module("banditlab.harness.results.plots.drawing")
 
 
 def _with_cumulative_regret(rounds: pd.DataFrame) -> pd.DataFrame:

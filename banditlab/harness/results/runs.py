@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
-from banditlab.harness.loop import COLUMNS
+from banditlab.harness.play.loop import COLUMNS
 
 _CURVE_POINTS = 250
 _STRETCHES = 50

@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from banditlab.errors import UsageError, unknown
 from banditlab.files import write_file
-from banditlab.harness.statistics import mean_and_interval
+from banditlab.harness.results.statistics import mean_and_interval
 
 PANEL_INCHES = (7.0, 4.4)
 _COLOUR_ORDER = (0, 1, 2, 4, 7, 9, 3, 5, 8, 6)  # its two oranges and its brown are far apart

@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from banditlab.data.uci import fetch_uci
+from banditlab.data.datasets.uci import fetch_uci
 
 UCI_ID = 73
 LABEL = "poisonous"

@@ -33,7 +33,7 @@ Listener = Callable[[Any, Any], None]
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from banditlab.harness.processes import serve; serve()"
+    "from banditlab.harness.workers.processes import serve; serve()"
 )
 
 

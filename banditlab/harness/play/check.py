@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from banditlab.errors import UsageError
-from banditlab.harness.loop import play
-from banditlab.harness.spec import parse_spec
-from banditlab.harness.targets import accepts, build_agent, build_env
+from banditlab.harness.play.loop import play
+from banditlab.harness.specs.spec import parse_spec
+from banditlab.harness.specs.targets import accepts, build_agent, build_env
 
 _ROUNDS = 200
 

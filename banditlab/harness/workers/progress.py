@@ -10,7 +10,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from banditlab.files import write_file
-from banditlab.harness.processes import Listener, Send
+from banditlab.harness.workers.processes import Listener, Send
 from banditlab.limits import CHECKPOINT_SECONDS
 
 _PROGRESS_SECONDS = 0.25

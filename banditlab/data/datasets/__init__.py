@@ -1,0 +1,1 @@
+"""The public data sets behind the built-in environments."""

@@ -1,0 +1,1 @@
+"""One run: the plug-in contract and its adapter, the loop, and checkpoints."""

@@ -1,0 +1,1 @@
+"""What runs leave: the run folder, tables, plots and the report."""

@@ -1,0 +1,1 @@
+"""What to run: SPECs, what they name, and the record of an experiment."""
