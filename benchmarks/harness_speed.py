@@ -14,7 +14,7 @@ import gymnasium
 
 import banditlab
 from banditlab.harness.results.folder import ROUNDS, RunFolder
-from banditlab.harness.results.runs import planned_runs
+from banditlab.harness.specs.keys import planned_runs
 
 
 class Idle:

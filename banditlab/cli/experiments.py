@@ -99,7 +99,8 @@ def tune(
         space = search_space(experiment.agents[0], search or [])
         tuning = Tuning(experiment, space, trials, report_seeds)
         name = digest((fingerprint + tuning.describe()).encode())[:10]
-        tuned = tuning.run(execution, out := out or Path("runs", "out", f"tune-{name}"))
+        out = out or Path("runs", "out", f"tune-{name}")
+        tuned = tuning.run(execution, out)
     print_tuned(tuned, as_json)
     print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)
     print(f"The fresh seeds' run folder is {tuned.results.folder}", file=sys.stderr)

@@ -21,7 +21,8 @@ def plot(
     from banditlab.harness.results.folder import load_results
 
     results = load_results(folder)
-    with _writing(out, folder / f"{metric or 'regret'}{'-log' * log}.png") as path:
+    suffix = "-log" if log else ""
+    with _writing(out, folder / f"{metric or 'regret'}{suffix}.png") as path:
         results.save_plot(path, metric=metric, log=log)  # type: ignore[arg-type]
 
 

@@ -13,11 +13,11 @@ from banditlab.agents.composed import ComposedAgent
 from banditlab.envs.drift import Drift
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
-from banditlab.harness.play.loop import NEEDS_MASK
+from banditlab.harness.play.adapter import NEEDS_MASK, Adapter, build_agent
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.record import Record, make_record
 from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import accepts, build_agent, build_env, find_agent
+from banditlab.harness.specs.targets import build_env, find_agent
 from banditlab.harness.workers.progress import say
 
 
@@ -39,9 +39,10 @@ def prepare(experiment: Experiment, progress: bool) -> Record:
 def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
     if isinstance(env, Drift) and env.schedule.at >= steps:
         yield f"it drifts after round {env.schedule.at:,}, which {steps:,} rounds never reach"
-    if isinstance(table := env.unwrapped, TableEnv) and (caution := table.caution(steps)):
+    if isinstance(env.unwrapped, TableEnv) and (caution := env.unwrapped.caution(steps)):
         yield caution
-    if len({joblib.hash(env.reset(seed=0)[0]) for _ in range(2)}) > 1:
+    first, second = (joblib.hash(env.reset(seed=0)[0]) for _ in range(2))
+    if first != second:
         yield (
             "the same seed gave different contexts, so runs will not repeat and agents meet "
             "different luck; draw only from the rng that a hook is given, or self.np_random"
@@ -57,7 +58,7 @@ def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
     except Exception:  # it may be this seed or environment alone, so its runs fail one by one
         return
     context, info = env.reset(seed=0)
-    if info.get("action_mask") is not None and not accepts(agent.act, "mask"):
+    if info.get("action_mask") is not None and not Adapter(agent).takes_mask:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
     if isinstance(agent, ComposedAgent):
         try:

@@ -10,14 +10,16 @@ from typing import Any
 
 from banditlab.agents import AGENTS
 from banditlab.errors import RunsFailed, UsageError
+from banditlab.harness.failure import Failure
 from banditlab.harness.preparation import prepare
 from banditlab.harness.results.folder import AGENT, CHECKPOINT, RunFolder
 from banditlab.harness.results.results import Results
-from banditlab.harness.results.runs import Run, RunKey
+from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Experiment, make_experiment, worker_count
+from banditlab.harness.specs.keys import RunKey
 from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.targets import portable
-from banditlab.harness.workers.processes import Failure, Listener, run_here, run_in_workers
+from banditlab.harness.workers.processes import Listener, run_here, run_in_workers
 from banditlab.harness.workers.progress import ProgressBar, say
 from banditlab.harness.workers.task import Task
 from banditlab.limits import CHECKPOINT_SECONDS
@@ -99,16 +101,7 @@ class Execution:
         self, experiment: Experiment, record: Record, out: Path | None
     ) -> tuple[Results, dict[RunKey, Failure]]:
         """The results of this experiment alone, whatever else `out` holds."""
-        seconds = self.checkpoint_seconds if out else float("inf")
-        envs = zip(map(portable, experiment.envs), record["envs"], strict=True)
-        agents = zip(experiment.agents, record["agents"], strict=True)
-        how = experiment.schedule, self.save_agents, seconds
-        tasks = [
-            Task(env, agent, seed, *how, recorded=(env_entry, agent_entry))
-            for (env, env_entry), (agent, agent_entry), seed in product(
-                envs, agents, experiment.seeds
-            )
-        ]
+        tasks = self._tasks(experiment, record, checkpoints=out is not None)
         with ExitStack() as stack:
             folder = stack.enter_context(RunFolder.claim(out, record)) if out else None
             waiting = self._unfinished(tasks, folder) if folder else tasks
@@ -120,22 +113,41 @@ class Execution:
             if not folder:
                 in_order = [runs[task.key] for task in tasks if task.key in runs]
                 return Results(in_order, record, None, failures), failures
-            results = folder.results(record)
-        # A folder cannot hold a user's own agent, so that one is handed back from memory.
-        results._runs = [runs.get(run.key, run) for run in results._runs]
-        return results, failures
+            # A folder cannot hold a user's own agent, so that one is handed back from memory.
+            return folder.results(record, in_memory=runs), failures
+
+    def _tasks(self, experiment: Experiment, record: Record, checkpoints: bool) -> list[Task]:
+        envs = zip(map(portable, experiment.envs), record["envs"], strict=True)
+        agents = zip(experiment.agents, record["agents"], strict=True)
+        combinations = product(envs, agents, experiment.seeds)
+        return [
+            Task(
+                env,
+                agent,
+                seed,
+                experiment.schedule,
+                keep_agent=self.save_agents,
+                checkpoint_seconds=self.checkpoint_seconds if checkpoints else float("inf"),
+                recorded=(env_entry, agent_entry),
+            )
+            for (env, env_entry), (agent, agent_entry), seed in combinations
+        ]
+
+    def _is_finished(self, task: Task, folder: RunFolder) -> bool:
+        needs_agent_file = self.save_agents and task.agent.target in list(AGENTS)
+        return folder.has(task.key) and (not needs_agent_file or folder.has(task.key, AGENT))
 
     def _unfinished(self, tasks: list[Task], folder: RunFolder) -> list[Task]:
         waiting = []
         for task in tasks:
-            owes_agent = self.save_agents and task.agent.target in list(AGENTS)
-            if folder.has(task.key) and (not owes_agent or folder.has(task.key, AGENT)):
+            if self._is_finished(task, folder):
                 folder.tidy(task.key)
             else:
                 waiting.append(task)
         if self.progress and len(waiting) < len(tasks):
             say(f"Keeping {len(tasks) - len(waiting)} finished run(s) in {folder.path}")
-        if self.progress and (paused := sum(folder.has(task.key, CHECKPOINT) for task in waiting)):
+        paused = sum(folder.has(task.key, CHECKPOINT) for task in waiting)
+        if self.progress and paused:
             say(f"Continuing {paused} run(s) from a checkpoint")
         return waiting
 
@@ -176,7 +188,8 @@ class Execution:
             from banditlab.harness.workers.cluster import run_on_cluster
 
             return run_on_cluster(tasks, listen, self.scheduler)
-        jobs, workers = ((task.key, task) for task in tasks), min(worker_count(self.jobs), count)
+        jobs = ((task.key, task) for task in tasks)
+        workers = min(worker_count(self.jobs), count)
         if workers > 1 or self.isolate:
             return run_in_workers(jobs, listen, workers)
         return run_here(jobs, listen)

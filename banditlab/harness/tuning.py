@@ -92,8 +92,9 @@ class Tuning:
 
     def _tune(self, execution: Execution, out: Path) -> Tuned:
         trials = self._search(replace(execution, progress=False, summarise=False), out / "trials")
-        write_csv(out / "trials.csv", pd.DataFrame({"score": s, **o} for s, o in trials))
-        best = min(trials, key=lambda trial: trial[0])[1]
+        rows = [{"score": score, **options} for score, options in trials]
+        write_csv(out / "trials.csv", pd.DataFrame(rows))
+        _, best = min(trials, key=lambda trial: trial[0])
         agents = [self._variant("tuned", best), self._variant("untuned", {})]
         seeds = list(range(FIRST_REPORT_SEED, FIRST_REPORT_SEED + self.report_seeds))
         fresh = replace(self.experiment, agents=agents, seeds=seeds)
@@ -124,13 +125,13 @@ class Tuning:
             if lost := {key: why for key, why in failures.items() if key.agent == "untuned"}:
                 raise failure_error(lost, folder)
             scores = defaultdict(lambda: math.inf, _scores(results))
-            trials += [(scores["untuned"], {})] * (not trials)
+            if not trials:  # the untuned agent competes too
+                trials.append((scores["untuned"], {}))
             for trial, options, spec in zip(asked, chosen, specs, strict=True):
-                study.tell(trial, scores[spec.label])
-                trials.append((scores[spec.label], options))
-                say(
-                    f"Trial {trial.number + 1}/{self.trials}: {scores[spec.label]:.3f} {spec.label}"
-                )
+                score = scores[spec.label]
+                study.tell(trial, score)
+                trials.append((score, options))
+                say(f"Trial {trial.number + 1}/{self.trials}: {score:.3f} {spec.label}")
         return trials
 
     def _options(self, parameters: dict[str, Any]) -> dict[str, Any]:

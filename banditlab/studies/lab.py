@@ -15,10 +15,11 @@ from pydantic import NonNegativeInt, PositiveInt
 from banditlab.archive import pack, read_archive
 from banditlab.errors import RunsFailed, UsageError, resumable
 from banditlab.files import slug, sole_writer, write_csv, write_file
+from banditlab.harness.failure import Failure
 from banditlab.harness.results.plots.drawing import saved_panels
 from banditlab.harness.specs.experiment import worker_count
 from banditlab.harness.specs.identity import digest
-from banditlab.harness.workers.processes import Failure, Send, run_here, run_in_workers
+from banditlab.harness.workers.processes import Send, run_here, run_in_workers
 from banditlab.harness.workers.progress import ProgressBar, say
 from banditlab.options import Options
 from banditlab.studies.training import Trainer

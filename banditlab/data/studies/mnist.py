@@ -35,6 +35,7 @@ def load_mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _content(name: str) -> bytes:
+    # Not pooch: it checks the packed file and not its content, and fails on a read-only cache.
     if path := local_file("mnist", name):
         try:
             return _checked(name, path.read_bytes())

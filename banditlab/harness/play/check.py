@@ -11,9 +11,11 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from banditlab.errors import UsageError
+from banditlab.harness.play.adapter import Adapter, build_agent
+from banditlab.harness.play.contract import PluginAgent
 from banditlab.harness.play.loop import play
 from banditlab.harness.specs.spec import parse_spec
-from banditlab.harness.specs.targets import accepts, build_agent, build_env
+from banditlab.harness.specs.targets import build_env
 
 _ROUNDS = 200
 
@@ -25,7 +27,7 @@ def check_agent(agent: Any, env: Any = "linear,features=4,arms=3") -> None:
     """
     agent_spec, world = parse_spec(agent), build_env(parse_spec(env))
 
-    def build() -> Any:
+    def build() -> PluginAgent:
         return build_agent(agent_spec, world, seed=0)
 
     build()  # it may import torch
@@ -47,7 +49,7 @@ def check_agent(agent: Any, env: Any = "linear,features=4,arms=3") -> None:
     world.close()
 
 
-def _check_logged_feedback(agent: Any, env: gymnasium.Env) -> None:
+def _check_logged_feedback(agent: PluginAgent, env: gymnasium.Env) -> None:
     context, _ = env.reset(seed=1)
     original = deepcopy(context)
     space: Any = env.action_space
@@ -63,13 +65,14 @@ def _check_logged_feedback(agent: Any, env: gymnasium.Env) -> None:
         raise UsageError("it changed the context that it was given; copy it first")
 
 
-def _check_masks(agent: Any, env: gymnasium.Env) -> None:
-    if not accepts(agent.act, "mask"):
+def _check_masks(agent: PluginAgent, env: gymnasium.Env) -> None:
+    player = Adapter(agent)
+    if not player.takes_mask:
         return
     space: Any = env.action_space
     context, _ = env.reset(seed=2)
     for arm in np.arange(_ROUNDS) % space.n:
-        action = agent.act(context, mask=np.arange(space.n) == arm)
+        action = player.act(context, np.arange(space.n) == arm)
         if action != space.start + arm:
             raise UsageError(
                 f"act() played {action}, but the mask allowed only {space.start + arm}"
@@ -80,4 +83,5 @@ def _check_masks(agent: Any, env: gymnasium.Env) -> None:
 def _global_random_state() -> list[Any]:
     _, key, position, *_ = np.random.get_state()  # noqa: NPY002
     torch = sys.modules.get("torch")
-    return [random.getstate(), list(key), position, torch and torch.get_rng_state().tolist()]
+    torch_state = torch.get_rng_state().tolist() if torch else None
+    return [random.getstate(), list(key), position, torch_state]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from banditlab.agents.state import restored, state_of
 from banditlab.archive import damage_reported, pack, unpack
+from banditlab.harness.play.adapter import Adapter
 from banditlab.harness.play.loop import COLUMNS
 from banditlab.harness.specs.experiment import Schedule
 
@@ -36,24 +37,26 @@ class Resumed:
             self.agent = restored(agent, content["agent"])
             self._past: Mapping[str, np.ndarray] = content["rounds"]
             self.seconds, self.rounds = content["seconds"], len(self._past["step"])
-        self._asked = self._told = 0
-        self._learned = max(0, self.rounds - self.rounds % schedule.batch - schedule.delay)
+        self._player = Adapter(self.agent)
+        self._acts = self._updates = 0
+        last_handover = self.rounds - self.rounds % schedule.batch
+        self._past_updates = max(0, last_handover - schedule.delay)
 
     def act(self, context: Any, mask: Any = None) -> int:
-        self._asked += 1
-        if self._asked > self.rounds:
-            return self.agent.act(context, mask)
-        return self._past["action"][self._asked - 1]
+        self._acts += 1
+        if self._acts > self.rounds:
+            return self._player.act(context, mask)
+        return self._past["action"][self._acts - 1]
 
     def update(self, context: Any, action: int, reward: float) -> None:
-        self._told += 1
-        if self._told > self._learned:
+        self._updates += 1
+        if self._updates > self._past_updates:
             self.agent.update(context, action, reward)
-        elif reward != self._past["reward"][self._told - 1]:
+        elif reward != self._past["reward"][self._updates - 1]:
             raise NotRepeatable
 
-    def diagnostics(self) -> dict[str, float]:
-        if self._asked > self.rounds:
-            return getattr(self.agent, "diagnostics", dict)()
+    def diagnostics(self) -> Mapping[str, float]:
+        if self._acts > self.rounds:
+            return self._player.diagnostics()
         past = self._past
-        return {name: past[name][self._asked - 1] for name in past if name not in COLUMNS}
+        return {name: past[name][self._acts - 1] for name in past if name not in COLUMNS}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any, SupportsFloat
 
@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
-from banditlab.harness.specs.targets import accepts
+from banditlab.harness.play.adapter import Adapter
+from banditlab.harness.play.contract import PluginAgent
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
-NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
 _NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to check
+_INTEGERS = (int, np.integer)
 _REPORT_EVERY = 50
 
 
 def play(
-    agent: Any,
+    agent: PluginAgent,
     env: gymnasium.Env,
     steps: int,
     env_seed: int,
@@ -35,22 +36,17 @@ def play(
     A round's feedback is ready `delay` rounds later, and is handed over every `batch` rounds.
     """
     log = Log(env.action_space, steps)
-    diagnostics = getattr(agent, "diagnostics", None)
-    takes_mask = accepts(agent.act, "mask")
+    player = Adapter(agent)
     waiting: deque[tuple[Any, int, Any]] = deque()
     context, info = env.reset(seed=env_seed)
     for step in range(steps):
-        context, mask = _snapshot(context), _snapshot(info.get("action_mask"))
-        if mask is None:
-            action = agent.act(context)
-        else:
+        context = _snapshot(context)
+        mask = info.get("action_mask")
+        if mask is not None:
             mask = log.check_mask(step, mask)
-            if not takes_mask:
-                raise UsageError(NEEDS_MASK)
-            action = agent.act(context, mask=mask.copy())
-        action = log.check_action(step, action, mask)
-        if diagnostics:
-            log.add_diagnostics(step, diagnostics())
+        action = log.check_action(step, player.act(context, mask), mask)
+        if player.has_diagnostics:
+            log.add_diagnostics(step, player.diagnostics())
         outcome = env.step(action)
         if len(outcome) != 5:
             raise UsageError("step() must return observation, reward, terminated, truncated, info")
@@ -61,7 +57,9 @@ def play(
         waiting.append((context, action, reward))
         while (step + 1) % batch == 0 and len(waiting) > delay:
             agent.update(*waiting.popleft())
-        context, info = env.reset() if terminated or truncated else (next_context, info)
+        context = next_context
+        if terminated or truncated:
+            context, info = env.reset()
         if step % _REPORT_EVERY == 0:
             report(step + 1, log)
     return log.frame(steps)
@@ -69,21 +67,22 @@ def play(
 
 def _snapshot(value: Any) -> Any:
     """A copy, since an environment may refill the object that it returned."""
-    if value is None:
-        return None
     return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
 
 
 class Log:
+    """The rounds so far. Each value is checked as it is added."""
+
     def __init__(self, action_space: Any, steps: int) -> None:
         self.first, self.arms = int(action_space.start), int(action_space.n)
+        self.last = self.first + self.arms - 1
         self.action = np.zeros(steps, np.int64)
         self.reward = np.full(steps, np.nan)
         self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
         self.diagnostics: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
 
     def check_mask(self, step: int, given: Any) -> np.ndarray:
-        mask = np.asarray(given, dtype=bool)
+        mask = np.array(given, dtype=bool)  # a copy, as for the context
         if mask.shape != (self.arms,) or not mask.any():
             raise UsageError(
                 f"in round {step + 1} action_mask was {given!r}; it must hold {self.arms} booleans "
@@ -92,11 +91,10 @@ class Log:
         return mask
 
     def check_action(self, step: int, action: Any, mask: np.ndarray | None) -> int:
-        last = self.first + self.arms - 1
-        if not isinstance(action, (int, np.integer)) or not self.first <= action <= last:
+        if not isinstance(action, _INTEGERS) or not self.first <= action <= self.last:
             raise UsageError(
                 f"in round {step + 1} act() returned {action!r}, "
-                f"not an integer from {self.first} to {last}"
+                f"not an integer from {self.first} to {self.last}"
             )
         if mask is not None and not mask[action - self.first]:
             raise UsageError(f"in round {step + 1} act() returned {action}, a masked arm")
@@ -118,7 +116,7 @@ class Log:
         self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
         self.uniform_mean[step] = sum(allowed.tolist()) / len(allowed)
 
-    def add_diagnostics(self, step: int, diagnostics: dict[str, float]) -> None:
+    def add_diagnostics(self, step: int, diagnostics: Mapping[str, float]) -> None:
         for name, value in diagnostics.items():
             if name in _RESERVED or not isinstance(name, str):
                 raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
@@ -130,4 +128,5 @@ class Log:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean
         values = (steps, self.action, self.reward, regret, self.best_mean, self.uniform_mean)
-        return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)) | self.diagnostics)[:rounds]
+        columns = dict(zip(COLUMNS, values, strict=True)) | self.diagnostics
+        return pd.DataFrame(columns)[:rounds]

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from banditlab.agents.saving import built_in_name
 from banditlab.errors import UsageError, resumable
 from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
-from banditlab.harness.results.plots.compute import save_compute_plot
+from banditlab.harness.failure import Failure
 from banditlab.harness.results.results import Results
-from banditlab.harness.results.runs import Run, RunKey, damaged_run, planned_runs
+from banditlab.harness.results.runs import Run, damaged_run
+from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.harness.specs.record import (
     FORMAT_VERSION,
     Record,
@@ -23,7 +24,6 @@ from banditlab.harness.specs.record import (
     first_difference,
     without,
 )
-from banditlab.harness.workers.processes import Failure
 
 RECORD_FILE = "experiment.json"
 ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"
@@ -44,7 +44,9 @@ class RunFolder:
     def claim(cls, path: Path, record: Record) -> Iterator[Self]:
         """Open `path` for writing, if it is new, empty, or holds an experiment to extend."""
         with resumable(path), sole_writer(path, RECORD_FILE):
-            stored = cls(path)._open_to(record) if (path / RECORD_FILE).exists() else None
+            stored = None
+            if (path / RECORD_FILE).exists():
+                stored = cls(path)._without_unplayed_changes(record)
             if stored and (difference := first_difference(stored, record)):
                 raise UsageError(
                     f"{path} holds a different experiment ({difference}). "
@@ -87,24 +89,28 @@ class RunFolder:
     def add_failure(self, key: RunKey, failure: Failure) -> None:
         write_file(self.file(key, ERROR), f"{failure.message}\n\n{failure.traceback}")
 
-    def results(self, record: Record | None = None) -> Results:
-        """The runs that `record` asks for; by default, all."""
-        keys = planned_runs(record := record or self.record)
-        runs = [self._open(key) for key in keys if self.has(key)]
+    def results(
+        self, record: Record | None = None, in_memory: dict[RunKey, Run] | None = None
+    ) -> Results:
+        """The runs that `record` asks for; by default, all. Those `in_memory` are not read."""
+        record, in_memory = record or self.record, in_memory or {}
+        keys = planned_runs(record)
+        runs = [in_memory.get(key) or self._open(key) for key in keys if self.has(key)]
         if not runs:
             raise UsageError(f"{self.path} holds no finished run yet")
         failures = {key: self._failure(key) for key in keys if self.has(key, ERROR)}
         return Results(runs, record, self.path, failures)
 
     def write_summary(self) -> None:
+        from banditlab.harness.results.plots.registry import save_plots  # slow to import
+
         if not any(map(self.has, planned_runs(self.record))):
             return
         results = self.results()
         write_csv(self.path / "summary.csv", results.summary())
-        results.save_plot(self.path / "regret.png")
-        save_compute_plot(results, self.path / "compute.png")
+        save_plots(results._runs, self.path)
 
-    def _open_to(self, new: Record) -> Record:
+    def _without_unplayed_changes(self, new: Record) -> Record:
         """The record, less the labels in `new` that have changed and have no rounds to lose.
 
         So a plug-in that only ever failed can be mended and run again.
@@ -123,7 +129,8 @@ class RunFolder:
 
     def _failure(self, key: RunKey) -> Failure:
         text = self.file(key, ERROR).read_text("utf-8", errors="replace")
-        return Failure(*text.partition("\n\n")[::2])
+        message, _, traceback = text.partition("\n\n")
+        return Failure(message, traceback)
 
     def _open(self, key: RunKey) -> Run:
         path = self.file(key, ROUNDS).resolve()

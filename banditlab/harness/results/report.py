@@ -3,7 +3,6 @@
 import base64
 import json
 import shlex
-from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from itertools import groupby
@@ -12,11 +11,9 @@ from typing import Any
 import jinja2
 
 from banditlab.harness.results.formatting import interval, number, summary_cells
-from banditlab.harness.results.plots.compute import compute_panels
-from banditlab.harness.results.plots.drawing import offscreen_panels, picture
+from banditlab.harness.results.plots.drawing import Panel, offscreen_panels, picture
+from banditlab.harness.results.plots.registry import PLOTS
 from banditlab.harness.results.results import Results
-
-_MOST_ARM_PLOTS = 12
 
 
 def render_report(results: Results) -> str:
@@ -25,7 +22,7 @@ def render_report(results: Results) -> str:
     pages.filters["value"] = partial(json.dumps, ensure_ascii=False)
     return pages.from_string(template).render(
         record=results.record,
-        sections=[_section(results, env) for env in results._envs()],
+        sections=[_section(results, env) for env in results._runs.envs],
         missing=results.missing().to_dict("records"),
         commands=reproducing_commands(results.record),
     )
@@ -54,33 +51,37 @@ def reproducing_commands(record: dict[str, Any]) -> list[str] | None:
 
 
 def _section(results: Results, env: str) -> dict[str, Any]:
-    summary = results.summary()
-    rows = summary[summary["env"] == env]
-    played = rows[rows["seeds"] > 0]
-    is_regret = played["regret_mean"].notna().all()
-    ranked = played.sort_values("regret_mean" if is_regret else "reward_mean", ascending=is_regret)
-    agents, differences = list(ranked["agent"]), []
-    for other in agents[1:]:
-        seeds = [{run.key.seed for run in results._seeds_of(env, a)} for a in (other, agents[0])]
-        if seeds[0] & seeds[1]:
-            pair = results.compare(other, agents[0]).set_index("env").loc[env]
-            shown = number(pair["difference"]), interval(pair["low"], pair["high"])
-            differences.append([other, pair["seeds"], *shown])
-    arm_plots = [partial(results.plot_arms, env=env, agent=a) for a in agents[:_MOST_ARM_PLOTS]]
-    curves: list[Any] = [partial(results.plot, env=env), *compute_panels(results, env)]
+    runs, summary = results._runs, results.summary()
+    ranking = runs.ranking(env)
+    pictures: dict[str | None, list[dict[str, str]]] = {}
+    for plot in PLOTS:
+        for panel in plot.panels(runs, env):
+            pictures.setdefault(plot.heading, []).append(_image(panel))
     return {
         "env": env,
-        "table": summary_cells(rows),
-        "metric": "regret" if is_regret else "reward",
-        "leader": agents[0] if agents else None,
-        "differences": differences,
-        "curves": list(map(_image, curves)),
-        "arms": list(map(_image, arm_plots)),
+        "table": summary_cells(summary[summary["env"] == env]),
+        "metric": runs.metric(None, env),
+        "leader": ranking[0] if ranking else None,
+        "differences": _differences(results, env, ranking),
+        "pictures": pictures.pop(None, []),
+        "headed_pictures": pictures,
     }
 
 
-def _image(draw: Callable[..., object]) -> dict[str, str]:
+def _differences(results: Results, env: str, ranking: list[str]) -> list[list[Any]]:
+    """Each agent against the leader, on the seeds that they share."""
+    seeds = {a: {run.key.seed for run in results._runs.seeds_of(env, a)} for a in ranking}
+    rows = []
+    for other in ranking[1:]:
+        if seeds[other] & seeds[ranking[0]]:
+            pair = results.compare(other, ranking[0]).set_index("env").loc[env]
+            shown = number(pair["difference"]), interval(pair["low"], pair["high"])
+            rows.append([other, pair["seeds"], *shown])
+    return rows
+
+
+def _image(draw: Panel) -> dict[str, str]:
     figure, (ax,) = offscreen_panels(1)
-    draw(ax=ax)
+    draw(ax)
     described = f"{ax.get_title()}: {ax.get_ylabel()} against {ax.get_xlabel()}"
     return {"png": base64.b64encode(picture(figure)).decode(), "alt": described}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,30 +10,11 @@ import pandas as pd
 
 from banditlab.errors import UsageError
 from banditlab.harness.play.loop import COLUMNS
+from banditlab.harness.specs.keys import RunKey
 
 _CURVE_POINTS = 250
 _STRETCHES = 50
 _FINAL_SHARE = 0.1
-
-
-class RunKey(NamedTuple):
-    env: str
-    agent: str
-    seed: int
-
-
-def planned_runs(record: dict[str, Any]) -> list[RunKey]:
-    """Every run that the record's requests ask for, grouped by environment and agent."""
-    keys = {
-        RunKey(*key): None
-        for request in record["requests"]
-        for key in product(request["envs"], request["agents"], request["seeds"])
-    }
-    envs, agents = (
-        {entry["label"]: index for index, entry in enumerate(record[kind])}
-        for kind in ("envs", "agents")
-    )
-    return sorted(keys, key=lambda key: (envs[key.env], agents[key.agent]))
 
 
 class Digest(NamedTuple):

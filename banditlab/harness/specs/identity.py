@@ -55,7 +55,9 @@ def data_fingerprint(env: gymnasium.Env) -> str | None:
 
 def _sources(file: Path, folder: Path, found: dict[Path, bytes]) -> dict[Path, bytes]:
     found[file] = source = file.read_bytes()
-    for name in () if folder.name.endswith("-packages") else _imported_names(source):
+    if folder.name.endswith("-packages"):  # its neighbours are other installed packages
+        return found
+    for name in _imported_names(source):
         for neighbour in (folder / f"{name}.py", *sorted((folder / name).rglob("*.py"))):
             if neighbour not in found and neighbour.is_file():
                 _sources(neighbour, folder, found)
@@ -75,7 +77,8 @@ def _imported_names(source: bytes) -> list[str]:
 
 def _by_value(thing: Any) -> str:
     """For a notebook's class or a closure. It may differ though nothing has changed."""
-    _PlacelessPickler(buffer := io.BytesIO()).dump(thing)
+    buffer = io.BytesIO()
+    _PlacelessPickler(buffer).dump(thing)
     return digest(buffer.getvalue())
 
 

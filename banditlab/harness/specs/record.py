@@ -11,9 +11,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from banditlab.errors import UsageError
-from banditlab.harness.results.runs import planned_runs
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.identity import data_fingerprint, digest, identify, source_fingerprint
+from banditlab.harness.specs.keys import planned_runs
 from banditlab.harness.specs.spec import Spec
 from banditlab.harness.specs.targets import env_creator, find_agent, find_env, named_module
 from banditlab.options import Options
@@ -93,9 +93,9 @@ def require_unchanged(spec: Spec, entry: Record, env: gymnasium.Env | None = Non
         return
     found = find_agent(spec) if env is None else env_creator(find_env(spec))
     is_plugin = ":" in spec.target and isinstance(entry["source"], list)
-    if (is_plugin and _files(spec, found) != entry["source"]) or (
-        env is not None and data_fingerprint(env) != entry["data"]
-    ):
+    code_changed = is_plugin and _files(spec, found) != entry["source"]
+    data_changed = env is not None and data_fingerprint(env) != entry["data"]
+    if code_changed or data_changed:
         raise UsageError(f"the code or data of {spec.label!r} changed during the experiment")
 
 

@@ -47,9 +47,8 @@ def parse_specs(given: Any) -> list[Spec]:
     if isinstance(given, Mapping) and "target" not in given:
         entries = [(entry, str(label)) for label, entry in given.items()]
     else:
-        entries = [
-            (entry, None) for entry in (given if isinstance(given, list | tuple) else [given])
-        ]
+        listed = given if isinstance(given, list | tuple) else [given]
+        entries = [(entry, None) for entry in listed]
     return [point for entry, label in entries for point in _expand(parse_spec(entry, label))]
 
 
@@ -72,7 +71,9 @@ def parse_spec(given: Any, label: str | None = None) -> Spec:
         target, options, typed = given, {}, _name(given)
     # A table has a `label` of its own, its column of classes; `as` names anything.
     is_table = _name(target) in ("table", "banditlab/Table-v0", "TableEnv")
-    own_label = str(options.pop("as", typed if is_table else options.pop("label", typed)))
+    if not is_table:
+        typed = options.pop("label", typed)
+    own_label = str(options.pop("as", typed))
     return Spec(target, label or own_label).with_options(options)
 
 

@@ -1,13 +1,9 @@
-"""From a SPEC to an agent or an environment."""
+"""From a SPEC to the code that it names, and to an environment."""
 
-import copy
 import hashlib
 import importlib
 import importlib.util
-import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +16,7 @@ from banditlab.agents import agent_class
 from banditlab.envs import ENVIRONMENTS
 from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError, unknown
+from banditlab.harness.specs.calls import blaming, check_call, copy_instance
 from banditlab.harness.specs.experiment import whole_number
 from banditlab.harness.specs.spec import Spec
 
@@ -44,7 +41,8 @@ def find_env(spec: Spec) -> Any:
     if source:
         return _load(spec.target)
     _refuse_bare_file(name)
-    others = [env_id for env_id in gymnasium.registry if name[:1].isupper() or "/" in name]
+    looks_like_an_id = name[:1].isupper() or "/" in name
+    others = list(gymnasium.registry) if looks_like_an_id else []
     raise UsageError(unknown("environment", name, [*ENVIRONMENTS, *others]))
 
 
@@ -69,11 +67,11 @@ def env_creator(found: Any) -> Any:
 
 def build_env(spec: Spec) -> gymnasium.Env:
     found = find_env(spec)
-    with _blaming("environment", spec):
+    with blaming("environment", spec):
         if isinstance(found, gymnasium.Env):
-            env = _copy(found, spec)
+            env = copy_instance(found, spec)
         elif isinstance(found, gymnasium.envs.registration.EnvSpec):
-            _check_call(env_creator(found), (), found.kwargs | spec.options, ["max_episode_steps"])
+            check_call(env_creator(found), (), found.kwargs | spec.options, ["max_episode_steps"])
             options = dict(spec.options)
             limit = options.pop("max_episode_steps", None)
             if limit is not None:
@@ -81,7 +79,7 @@ def build_env(spec: Spec) -> gymnasium.Env:
             found = replace(found, kwargs=found.kwargs | options)
             env = gymnasium.make(found, limit, disable_env_checker=True)
         else:
-            _check_call(found, (), spec.options)
+            check_call(found, (), spec.options)
             env = found(**spec.options)
         if not isinstance(env, gymnasium.Env):
             raise UsageError(f"expected a gymnasium.Env, but got a {type(env).__name__}")
@@ -98,76 +96,6 @@ def build_env(spec: Spec) -> gymnasium.Env:
                 raise UsageError("drift_over needs drift_at, the round after which it starts")
             env = Drift(env, **spec.drift)
     return env
-
-
-def build_agent(spec: Spec, env: gymnasium.Env, seed: int) -> Any:
-    found = find_agent(spec)
-    with _blaming("agent", spec):
-        if spec.drift:
-            raise UsageError("drift_at and drift_over are options of an environment")
-        if hasattr(found, "act") and not inspect.isclass(found):
-            agent = _copy(found, spec)
-            if hasattr(agent, "reseed"):
-                agent.reseed(seed)
-        else:
-            spaces = (env.observation_space, env.action_space)
-            options = spec.options | ({"seed": seed} if accepts(found, "seed") else {})
-            if "seed" in spec.options:
-                raise UsageError("the harness seeds each run; set the first seed instead")
-            _check_call(found, spaces, options)
-            agent = found(*spaces, **options)
-        for method in ("act", "update"):
-            if not callable(getattr(agent, method, None)):
-                raise UsageError(f"a {type(agent).__name__} has no {method}() method")
-    return agent
-
-
-def accepts(function: Any, keyword: str) -> bool:
-    if not callable(function):
-        return False
-    parameters = inspect.signature(function).parameters
-    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-
-@contextmanager
-def _blaming(kind: str, spec: Spec) -> Iterator[None]:
-    try:
-        yield
-    except (UsageError, gymnasium.error.Error) as error:
-        raise UsageError(f"{kind} {spec.label!r}: {error}") from None
-
-
-def _copy(instance: Any, spec: Spec) -> Any:
-    if spec.options:
-        raise UsageError("an instance takes no options; pass its class instead")
-    try:
-        return copy.deepcopy(instance)
-    except TypeError as error:
-        raise UsageError(f"each run needs a copy, but {error}; pass a class or factory") from None
-
-
-def _check_call(
-    factory: Callable[..., Any],
-    arguments: tuple[Any, ...],
-    options: dict[str, Any],
-    consumed_elsewhere: Iterable[str] = (),
-) -> None:
-    """Tell a wrong option apart from a TypeError inside the user's own code."""
-    if not callable(factory):
-        kind = type(factory).__name__
-        advice = "; wrap it as TableEnv(frame, label=COLUMN)" if kind == "DataFrame" else ""
-        raise UsageError(f"a {kind} is not a class, a factory or an instance{advice}")
-    signature = inspect.signature(factory)
-    options = {name: value for name, value in options.items() if name not in consumed_elsewhere}
-    for name in options:
-        if not accepts(factory, name):
-            raise UsageError(unknown("option", name, list(signature.parameters)[len(arguments) :]))
-    try:
-        signature.bind(*arguments, **options)
-    except TypeError as error:
-        given = "the observation space, the action space and " if arguments else ""
-        called = "its __init__" if inspect.isclass(factory) else "it"
-        raise UsageError(f"{called} is called with {given}its options, but: {error}") from None
 
 
 def _refuse_bare_file(target: str) -> None:

@@ -17,9 +17,10 @@ from gymnasium.envs.registration import EnvSpec
 
 from banditlab.envs.rows import RowsEnv
 from banditlab.errors import UsageError, needs_extra
+from banditlab.harness.failure import Failure
 from banditlab.harness.specs.spec import Spec
 from banditlab.harness.specs.targets import build_env, env_creator, find_agent, find_env
-from banditlab.harness.workers.processes import Failure, Listener, Send, Worker
+from banditlab.harness.workers.processes import Listener, Send, Worker
 from banditlab.harness.workers.progress import Checkpoint, Progress
 from banditlab.harness.workers.task import Task
 from banditlab.version import __version__
@@ -29,6 +30,7 @@ with needs_extra("dask"):
 
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 0.1
+_ON_EVERY_WORKER = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])  # and banditlab
 _per_thread = threading.local()
 
 
@@ -36,17 +38,21 @@ def run_on_cluster(tasks: Iterable[Task], listen: Listener, scheduler: Any) -> N
     """Dask plays a lost worker's runs again elsewhere, with the same result."""
     with _connected(scheduler) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        channel, parcels, pending = distributed.Queue(client=client), {}, {}
+        channel = distributed.Queue(client=client)
+        pending: dict[int, Any] = {}
+        uploaded: dict[tuple[str, str], Any] = {}
+
+        def upload(kind: str, spec: Spec) -> Any:
+            if (kind, spec.label) not in uploaded:
+                # A task and not scattered data, so that it outlives the worker that has it.
+                uploaded[kind, spec.label] = client.submit(bytes, _serialised(kind, spec))
+            return uploaded[kind, spec.label]
+
         try:
             for index, task in enumerate(tasks):
-                sent = []
-                for kind, spec in (("env", task.env), ("agent", task.agent)):
-                    if (kind, spec.label) not in parcels:
-                        # A task and not scattered data, so that it outlives the worker that has it.
-                        parcels[kind, spec.label] = client.submit(bytes, _parcel(kind, spec))
-                    sent.append(parcels[kind, spec.label])
+                env, agent = upload("env", task.env), upload("agent", task.agent)
                 bare = cloudpickle.dumps(replace(task, env=None, agent=None))  # type: ignore[arg-type]
-                arguments = (__version__, bare, *sent, channel.name, index)
+                arguments = (__version__, bare, env, agent, channel.name, index)
                 pending[index] = task.key, client.submit(_play, *arguments, pure=False)
             _follow(pending, channel, listen)
         finally:
@@ -58,9 +64,10 @@ def run_on_cluster(tasks: Iterable[Task], listen: Listener, scheduler: Any) -> N
 def _follow(pending: dict[int, Any], channel: Any, listen: Listener) -> None:
     while pending:
         time.sleep(_POLL_SECONDS)
-        for index, news in channel.get(batch=True):
+        for index, content in channel.get(batch=True):
             if index in pending:
-                listen(pending[index][0], (Progress if isinstance(news, int) else Checkpoint)(news))
+                key, _ = pending[index]
+                listen(key, Progress(content) if isinstance(content, int) else Checkpoint(content))
         for index, (key, future) in list(pending.items()):
             if future.status in ("finished", "error", "cancelled"):
                 try:
@@ -84,17 +91,9 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-def _parcel(kind: str, spec: Spec) -> bytes:
+def _serialised(kind: str, spec: Spec) -> bytes:
     """`spec` with what it takes from this machine's disk: a table's rows, and the user's code."""
-    if kind == "agent":
-        spec = replace(spec, target=find_agent(spec))
-    elif isinstance((env := build_env(spec)).unwrapped, RowsEnv):
-        spec = Spec(env, spec.label)
-    else:
-        env.close()
-        if isinstance(found := find_env(spec), EnvSpec):
-            found = replace(found, entry_point=env_creator(found))
-        spec = replace(spec, target=found)
+    spec = replace(spec, target=find_agent(spec)) if kind == "agent" else _resolved_env(spec)
     with ExitStack() as stack:
         for module in _uninstalled_modules():
             cloudpickle.register_pickle_by_value(module)
@@ -105,17 +104,31 @@ def _parcel(kind: str, spec: Spec) -> bytes:
             raise UsageError(f"{spec.label!r} cannot be sent to a cluster: {error}") from None
 
 
+def _resolved_env(spec: Spec) -> Spec:
+    env = build_env(spec)
+    if isinstance(env.unwrapped, RowsEnv):
+        return Spec(env, spec.label)
+    env.close()
+    found = find_env(spec)
+    if isinstance(found, EnvSpec):
+        found = replace(found, entry_point=env_creator(found))
+    return replace(spec, target=found)
+
+
 def _uninstalled_modules() -> list[ModuleType]:
-    installed = [Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]]
     by_value = cloudpickle.list_registry_pickle_by_value()
     return [
         module
         for name, module in list(sys.modules.items())
         if type(module) is ModuleType and module.__name__ == name and name not in by_value
-        if str(file := vars(module).get("__file__")).endswith(".py")
-        if not {"site-packages", "dist-packages"} & set((path := Path(str(file))).parts)
-        if not any(map(path.is_relative_to, installed))
+        if _is_users_source(Path(str(vars(module).get("__file__"))))
     ]
+
+
+def _is_users_source(path: Path) -> bool:
+    if path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    return not any(path.is_relative_to(folder) for folder in _ON_EVERY_WORKER)
 
 
 def _play(version: str, bare: bytes, env: bytes, agent: bytes, channel: str, index: int) -> bytes:
@@ -123,9 +136,10 @@ def _play(version: str, bare: bytes, env: bytes, agent: bytes, channel: str, ind
     if version != __version__:
         message = f"a Dask worker has banditlab {__version__}, not {version}; install the same one"
         return cloudpickle.dumps(Failure(message, is_mistake=True))
-    news = distributed.Queue(channel, client=distributed.get_client())
+    messages = distributed.Queue(channel, client=distributed.get_client())
     state, key = distributed.get_worker().state, distributed.get_worker().get_current_task()
-    _per_thread.worker = worker = getattr(_per_thread, "worker", None) or Worker()
+    worker = getattr(_per_thread, "worker", None) or Worker()
+    _per_thread.worker = worker
 
     def job(send: Send) -> Any:
         task, env_spec, agent_spec = map(cloudpickle.loads, (bare, env, agent))
@@ -134,7 +148,7 @@ def _play(version: str, bare: bytes, env: bytes, agent: bytes, channel: str, ind
     def forward(message: Progress | Checkpoint) -> None:
         if key not in state.tasks or state.tasks[key].state == "cancelled":
             raise InterruptedError  # Dask cannot stop a running task by itself
-        news.put((index, message.done if isinstance(message, Progress) else message.data))
+        messages.put((index, message.done if isinstance(message, Progress) else message.data))
 
     try:
         return cloudpickle.dumps(worker.call(job, forward))

@@ -2,6 +2,10 @@
 
 The standard pools lose every job when one worker dies, and leave workers behind when their owner
 is killed. Here each worker has its own pipes, and exits when they close.
+
+Pebble's pool survives a death, but a busy worker outlives a killed owner, a job cannot send
+progress or checkpoints, and a spawned worker runs the user's script again unless it has a main
+guard. Mending those takes most of this file.
 """
 
 import json
@@ -15,13 +19,13 @@ import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
 import cloudpickle
 
 from banditlab.errors import UsageError
+from banditlab.harness.failure import Failure
 
 Send = Callable[[Any], None]
 Job = Callable[[Send], Any]
@@ -35,16 +39,6 @@ _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from banditlab.harness.workers.processes import serve; serve()"
 )
-
-
-@dataclass(frozen=True)
-class Failure:
-    """The last message of a job that raised or died."""
-
-    message: str
-    traceback: str = ""
-    is_mistake: bool = False
-    """Whether it was a `UsageError`, which explains itself."""
 
 
 def attempt(job: Job, send: Send) -> Any:
@@ -211,7 +205,8 @@ def _write(pipe: IO[bytes], data: bytes) -> None:
 
 def _read(pipe: IO[bytes]) -> bytes:
     header = pipe.read(8)
-    data = pipe.read(size := int.from_bytes(header, "little"))
+    size = int.from_bytes(header, "little")
+    data = pipe.read(size)
     if len(header) < 8 or len(data) < size:
         raise EOFError
     return data

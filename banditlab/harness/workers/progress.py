@@ -57,7 +57,7 @@ class ProgressBar:
         live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._bar = tqdm(
             total=sum(totals.values()),
-            desc=f"{len(totals)} run{'s' * (len(totals) != 1)}",
+            desc="1 run" if len(totals) == 1 else f"{len(totals)} runs",
             unit=f" {unit}",
             unit_scale=True,
             smoothing=0,

@@ -13,14 +13,17 @@ from threadpoolctl import threadpool_limits
 
 from banditlab.agents.saving import built_in_name
 from banditlab.errors import UsageError
+from banditlab.harness.play.adapter import build_agent
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
+from banditlab.harness.play.contract import PluginAgent
 from banditlab.harness.play.loop import Log, play
-from banditlab.harness.results.runs import Run, RunKey
+from banditlab.harness.play.table import attach_table
+from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Schedule
+from banditlab.harness.specs.keys import RunKey
 from banditlab.harness.specs.record import Record, require_unchanged
 from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import build_agent, build_env
-from banditlab.harness.trained import attach_table
+from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.processes import Send
 from banditlab.harness.workers.progress import Reporter
 
@@ -59,7 +62,8 @@ class Task:
         steps, delay, batch = self.schedule
         reporter = Reporter(send, self.checkpoint_seconds)
         with closing(build_env(self.env)) as env:
-            player = agent = build_agent(self.agent, env, agent_seed)
+            agent = build_agent(self.agent, env, agent_seed)
+            player: PluginAgent = agent
             if self.recorded:
                 require_unchanged(self.env, self.recorded[0], env)
                 require_unchanged(self.agent, self.recorded[1])
@@ -68,10 +72,11 @@ class Task:
             start = time.perf_counter()
             if checkpoint:
                 try:
-                    player = Resumed(agent, checkpoint, self.schedule)
+                    resumed = Resumed(agent, checkpoint, self.schedule)
                 except UsageError:
                     raise _UnusableCheckpoint from None
-                first_new_round, start = player.rounds, start - player.seconds
+                player, first_new_round = resumed, resumed.rounds
+                start -= resumed.seconds
 
             def report(done: int, log: Log) -> None:
                 def save() -> bytes:
@@ -94,10 +99,12 @@ class Task:
 
 def _if_portable(agent: object) -> object:
     """An agent that cannot leave its worker must not take the run's rounds with it."""
-    try:
-        return agent if built_in_name(agent) or cloudpickle.dumps(agent) else None
-    except (TypeError, pickle.PicklingError):
-        return None
+    if not built_in_name(agent):
+        try:
+            cloudpickle.dumps(agent)
+        except (TypeError, pickle.PicklingError):
+            return None
+    return agent
 
 
 class _UnusableCheckpoint(Exception):

@@ -1,28 +1,45 @@
-"""Which plots of compute an experiment's results allow."""
+"""What agents report in `diagnostics()`, such as the steps that they ponder."""
 
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from banditlab.harness.results.results import Results, diagnostics_of
+import numpy as np
+from matplotlib.axes import Axes
+
+from banditlab.harness.results.plots.drawing import (
+    Panel,
+    draw_bands,
+    draw_points,
+    start_at_zero,
+)
+from banditlab.harness.results.run_set import METRICS, RunSet
+from banditlab.harness.results.runs import Run
 
 
-def compute_panels(results: Results, env: str) -> list[Callable[..., object]]:
-    """Functions that each draw one panel on `ax=`."""
-    diagnostics = diagnostics_of(results._on(env))
+def panels(runs: RunSet, env: str) -> list[Panel]:
+    diagnostics = runs.diagnostics(env)
     if "ponder_steps" not in diagnostics:
         return []
     by = "difficulty" if "difficulty" in diagnostics else "step"
     return [
-        partial(results.plot_compute, env=env),
-        partial(results.plot_diagnostic, by=by, env=env),
+        partial(draw_against_regret, runs, env, "ponder_steps"),
+        partial(draw_diagnostic, runs, env, "ponder_steps", by),
     ]
 
 
-def save_compute_plot(results: Results, path: Path) -> None:
-    from banditlab.harness.results.plots.drawing import saved_panels
+def draw_against_regret(runs: RunSet, env: str, diagnostic: str, ax: Axes | None) -> Axes:
+    metric = runs.metric(None, env)
 
-    if drawers := [draw for env in results._envs() for draw in compute_panels(results, env)]:
-        with saved_panels(len(drawers), path) as panels:
-            for draw, ax in zip(drawers, panels, strict=True):
-                draw(ax=ax)
+    def point(run: Run) -> tuple[float, float]:
+        return run.digest.diagnostics[diagnostic], run.digest.curves[metric].iloc[-1]
+
+    points = runs.by_agent(env, point, diagnostic)
+    samples = {label: np.array(seeds) for label, seeds in points.items()}
+    ax = draw_points(samples, ax, x=f"Mean {diagnostic}", y=METRICS[metric], title=env)
+    return start_at_zero(ax) if metric == "regret" else ax
+
+
+def draw_diagnostic(runs: RunSet, env: str, diagnostic: str, by: str, ax: Axes | None) -> Axes:
+    needed = [diagnostic] if by == "step" else [diagnostic, by]
+    curves = runs.by_agent(env, lambda run: run.diagnostic_by(diagnostic, by), *needed)
+    x = "Round" if by == "step" else f"{by} (second half of the run)"
+    return draw_bands(curves, ax, x=x, y=f"Mean {diagnostic}", title=env)

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,9 @@ from banditlab.errors import UsageError, unknown
 from banditlab.files import write_file
 from banditlab.harness.results.statistics import mean_and_interval
 
+Panel = Callable[[Axes], object]
+"""Draws on the axes that it is given."""
+
 PANEL_INCHES = (7.0, 4.4)
 _COLOUR_ORDER = (0, 1, 2, 4, 7, 9, 3, 5, 8, 6)  # its two oranges and its brown are far apart
 
@@ -33,7 +36,8 @@ def draw_bands(
     log: bool = False,
 ) -> Axes:
     """Draw, for each label, the mean of its seeds' curves."""
-    ax, lines, heights = ax or new_panel(), [], []
+    ax = ax or new_panel()
+    lines, heights = [], []
     for seeds, colour in zip(curves.values(), palette(len(curves)), strict=True):
         if not seeds:  # every run is missing, which the legend still says
             lines += ax.plot([], [], color=colour)
@@ -76,7 +80,8 @@ def draw_bars(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes
 
 def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -> Axes:
     """For each label, the mean of its seeds × 2 array, with an interval each way."""
-    ax, points = ax or new_panel(), {}
+    ax = ax or new_panel()
+    points = {}
     for (label, seeds), colour in zip(samples.items(), palette(len(samples)), strict=True):
         mean, _, high = mean_and_interval(seeds)
         x_error, y_error = np.nan_to_num(high - mean)
@@ -94,7 +99,8 @@ def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
     parts = {f"action {arm}": shares[arm] for arm in largest}
     if len(largest) < shares.shape[1]:
         parts["others"] = shares.drop(columns=largest).sum(axis=1)
-    ax, heights = ax or new_panel(), [[part.iloc[0], *part] for part in parts.values()]
+    ax = ax or new_panel()
+    heights = [[part.iloc[0], *part] for part in parts.values()]
     areas = ax.stackplot([0, *shares.index], heights, colors=palette(len(parts)), step="pre")
     ax.margins(0)
     legend = dict(zip(parts, areas, strict=True))
@@ -117,6 +123,12 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
     return ax
 
 
+def start_at_zero(ax: Axes) -> Axes:
+    """The interval of a few seeds can reach below zero, but regret cannot."""
+    ax.set_ylim(bottom=0, auto=None)
+    return ax
+
+
 def new_panel() -> Axes:
     return plt.subplots(figsize=PANEL_INCHES, layout="constrained")[1]
 
@@ -130,7 +142,8 @@ def offscreen_panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def picture(figure: Figure, file_type: str = "png") -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format=file_type, dpi=110)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_type, dpi=110)
     return buffer.getvalue()
 
 

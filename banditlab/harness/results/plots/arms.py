@@ -1,0 +1,22 @@
+"""How an agent's plays are shared among the arms as a run goes on."""
+
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from banditlab.harness.results.plots.drawing import (
+    Panel,
+    draw_shares,
+)
+from banditlab.harness.results.run_set import RunSet
+
+_MOST_AGENTS = 12
+
+
+def panels(runs: RunSet, env: str) -> list[Panel]:
+    return [partial(draw, runs, env, agent) for agent in runs.ranking(env)[:_MOST_AGENTS]]
+
+
+def draw(runs: RunSet, env: str | None, agent: str | None, ax: Axes | None) -> Axes:
+    key = runs.seeds_of(env, agent)[0].key
+    return draw_shares(runs.arm_shares(env, agent), ax, title=f"{key.agent} on {key.env}")

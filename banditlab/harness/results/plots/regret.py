@@ -1,0 +1,26 @@
+"""Each agent's mean running total, with a 95% band."""
+
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from banditlab.harness.results.plots.drawing import (
+    Panel,
+    draw_bands,
+    start_at_zero,
+)
+from banditlab.harness.results.run_set import METRICS, RunSet
+
+
+def panels(runs: RunSet, env: str) -> list[Panel]:
+    return [partial(draw, runs, env)]
+
+
+def draw(
+    runs: RunSet, env: str, ax: Axes | None, *, metric: str | None = None, log: bool = False
+) -> Axes:
+    used = runs.metric(metric, env)
+    y = METRICS[used] if runs.knows_regret(env) else f"{METRICS[used]} (regret is unknown)"
+    curves = runs.by_agent(env, lambda run: run.digest.curves[used])
+    ax = draw_bands(curves, ax, x="Round", y=y, title=env, log=log)
+    return start_at_zero(ax) if used == "regret" and not log else ax
