@@ -1,9 +1,11 @@
 """Reading a column of text: missing values, and numbers as people write them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,8 @@ MISSING = MISSING_LABELS | {"none", "nil", "missing", "-", "--", "–", "—", "
 
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 _ORNAMENT = "[$€£¥%]"
-_GROUP = "[ '’\u00a0\u202f]"
+_GROUP_MARKS = " '’\u00a0\u202f"
+_GROUP = f"[{_GROUP_MARKS}]"
 _DATE = (
     r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{2}|\d{4})"
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})([ T]\d.*)?$"
@@ -58,12 +61,41 @@ def as_text(column: pd.Series | pa.ChunkedArray, missing: Collection[str]) -> pa
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
+def cell_text(cell: str, missing: Collection[str]) -> str | None:
+    """`as_text` for one string."""
+    text = cell.strip()
+    # Arrow lowers a letter at a time, where Python looks at its neighbours.
+    lower = text.lower() if text.isascii() else "".join([letter.lower()[0] for letter in text])
+    return None if lower in missing else text
+
+
+def by_type(column: pd.Series) -> Iterator[tuple[type, np.ndarray]]:
+    """Each type among the cells of a column of objects, and which rows have it."""
+    codes, types = pd.factorize(np.frompyfunc(type, 1, 1)(column.to_numpy()))
+    for code, kind in enumerate(types):
+        yield kind, codes == code
+
+
+def are_real(column: pd.Series) -> np.ndarray:
+    """Which cells of a column of objects are numbers already."""
+    real = np.zeros(len(column), bool)
+    for kind, rows in by_type(column):
+        if issubclass(kind, Real) and kind is not bool:
+            real |= rows
+    return real
+
+
 def match_level(value: str, levels: Collection[str]) -> str:
     """`value`, or the level that is the same number: pandas reads 01234 and 1234.0 as 1234."""
     if value in levels or not _PLAIN_NUMBER.fullmatch(value):
         return value
-    numeric = (level for level in levels if _PLAIN_NUMBER.fullmatch(level))
-    return next((level for level in numeric if float(level) == float(value)), value)
+    return _levels_by_number(tuple(levels)).get(float(value), value)
+
+
+@lru_cache(maxsize=1024)
+def _levels_by_number(levels: tuple[str, ...]) -> dict[float, str]:
+    """Of levels that are the same number, the first wins."""
+    return {float(level): level for level in reversed(levels) if _PLAIN_NUMBER.fullmatch(level)}
 
 
 def are_dates(levels: pa.Array) -> bool:
@@ -77,15 +109,43 @@ def readings(text: pa.Array) -> dict[Decimal, np.ndarray]:
         # The head settles most columns at a fraction of the cost.
         if pc.all(is_number(text.drop_null()[:1000], decimal), min_count=0).as_py():
             with suppress(pa.ArrowInvalid):
-                found[decimal] = _numbers(text, decimal)
+                found[decimal] = as_numbers(text, decimal)
     return found
 
 
 def is_number(text: pa.Array, decimal: Decimal) -> pa.Array:
+    pattern = rf"^[-+]?({_size_pattern(decimal)}|(?i:inf(inity)?))$"
+    return pc.match_substring_regex(_plain(text), pattern)
+
+
+def cell_number(text: str, decimal: Decimal) -> float | None:
+    """`as_numbers` for one string. None if it is no number, or one spelled unusually."""
+    found = _USUAL_NUMBER[decimal].fullmatch(text)
+    if found is None:
+        return None
+    size = found["size"]
+    if not size.isdigit():
+        size = size.translate(_TO_PYTHON[decimal])
+    return float(found["sign"] + size)
+
+
+def _size_pattern(decimal: Decimal) -> str:
     point, group = ("\\.", ",") if decimal == "." else (",", "\\.")
     whole = rf"(\d+|[1-9]\d{{0,2}}(({group}|{_GROUP})\d{{3}})+)"
-    size = rf"({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
-    return pc.match_substring_regex(_plain(text), rf"^[-+]?({size}|(?i:inf(inity)?))$")
+    return rf"({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
+
+
+_USUAL_NUMBER = {
+    decimal: re.compile(
+        rf"(?P<sign>[-+]?)(?:{_ORNAMENT} ?)?(?P<size>{_size_pattern(decimal)})(?: ?{_ORNAMENT})?",
+        re.ASCII,
+    )
+    for decimal in get_args(Decimal)
+}
+_TO_PYTHON = {
+    ".": str.maketrans("", "", "," + _GROUP_MARKS),
+    ",": str.maketrans(",", ".", "." + _GROUP_MARKS),
+}
 
 
 def _plain(text: pa.Array) -> pa.Array:
@@ -96,7 +156,7 @@ def _plain(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # accountants' minus
 
 
-def _numbers(text: pa.Array, decimal: Decimal) -> np.ndarray:
+def as_numbers(text: pa.Array, decimal: Decimal) -> np.ndarray:
     with suppress(pa.ArrowInvalid):
         if decimal == "." or not pc.any(pc.match_substring(text, ".")).as_py():
             return _cast(text if decimal == "." else pc.replace_substring(text, ",", "."))

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.cells import Decimal, are_dates, as_text, is_number, readings
+from banditlab.data.cells import Decimal, are_dates, are_real, as_text, is_number, readings
 from banditlab.data.sources import Column
 from banditlab.errors import UsageError
 
@@ -40,7 +39,7 @@ class NumberReader:
         given: Any = np.nan
         if isinstance(column, pd.Series) and column.dtype == object:
             # Real numbers among text are taken as they are, whatever the decimal mark.
-            is_real = column.map(lambda cell: isinstance(cell, Real) and type(cell) is not bool)
+            is_real = are_real(column)
             if is_real.any() and readings(as_text(column.mask(is_real), self.missing)):
                 given, column = column.where(is_real).to_numpy(float), column.mask(is_real)
         text = as_text(column, self.missing)
@@ -76,7 +75,7 @@ class NumberReader:
         return found[self.mark]
 
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
-        codes = [float(code) for code in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+        codes = missing_codes(self.missing)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     @property
@@ -92,6 +91,11 @@ class NumberReader:
             f"column {name!r} should hold numbers, but data row {row + 1} has "
             f"{text[row].as_py()!r}. Correct it, or list it in the option missing{advice}"
         )
+
+
+def missing_codes(missing: Collection[str]) -> list[float]:
+    """The spellings of a gap that are numbers, such as -999."""
+    return [float(code) for code in missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
 
 
 def why_useless_numbers(name: str, values: np.ndarray) -> str | None:
@@ -129,9 +133,13 @@ def is_mostly_numbers(text: pa.Array) -> bool:
     return (len(levels) > 5 or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
 
 
-def category_text(text: pa.Array) -> pa.Array:
+def level_text(text: str) -> str:
     """Unify what software respells: Unicode forms, and the letter case of true and false."""
+    level = unicodedata.normalize("NFKC", text)
+    return level.lower() if level.lower() in _TRUTHS else level
+
+
+def category_text(text: pa.Array) -> pa.Array:
     coded = text.dictionary_encode()
-    levels = [unicodedata.normalize("NFKC", level) for level in coded.dictionary.to_pylist()]
-    levels = [level.lower() if level.lower() in _TRUTHS else level for level in levels]
+    levels = [level_text(level) for level in coded.dictionary.to_pylist()]
     return pa.array(levels, text.type).take(coded.indices)

@@ -14,7 +14,8 @@ from pydantic import BeforeValidator, model_validator
 
 from banditlab.data import columns as kinds
 from banditlab.data.cells import MISSING, MISSING_LABELS, as_text, find_column
-from banditlab.data.encoder import CategoryColumn, EncodedRows, Encoder, NumberColumn
+from banditlab.data.encoder import Encoder
+from banditlab.data.features import CategoryColumn, EncodedRows, NumberColumn
 from banditlab.data.rows import choose_rows
 from banditlab.data.sources import Column, Source
 from banditlab.data.targets import Payoff, Targets, from_label, from_rewards
@@ -78,7 +79,7 @@ class Table:
     def describe(self) -> str:
         numbers = [c.name for c in self.encoder.columns if isinstance(c, NumberColumn)]
         categories = [
-            f"{c.name} ({len(c.levels)} levels{' and the rest as one' * c.has_other})"
+            f"{c.name} ({len(c.levels)} levels{' and the rest as one' if c.has_other else ''})"
             for c in self.encoder.columns
             if isinstance(c, CategoryColumn)
         ]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from banditlab.data.cells import match_level, readings
 from banditlab.data.columns import category_text
-from banditlab.data.encoder import require_usable
+from banditlab.data.features import require_usable
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from banditlab.data.encoder import EncodedRows
+from banditlab.data.features import EncodedRows
 from banditlab.envs.base import BanditEnv
 
 Order = Literal["replacement", "shuffled", "file"]

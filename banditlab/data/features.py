@@ -1,0 +1,118 @@
+"""Fitted columns, and the features that they give."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.data.columns import MOST_LEVELS, category_text
+from banditlab.errors import UsageError
+from banditlab.limits import LARGEST
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """One feature, unscaled. A gap takes the median and, if fitting saw gaps, raises a flag."""
+
+    name: str
+    median: float
+    flags_gaps: bool
+
+    @classmethod
+    def fit(cls, name: str, values: np.ndarray) -> Self:
+        gaps = np.isnan(values)
+        return cls(name, 0.0 if gaps.all() else float(np.median(values[~gaps])), bool(gaps.any()))
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name, f"{self.name} is missing"] if self.flags_gaps else [self.name]
+
+    def encode(self, values: np.ndarray) -> list[np.ndarray]:
+        require_usable(self.name, values)
+        gaps = np.isnan(values)
+        filled = np.where(gaps, self.median, values).astype(np.float32)
+        return [filled, gaps] if self.flags_gaps else [filled]
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """One-hot. Rare and unseen levels share the feature "other" if there is one, else have none."""
+
+    name: str
+    levels: tuple[str | None, ...]
+    has_other: bool
+
+    @classmethod
+    def fit(cls, name: str, text: pa.Array) -> Self:
+        counts = pc.value_counts(category_text(text).drop_null())
+        table = pa.Table.from_struct_array(counts)
+        commonest = table.sort_by([("counts", "descending"), ("values", "ascending")])
+        levels = sorted(commonest["values"][:MOST_LEVELS].to_pylist())
+        if text.null_count:
+            levels.append(None)
+        return cls(name, tuple(levels), len(counts) > MOST_LEVELS)
+
+    @property
+    def feature_names(self) -> list[str]:
+        names = [
+            f"{self.name} is missing" if v is None else f"{self.name}={v}" for v in self.levels
+        ]
+        return [*names, f"{self.name} is other"] if self.has_other else names
+
+    def encode(self, text: pa.Array) -> np.ndarray:
+        """The index of each row's feature, or -1."""
+        codes = pc.index_in(category_text(text), pa.array(self.levels, text.type))
+        return codes.fill_null(len(self.levels) if self.has_other else -1).to_numpy().astype("i1")
+
+
+class EncodedRows:
+    """Rows of features, with each category kept as one index until its row is asked for."""
+
+    def __init__(
+        self, columns: Sequence[NumberColumn | CategoryColumn], encoded: list[Any], rows: int
+    ) -> None:
+        """Empties `encoded`, which has each column's `encode` result, to free it as it goes."""
+        numeric = [isinstance(column, NumberColumn) for column in columns]
+        starts = np.cumsum([0, *(len(column.feature_names) for column in columns)])
+        self.width = int(starts[-1])
+        self.number_positions = np.flatnonzero(np.repeat(numeric, np.diff(starts)))
+        self.numbers = np.empty((rows, len(self.number_positions)), np.float32)
+        self.hot = np.empty((rows, numeric.count(False)), np.int16)
+        number_slots, hot_slots = iter(self.numbers.T), iter(self.hot.T)
+        for is_numeric, start in zip(numeric, starts, strict=False):
+            part = encoded.pop(0)
+            if is_numeric:
+                for values in part:
+                    next(number_slots)[:] = values
+            else:
+                next(hot_slots)[:] = np.where(part < 0, self.width, start + part)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        features = np.zeros(self.width + 1, np.float32)  # the spare one takes unseen levels
+        features[self.number_positions] = self.numbers[row]
+        features[self.hot[row]] = 1
+        return features[:-1]
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.zeros(self.width, np.float32), np.ones(self.width, np.float32)
+        low[self.number_positions] = self.numbers.min(axis=0)
+        high[self.number_positions] = self.numbers.max(axis=0)
+        return low, high
+
+    def arrays(self) -> Iterator[np.ndarray]:
+        yield from (self.number_positions, self.numbers, self.hot)
+
+
+def require_usable(name: str, values: np.ndarray) -> None:
+    if (too_large := np.abs(values) > LARGEST).any():
+        row = int(too_large.argmax())
+        raise UsageError(
+            f"column {name!r} has {values[row]:g} in data row {row + 1}; numbers must be finite "
+            f"and within ±{LARGEST:g}. Correct it, or list it in the option missing"
+        )
