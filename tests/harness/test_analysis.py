@@ -2,8 +2,10 @@
 
 import json
 import shlex
+import sys
 from functools import partial
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pytest
 from scipy import stats
 
 import banditlab
+from banditlab.harness.results.plots import registry
 from banditlab.harness.results.report import reproducing_commands
 from banditlab.harness.specs.spec import parse_specs
 
@@ -93,6 +96,19 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
+
+
+def test_a_registered_plot_reaches_the_folder_and_the_report(command, tmp_path, monkeypatch):
+    module = SimpleNamespace(panels=lambda runs, env: [lambda ax: ax.set_title(f"new on {env}")])
+    monkeypatch.setitem(sys.modules, f"{registry.__package__}.new", module)
+    registry.PLOTS.append(registry.Plot("new"))
+    try:
+        run("uniform", steps=20, seeds=1, out="o")
+        command("report", "o")
+    finally:
+        registry.PLOTS.pop()
+    assert sorted(path.name for path in tmp_path.glob("o/*.png")) == ["new.png", "regret.png"]
+    assert 'alt="new on wheel' in (tmp_path / "o/report.html").read_text("utf-8")
 
 
 def test_the_report_keeps_labels_as_text_and_its_command_reproduces_it(command, tmp_path):
