@@ -10,6 +10,7 @@ from typer import Argument, Option
 from banditlab.cli.flags import Agents, Envs, Jobs, Json, Out, Scheduler
 from banditlab.errors import UsageError
 from banditlab.limits import CHECKPOINT_SECONDS
+from banditlab.version import __version__
 
 
 def run(
@@ -52,6 +53,8 @@ def run(
         print_json(summary_entries(results))
     else:
         print_summary(results)
+    if results.record["banditlab"] != __version__:  # it was only read, as a warning has said
+        return
     print(f"Saved the curves, summary.csv and regret.png in {out}", file=sys.stderr)
     if save_agents:
         print(
@@ -102,7 +105,8 @@ def tune(
         out = out or Path("runs", "out", f"tune-{name}")
         tuned = tuning.run(execution, out)
     print_tuned(tuned, as_json)
-    print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)
+    if tuned.results.record["banditlab"] == __version__:
+        print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)
     print(f"The fresh seeds' run folder is {tuned.results.folder}", file=sys.stderr)
 
 

@@ -16,13 +16,15 @@ from banditlab.harness.results.folder import AGENT, CHECKPOINT, RunFolder
 from banditlab.harness.results.results import Results
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Experiment, make_experiment, worker_count
-from banditlab.harness.specs.keys import RunKey
+from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.targets import portable
+from banditlab.harness.specs.versions import as_recorded, request_difference
 from banditlab.harness.workers.processes import Listener, run_here, run_in_workers
 from banditlab.harness.workers.progress import ProgressBar, say
 from banditlab.harness.workers.task import Task
 from banditlab.limits import CHECKPOINT_SECONDS
+from banditlab.version import __version__
 
 _FAILURES_LISTED = 10
 
@@ -102,6 +104,8 @@ class Execution:
     ) -> tuple[Results, dict[RunKey, Failure]]:
         """The results of this experiment alone, whatever else `out` holds."""
         tasks = self._tasks(experiment, record, checkpoints=out is not None)
+        if out and (old := RunFolder.of_another_version(out)):
+            return self._read_only(old, experiment, record, tasks), {}
         with ExitStack() as stack:
             folder = stack.enter_context(RunFolder.claim(out, record)) if out else None
             waiting = self._unfinished(tasks, folder) if folder else tasks
@@ -115,6 +119,39 @@ class Execution:
                 return Results(in_order, record, None, failures), failures
             # A folder cannot hold a user's own agent, so that one is handed back from memory.
             return folder.results(record, in_memory=runs), failures
+
+    def _read_only(
+        self, folder: RunFolder, experiment: Experiment, record: Record, tasks: list[Task]
+    ) -> Results:
+        """Another version's results. Nothing is added to them, so two versions never mix."""
+        made_by = f"{folder.path} was made by banditlab {folder.record['banditlab']}"
+        advice = (
+            f"Choose another folder to play this with {__version__}. Nothing in this one has "
+            "changed, and load_results and banditlab report still read it."
+        )
+        if difference := request_difference(folder.record, record, experiment):
+            raise UsageError(
+                f"{made_by}, and holds a different experiment ({difference}). {advice}"
+            )
+        recorded = set(planned_runs(folder.record))
+        lacking = [
+            task
+            for task in tasks
+            if task.key not in recorded or not self._is_finished(task, folder)
+        ]
+        if lacking:
+            has_rounds = all(folder.has(task.key) for task in lacking)
+            what = "the trained agents of " if has_rounds else ""
+            raise UsageError(
+                f"{made_by}, and lacks {what}{len(lacking)} of these {len(tasks)} run(s). Runs of "
+                f"two versions never mix, so install that version to add them there. {advice}"
+            )
+        warnings.warn(
+            f"{made_by}. These are its results, and nothing was played; choose another folder to "
+            f"play them with {__version__}.",
+            stacklevel=4,
+        )
+        return folder.results(as_recorded(folder.record, record))
 
     def _tasks(self, experiment: Experiment, record: Record, checkpoints: bool) -> list[Task]:
         envs = zip(map(portable, experiment.envs), record["envs"], strict=True)

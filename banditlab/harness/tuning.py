@@ -13,11 +13,15 @@ import pandas as pd
 from banditlab.errors import UsageError, needs_extra, resumable
 from banditlab.files import sole_writer, write_csv, write_file
 from banditlab.harness.preparation import prepare
+from banditlab.harness.results.folder import RunFolder
 from banditlab.harness.results.results import Results
 from banditlab.harness.runner import Execution, failure_error
 from banditlab.harness.specs.experiment import Experiment, whole_number
+from banditlab.harness.specs.keys import planned_runs
+from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.spec import Spec, as_toml, parse_pairs
 from banditlab.harness.specs.targets import find_agent
+from banditlab.harness.specs.versions import request_difference
 from banditlab.harness.workers.progress import say
 
 with needs_extra("tune"):
@@ -92,18 +96,21 @@ class Tuning:
 
     def _tune(self, execution: Execution, out: Path) -> Tuned:
         trials = self._search(replace(execution, progress=False, summarise=False), out / "trials")
-        rows = [{"score": score, **options} for score, options in trials]
-        write_csv(out / "trials.csv", pd.DataFrame(rows))
+        is_own = RunFolder.of_another_version(out / "trials") is None
+        if is_own:
+            rows = [{"score": score, **options} for score, options in trials]
+            write_csv(out / "trials.csv", pd.DataFrame(rows))
         _, best = min(trials, key=lambda trial: trial[0])
         agents = [self._variant("tuned", best), self._variant("untuned", {})]
         seeds = list(range(FIRST_REPORT_SEED, FIRST_REPORT_SEED + self.report_seeds))
         fresh = replace(self.experiment, agents=agents, seeds=seeds)
         record = prepare(fresh, progress=False)
-        folder = out / f"report-{record['fingerprint'][:10]}"
+        folder = _report_folder(out, fresh, record)
         results, failures = execution.execute(fresh, record, folder)
         if failures:
             raise failure_error(failures, folder)
-        write_file(out / "best.txt", f"{agents[0].as_text()}\n")
+        if is_own:
+            write_file(out / "best.txt", f"{agents[0].as_text()}\n")
         return Tuned(best, agents[0], results)
 
     def _search(self, execution: Execution, folder: Path) -> list[tuple[float, dict[str, Any]]]:
@@ -150,6 +157,23 @@ class Tuning:
 
     def _variant(self, label: str, options: dict[str, Any]) -> Spec:
         return replace(self.experiment.agents[0], label=label).with_options(options)
+
+
+def _report_folder(out: Path, experiment: Experiment, record: Record) -> Path:
+    """Trials that another version played go with that version's report, and with no new one."""
+    trials = RunFolder.of_another_version(out / "trials")
+    if trials is None:
+        return out / f"report-{record['fingerprint'][:10]}"
+    for path in sorted(out.glob("report-*")):
+        report = RunFolder.of_another_version(path)
+        if report is None or request_difference(report.record, record, experiment):
+            continue
+        if set(planned_runs(record)) <= set(planned_runs(report.record)):
+            return path
+    raise UsageError(
+        f"{out} was tuned by banditlab {trials.record['banditlab']}, and has no report on these "
+        "seeds. Runs of two versions never mix, so install that version, or choose a new folder"
+    )
 
 
 def _scores(results: Results) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A study's folder: it runs trials in workers, keeps their results, and takes tables and plots."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -50,8 +51,9 @@ class Trial:
 
 
 class Lab:
-    def __init__(self, folder: Path, jobs: int) -> None:
-        self.folder, self.jobs = folder, jobs
+    def __init__(self, folder: Path, jobs: int, version: str = __version__) -> None:
+        """`version` is that of the banditlab that began the folder. No other may train in it."""
+        self.folder, self.jobs, self.version = folder, jobs, version
 
     @classmethod
     @contextmanager
@@ -63,14 +65,22 @@ class Lab:
         text, jobs = json.dumps(record, indent=2) + "\n", worker_count(jobs)
         out = out or Path("runs", "out", f"{name}-{digest(text.encode())[:10]}")
         with resumable(out), sole_writer(out, _RECORD_FILE):
-            if (out / _RECORD_FILE).exists():
-                _require_same(out, record)
-            write_file(out / _RECORD_FILE, text)
-            yield cls(out, jobs)
+            if not (out / _RECORD_FILE).exists():
+                write_file(out / _RECORD_FILE, text)
+            version = _version_of_same_study(out, record)
+            if version != __version__:
+                if not any(out.glob("*.csv")):  # the tables are written last
+                    raise _unfinished_error(out, version)
+                warnings.warn(
+                    f"{out} was made by banditlab {version}. These are its results.", stacklevel=2
+                )
+            yield cls(out, jobs, version)
 
     def run(self, trials: dict[Any, Trial]) -> dict[Any, dict[str, Any]]:
         """Each trial's result. Finished trials are kept, and others go on from a checkpoint."""
         missing = {key: trials[key] for key in trials if not self._file(key, "result").exists()}
+        if missing and self.version != __version__:
+            raise _unfinished_error(self.folder, self.version)
         if kept := len(trials) - len(missing):
             say(f"Keeping {kept} finished run(s) in {self.folder}")
         failures: dict[Any, Failure] = {}
@@ -125,14 +135,23 @@ def _perform(trial: Trial, checkpoint: Path, send: Send) -> dict[str, Any]:
         return trial.train(trainer)
 
 
-def _require_same(folder: Path, record: dict[str, Any]) -> None:
+def _unfinished_error(folder: Path, version: str) -> UsageError:
+    return UsageError(
+        f"{folder} was made by banditlab {version}, and is unfinished. Runs of two versions never "
+        "mix, so install that version to finish it, or choose another folder."
+    )
+
+
+def _version_of_same_study(folder: Path, record: dict[str, Any]) -> str:
+    """The version that made `folder`. It raises if the study there differs in any other way."""
     try:
         stored = dict(json.loads((folder / _RECORD_FILE).read_bytes()))
     except (ValueError, TypeError):
         raise UsageError(f"{folder / _RECORD_FILE} is damaged; choose another folder") from None
     for name, value in record.items():
-        if stored.get(name) != value:
+        if name != "banditlab" and stored.get(name) != value:
             raise UsageError(
                 f"{folder} holds a different study ({name}: {stored.get(name)} there, {value} "
                 "here). Choose another folder, or delete this one to start afresh."
             )
+    return str(stored.get("banditlab"))

@@ -1,6 +1,7 @@
 """The run folder. docs/formats.md describes it."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from banditlab.harness.specs.record import (
     first_difference,
     without,
 )
+from banditlab.version import __version__
 
 RECORD_FILE = "experiment.json"
 ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"
@@ -62,6 +64,14 @@ class RunFolder:
             if not stored or merged != _read_record(path):
                 write_file(path / RECORD_FILE, json.dumps(merged, indent=2) + "\n")
             yield cls(path)
+
+    @classmethod
+    def of_another_version(cls, path: Path) -> Self | None:
+        """The folder at `path`, if another version of banditlab made it. It is only to be read."""
+        if not os.path.isfile(path / RECORD_FILE):  # noqa: PTH113  (false where Path would raise)
+            return None
+        folder = cls(path)
+        return None if folder.record["banditlab"] == __version__ else folder
 
     def file(self, key: RunKey, ending: str) -> Path:
         return self.path / slug(key.env) / slug(key.agent) / f"seed-{int(key.seed)}.{ending}"
