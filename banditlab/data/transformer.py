@@ -200,7 +200,7 @@ def _single_row(rows: Any) -> tuple[list[Any], list[Any]] | None:
         if isinstance(row, pd.Series):
             return row.index.tolist(), row.tolist()
     elif isinstance(rows, pd.DataFrame) and len(rows) == 1:
-        return rows.columns.tolist(), rows.to_numpy(object)[0].tolist()
+        return rows.columns.tolist(), rows.iloc[0].tolist()
     return None
 
 
