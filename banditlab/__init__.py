@@ -8,17 +8,19 @@ from banditlab.version import __version__
 
 if TYPE_CHECKING:
     from banditlab.agents import make_agent
+    from banditlab.agents.exploration.posterior import Posterior
     from banditlab.envs.drift import Drift
     from banditlab.envs.table import TableEnv
     from banditlab.harness.play.check import check_agent
     from banditlab.harness.results.folder import load_results
     from banditlab.harness.results.results import Results
     from banditlab.harness.runner import run
-    from banditlab.harness.trained import load_agent
+    from banditlab.loading import load_agent
 
 __all__ = [
     "BanditEnv",
     "Drift",
+    "Posterior",
     "Results",
     "TableEnv",
     "__version__",
@@ -32,10 +34,11 @@ __all__ = [
 # Imported on first use, so that `import banditlab` loads neither pandas nor Numba.
 _LAZY = {
     "Drift": "banditlab.envs.drift",
+    "Posterior": "banditlab.agents.exploration.posterior",
     "TableEnv": "banditlab.envs.table",
     "check_agent": "banditlab.harness.play.check",
     "Results": "banditlab.harness.results.results",
-    "load_agent": "banditlab.harness.trained",
+    "load_agent": "banditlab.loading",
     "load_results": "banditlab.harness.results.folder",
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",

@@ -10,46 +10,48 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from banditlab.errors import UsageError
 
-FORMAT_VERSION = 1
+
+class Archive(NamedTuple):
+    version: int
+    content: Any
 
 
-def pack(kind: str, content: Any) -> bytes:
+def pack(kind: str, content: Any, version: int = 1) -> bytes:
     arrays: dict[str, np.ndarray] = {}
-    manifest = {"kind": kind, "format_version": FORMAT_VERSION, "content": _encode(content, arrays)}
+    manifest = {"kind": kind, "format_version": version, "content": _encode(content, arrays)}
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     return safetensors.numpy.save(arrays | {"sha256": _digest(arrays)})
 
 
-def unpack(kind: str, data: bytes, name: object) -> Any:
-    """The content of an archive of this `kind`. Errors call it `name`."""
+def unpack(kind: str, data: bytes, name: object, newest: int = 1) -> Archive:
+    """An archive of this `kind`, in a version up to `newest`. Errors call it `name`."""
     with damage_reported(kind, name):
         arrays = safetensors.numpy.load(data)
         manifest = json.loads(arrays["manifest"].tobytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise UsageError(
-                f"{name} has format {manifest['format_version']}, and this banditlab reads up to "
-                f"{FORMAT_VERSION}; upgrade it"
-            )
         if manifest["kind"] != kind:
             raise UsageError(f"{name} is a {manifest['kind']}, not a {kind}")
+        if (version := manifest["format_version"]) > newest:
+            raise UsageError(
+                f"{name} has format {version}, and this banditlab reads up to {newest}; upgrade it"
+            )
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
             raise ValueError("its checksum is wrong")
-        return _decode(manifest["content"], arrays)
+        return Archive(version, _decode(manifest["content"], arrays))
 
 
-def read_archive(kind: str, path: Path) -> Any:
+def read_archive(kind: str, path: Path, newest: int = 1) -> Archive:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    return unpack(kind, data, path)
+    return unpack(kind, data, path, newest)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -37,6 +38,12 @@ class Options(BaseModel):
                 name = str(error["loc"][0])
                 reason = f"{name}={values.get(name)!r}: {reason[0].lower()}{reason[1:]}"
             raise UsageError(reason) from None
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
 
 
 OptionsType = TypeVar("OptionsType", bound=type[Options])

@@ -12,8 +12,10 @@ import torch
 from bayesian_torch.layers import LinearReparameterization
 from threadpoolctl import threadpool_limits
 
-from banditlab.agents.models.fused import FusedBayes
-from banditlab.agents.models.network import Batch, Objective, starting_layers
+from banditlab.agents import parts
+from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.networks.config import NetworkConfig
+from banditlab.agents.models.networks.network import Batch, Objective
 from banditlab.agents.settings import BayesOptions
 from banditlab.envs.mushroom import MushroomEnv
 
@@ -22,10 +24,11 @@ SIZES, ROWS, ROUNDS = [119, 100, 100, 1], 64, 4096
 
 def fused_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:
     rng = np.random.default_rng(0)
-    network = FusedBayes(starting_layers(SIZES, rng), BayesOptions(prior="mixture"))
+    posterior = parts.mean_field(BayesOptions(prior="mixture"))
+    network = NetworkConfig(hidden=SIZES[1:-1], posterior=posterior).build(SIZES[0], SIZES[-1], rng)
     shares = np.full(ROWS, 1 / ROWS, np.float32)
     batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, shares, np.arange(ROWS))
-    return lambda: network.train(batch, Objective(variance=0.01, rounds=ROUNDS), rng)
+    return lambda: network.train(batch, Objective(Gaussian(), variance=0.01, rounds=ROUNDS), rng)
 
 
 def peer_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:

@@ -1,36 +1,16 @@
 """Agents: they act and update, and know nothing of a problem but its two spaces."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gymnasium import Space
 
-from banditlab.errors import UsageError, unknown
+from banditlab.agents.registry import AGENTS, agent_class
+from banditlab.errors import UsageError
 
 if TYPE_CHECKING:
     from banditlab.agents.base import Agent
 
-AGENTS = {
-    "bbb-thompson": "bbb:BBBThompson",
-    "bbb-paper": "bbb:BBBPaper",
-    "eps-greedy": "greedy:EpsGreedy",
-    "greedy": "greedy:Greedy",
-    "lin-ucb": "linear:LinUCB",
-    "lin-ts": "linear:LinTS",
-    "neural-linear": "linear:NeuralLinear",
-    "bootstrap": "randomised:Bootstrap",
-    "dropout": "randomised:Dropout",
-    "ponder-thompson": "ponder:PonderThompson",
-    "ponder-greedy": "ponder:PonderGreedy",
-    "uniform": "uniform:Uniform",
-}
-
-
-def agent_class(name: str) -> "type[Agent]":
-    if name not in AGENTS:
-        raise UsageError(unknown("agent", name, AGENTS))
-    module, _, cls = AGENTS[name].partition(":")
-    return getattr(import_module(f"{__name__}.{module}"), cls)
+__all__ = ["AGENTS", "agent_class", "make_agent"]
 
 
 def make_agent(

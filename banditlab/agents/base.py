@@ -1,35 +1,67 @@
 """The public methods of every built-in agent."""
 
+import copy
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from numbers import Integral
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
+from banditlab.agents.exploration.choices import draw_arms, evenly
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.saving import KIND, describe_agent
-from banditlab.archive import pack
+from banditlab.agents.interruption import resumable_rounds
+from banditlab.agents.registry import built_in_name
+from banditlab.agents.state import from_plain, to_plain
 from banditlab.errors import UsageError
 from banditlab.files import write_file
-from banditlab.options import Options
+from banditlab.options import Options, whole_number
+from banditlab.saved.file import SavedAgent
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
 _STREAM_KEY = 0xBA4D17
+_CHUNK_ROWS = 1024  # worked on at a time, to bound the scratch memory
+
+
+class Decisions(NamedTuple):
+    """What `decide` returns."""
+
+    actions: np.ndarray
+    """The action drawn for each row."""
+    propensities: np.ndarray
+    """The chance that each of those actions had."""
+    probabilities: np.ndarray
+    """Rows × arms: the distributions that they were drawn from."""
+
+
+@dataclass
+class AgentState:
+    rounds: int
+    acting: Any
+    learning: Any
+    looking_seed: int
+    learned: Any
 
 
 class Agent(ABC):
-    """Every method checks all its arguments first, so bad input leaves the agent as it was."""
+    """Any method may be called from any thread.
+
+    Each checks all its arguments first, so bad input leaves the agent as it was.
+    """
 
     options_type: ClassVar[type[Options]] = Options
-    saved: ClassVar[tuple[str, ...]] = ("_rounds", "_acting", "_learning", "_looking_seed")
 
     encoder: Any = None
     """The encoder of the table that it was trained on, if any. The harness sets it."""
     arm_names: list[str] | None = None
     """That table's name for each arm."""
+
+    _learned: Any
+    """The typed state of a subclass's own parts."""
 
     def __init__(
         self,
@@ -42,6 +74,7 @@ class Agent(ABC):
         self.options: Any = self.options_type.parse(options)
         self.observation_space, self.action_space = observation_space, action_space
         self._inputs = Inputs(observation_space, action_space)
+        self._lock = threading.RLock()
         self._rounds = 0
         self.reseed(seed)
 
@@ -50,77 +83,192 @@ class Agent(ABC):
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise UsageError(f"seed must be a whole number of at least 0, not {seed!r}")
         streams = np.random.SeedSequence(seed, spawn_key=(_STREAM_KEY,)).spawn(3)
-        # Apart, so that what is learned does not depend on how often the agent was asked.
-        self._acting, self._learning, looking = map(np.random.default_rng, streams)
-        self._looking_seed = int(looking.integers(2**63))
-        if not self._rounds:
-            self._build(self._learning)
+        with self._lock:
+            # Apart, so that what is learned does not depend on how often the agent was asked.
+            self._acting, self._learning, looking = map(np.random.default_rng, streams)
+            self._looking_seed = int(looking.integers(2**63))
+            if not self._rounds:
+                self._build(self._learning)
 
     def act(self, context: Any, mask: Any = None) -> int:
         """Choose an action. `mask` has a boolean for each arm: whether it may be played."""
-        arm = self._choose(self._inputs.context(context), self._inputs.mask(mask))
-        return self._inputs.first_action + arm
-
-    def update(self, context: Any, action: int, reward: float) -> None:
-        """Learn from one round, whenever and by whomever it was played."""
-        inputs = self._inputs
-        self._learn(inputs.context(context), inputs.arm(action), inputs.reward(reward))
-        self._rounds += 1
-
-    def update_batch(
-        self, contexts: Iterable[Any], actions: Iterable[int], rewards: Iterable[float]
-    ) -> None:
-        """Learn from many rounds in order, such as a log. One bad round refuses them all."""
-        rows = self._inputs.contexts(contexts)
-        arms = [self._inputs.arm(action) for action in actions]
-        values = [self._inputs.reward(reward) for reward in rewards]
-        if not len(rows) == len(arms) == len(values):
-            raise ValueError(
-                "contexts, actions and rewards must be equally long, "
-                f"not {len(rows)}, {len(arms)} and {len(values)}"
-            )
-        for row, arm, reward in zip(rows, arms, values, strict=True):
-            self._learn(row, arm, reward)
-            self._rounds += 1
-
-    def predict(self, contexts: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Each arm's expected reward and the uncertainty of that mean: two rows × arms arrays."""
-        rows = self._inputs.contexts(contexts)
-        if not len(rows):
-            return np.zeros((0, self._inputs.arms)), np.zeros((0, self._inputs.arms))
-        return self._predict(rows, np.random.default_rng(self._looking_seed))
-
-    def probabilities(self, context: Any, mask: Any = None) -> np.ndarray:
-        """The chance that `act` would play each arm."""
         row, allowed = self._inputs.context(context), self._inputs.mask(mask)
-        if allowed is None:
-            allowed = np.ones(self._inputs.arms, bool)
-        return self._probabilities(row, allowed, np.random.default_rng(self._looking_seed))
+        with self._lock:
+            return self._inputs.first_action + self._choose(row, allowed)
 
-    def choose(self, row: Any, mask: Any = None) -> str:
-        """The name of the arm to play for one raw row of the table that it was trained on."""
+    def decide(self, contexts: Iterable[Any], masks: Any = None, floor: float = 0.01) -> Decisions:
+        """Choose an action for each row, by a draw from a distribution that is handed back too.
+
+        Args:
+            masks: Rows × arms booleans, or one mask for all the rows.
+            floor: The share of each distribution that is spread evenly over the allowed arms.
+        """
+        rows = self._inputs.contexts(contexts)
+        allowed = self._inputs.masks(masks, len(rows))
+        if not (isinstance(floor, Real) and 0 <= float(floor) <= 1):
+            raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
+        arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
+        with self._lock:
+            for chunk in _chunks(len(rows)):
+                by_rule = self._distribution(rows[chunk], allowed[chunk], self._looking())
+                probabilities[chunk] = (1 - floor) * by_rule + floor * evenly(allowed[chunk])
+                arms[chunk] = draw_arms(probabilities[chunk], self._acting)
+        propensities = probabilities[np.arange(len(rows)), arms]
+        return Decisions(self._inputs.first_action + arms, propensities, probabilities)
+
+    def rank(self, context: Any, k: int, mask: Any = None) -> list[int]:
+        """`k` different actions, best first. The first is chosen as `act` would choose."""
+        row = self._inputs.context(context)
+        allowed = self._inputs.masks(self._inputs.mask(mask), rows=1)[0]
+        k = whole_number("k", k, least=1)
+        if k > allowed.sum():
+            raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
+        with self._lock:
+            return [self._inputs.first_action + arm for arm in self._rank(row, k, allowed)]
+
+    def choose(self, row: Any, mask: Any = None) -> str | list[str]:
+        """The name of the arm to play for a raw row of the table that it was trained on.
+
+        Given more rows than one, or none, it returns a list.
+        """
         if self.encoder is None or self.arm_names is None:
             raise UsageError(
                 "this agent knows no table; call act(context), or set its encoder and arm_names "
                 "to those of a TableEnv"
             )
-        contexts = self.encoder.transform(row)
-        if len(contexts) != 1:
-            raise UsageError(f"choose takes one row, not {len(contexts)}")
-        return self.arm_names[self.act(contexts[0], mask) - self._inputs.first_action]
+        contexts, first = self.encoder.transform(row), self._inputs.first_action
+        if len(contexts) == 1:
+            one_mask = mask[0] if np.ndim(mask) == 2 and len(mask) == 1 else mask
+            return self.arm_names[self.act(contexts[0], one_mask) - first]
+        actions = self.decide(contexts, mask, floor=0).actions
+        return [self.arm_names[action - first] for action in actions.tolist()]
+
+    def update(self, context: Any, action: int, reward: float) -> None:
+        """Learn from one round, whenever and by whomever it was played."""
+        inputs = self._inputs
+        row, arm, reward = inputs.context(context), inputs.arm(action), inputs.reward(reward)
+        with self._lock:
+            self._learn(row, arm, reward)
+            self._rounds += 1
+
+    def update_batch(
+        self,
+        contexts: Iterable[Any],
+        actions: Iterable[int],
+        rewards: Iterable[float],
+        *,
+        progress: bool = False,
+    ) -> None:
+        """Learn from many rounds in order, such as a log. One bad round refuses them all.
+
+        If it is interrupted, a note on the exception says how many rounds were learned.
+
+        Args:
+            progress: Whether to show progress on standard error.
+        """
+        rows = self._inputs.contexts(contexts)
+        arms = [self._inputs.arm(action) for action in actions]
+        values = [self._inputs.reward(reward) for reward in rewards]
+        if not len(rows) == len(arms) == len(values):
+            raise UsageError(
+                "contexts, actions and rewards must be equally long, "
+                f"not {len(rows)}, {len(arms)} and {len(values)}"
+            )
+        with resumable_rounds(len(rows), progress) as indices:
+            for index in indices:
+                with self._lock:  # for a round at a time, so that other threads can go on acting
+                    self._learn(rows[index], arms[index], values[index])
+                    self._rounds += 1
+
+    def predict(self, contexts: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Each arm's expected reward and the uncertainty of that mean: two rows × arms arrays."""
+        rows = self._inputs.contexts(contexts)
+        mean, std = np.empty((2, len(rows), self._inputs.arms))
+        with self._lock:
+            for chunk in _chunks(len(rows)):
+                mean[chunk], std[chunk] = self._predict(rows[chunk], self._looking())
+        return mean, std
+
+    def sample(self, contexts: Iterable[Any], draws: int) -> np.ndarray:
+        """Draws × rows × arms: mean rewards drawn from the posterior that `predict` summarises.
+
+        The rows of a draw share their weights.
+        """
+        rows, draws = self._inputs.contexts(contexts), whole_number("draws", draws, least=1)
+        if not len(rows):
+            return np.empty((draws, 0, self._inputs.arms))
+        with self._lock:
+            return self._sample(rows, draws, self._looking())
+
+    def probabilities(self, context: Any, mask: Any = None) -> np.ndarray:
+        """The chance that `act` would play each arm: `decide`'s distribution with no floor."""
+        row = self._inputs.context(context)
+        allowed = self._inputs.masks(self._inputs.mask(mask), rows=1)
+        with self._lock:
+            return self._distribution(row[None], allowed, self._looking())[0]
 
     def save(self, path: str | Path) -> None:
         """Write one file, from which `banditlab.load_agent` carries on exactly."""
-        write_file(Path(path), pack(KIND, describe_agent(self)))
+        name = built_in_name(self)
+        if name is None:
+            raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
+        with self._lock:
+            data = SavedAgent(
+                agent=name,
+                options=dict(self.options),
+                observation_space=self.observation_space,
+                action_space=self.action_space,
+                encoder=self.encoder and self.encoder.describe(),
+                arm_names=self.arm_names,
+                state=to_plain(self._state),
+            ).to_bytes()
+        write_file(Path(path), data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:  # a copy, since pickling goes on after the lock is let go
+            return copy.deepcopy({name: v for name, v in vars(self).items() if name != "_lock"})
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _lock=threading.RLock())
+
+    @property
+    def _state(self) -> AgentState:
+        acting, learning = self._acting.bit_generator.state, self._learning.bit_generator.state
+        return AgentState(self._rounds, acting, learning, self._looking_seed, self._learned)
+
+    def _restore(self, plain: dict[str, Any]) -> None:
+        """Carry on from `to_plain` of the state of an agent with the same options."""
+        state = from_plain(self._state, plain)
+        self._rounds, self._looking_seed = state.rounds, state.looking_seed
+        self._acting.bit_generator.state = state.acting
+        self._learning.bit_generator.state = state.learning
+        self._learned = state.learned
+
+    def _looking(self) -> np.random.Generator:
+        """The same every time, so that looking at the agent is repeatable and changes nothing."""
+        return np.random.default_rng(self._looking_seed)
+
+    @classmethod
+    def _least_size(cls, options: Any, inputs: Inputs) -> int:
+        """How many numbers its state holds at the least, worked out without building it."""
+        return 0
 
     @abstractmethod
     def _build(self, rng: np.random.Generator) -> None: ...
 
     @abstractmethod
+    def _learn(self, row: np.ndarray, arm: int, reward: float) -> None: ...
+
+    @abstractmethod
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int: ...
 
     @abstractmethod
-    def _learn(self, row: np.ndarray, arm: int, reward: float) -> None: ...
+    def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]: ...
+
+    @abstractmethod
+    def _distribution(
+        self, rows: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray: ...
 
     @abstractmethod
     def _predict(
@@ -128,6 +276,8 @@ class Agent(ABC):
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
     @abstractmethod
-    def _probabilities(
-        self, row: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray: ...
+    def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray: ...
+
+
+def _chunks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK_ROWS) for start in range(0, rows, _CHUNK_ROWS))

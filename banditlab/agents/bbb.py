@@ -1,11 +1,7 @@
 """Thompson sampling through Bayes-by-Backprop networks."""
 
-import numpy as np
-
+from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration import Thompson
-from banditlab.agents.models.build import build_linear_path, build_network
-from banditlab.agents.models.values import SummedValues
 from banditlab.agents.settings import PAPER_PROTOCOL, BayesOptions
 from banditlab.options import with_defaults
 
@@ -15,16 +11,11 @@ class BBBThompson(ComposedAgent):
 
     options_type = BayesOptions
 
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        options = self.options
-        model = SummedValues(
-            arms,
-            build_linear_path(width, arms, options),
-            build_network(width, arms, options, rng),
-            width=options.width,
-            temperature=options.temperature,
-        )
-        return model, Thompson(options.draws, options.combine)
+    @staticmethod
+    def _parts(options: BayesOptions) -> Parts:
+        network = parts.network(options, parts.mean_field(options))
+        model = parts.value_model(options, network, options.width, options.temperature)
+        return Parts(model, parts.network_learner(options), parts.thompson(options))
 
 
 @with_defaults(

@@ -1,55 +1,107 @@
-"""An agent made of three parts: a value model, a learner and an exploration rule."""
+"""An agent made of a value model, a learner and an exploration rule."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from banditlab.agents.base import Agent
-from banditlab.agents.exploration import Exploration, any_arm
-from banditlab.agents.learning.learner import Learner
-from banditlab.agents.models.values import ValueModel
+from banditlab.agents.exploration.choices import any_arm, evenly
+from banditlab.agents.exploration.forced import ForcedPlays
+from banditlab.agents.exploration.own import OwnRule
+from banditlab.agents.exploration.posterior import ModelPosterior
+from banditlab.agents.exploration.rule import Rule
+from banditlab.agents.inputs import Inputs
+from banditlab.agents.learning.learner import Learner, LearnerConfig, LearnerState
+from banditlab.agents.models.values import ModelConfig
+
+
+class Parts(NamedTuple):
+    model: ModelConfig
+    learner: LearnerConfig
+    rule: Rule
+
+
+@dataclass
+class Learned:
+    model: Any
+    learner: LearnerState
 
 
 class ComposedAgent(Agent):
-    saved = (*Agent.saved, "_model", "_learner")
-
+    @staticmethod
     @abstractmethod
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> "Parts": ...
+    def _parts(options: Any) -> Parts:
+        """The one place where flat options become a config for each part."""
+
+    @classmethod
+    def _least_size(cls, options: Any, inputs: Inputs) -> int:
+        return cls._parts(options).model.size(inputs.features, inputs.arms)
 
     def _build(self, rng: np.random.Generator) -> None:
-        width, arms = self._inputs.width, self._inputs.arms
-        self._model, self._exploration = self._parts(width, arms, rng)
-        self._learner = Learner(self._model, width, arms, self.options)
+        options, features, arms = self.options, self._inputs.features, self._inputs.arms
+        parts = self._parts(options)
+        self._model = parts.model.build(features, arms, rng)
+        self._learner = Learner(self._model, features, arms, parts.learner)
+        self._rule = parts.rule if options.exploration is None else OwnRule(options.exploration)
+        self._forced = ForcedPlays(options.warmup, options.revisit)
 
-    def _rehearse(self, context: object) -> None:
-        """Run each kernel once, so that it is compiled. This spoils the agent for real use."""
+    @property
+    def _learned(self) -> Learned:
+        return Learned(self._model.state, self._learner.state)
+
+    @_learned.setter
+    def _learned(self, state: Learned) -> None:
+        self._model.state, self._learner.state = state.model, state.learner
+
+    def _compile(self, context: object) -> None:
+        """Run each kernel of a run once. This spoils the agent for real use."""
         row = self._inputs.context(context)
         for reward in (0.0, 1.0, 0.0):
             self._learn(row, 0, reward)
-        self._exploration.choose(self._model, row[None], None, self._acting)
-
-    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
-        if owed := self._learner.owed(allowed):
-            chance, arms = owed
-            if chance == 1 or self._acting.random() < chance:
-                return any_arm(len(arms), arms, self._acting)
-        features = self._learner.scaler(row[None])
-        return self._exploration.choose(self._model, features, allowed, self._acting)
+        self._rule.choose(self._posterior(row[None], self._acting), None, self._acting)
 
     def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
         self._learner.learn(row, arm, reward, self._learning)
 
-    def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        features = self._learner.scaler(rows)
-        return self._model.mean(features), self._model.spread(features, rng)
+    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
+        arm = self._forced_arm(allowed)
+        if arm is not None:
+            return arm
+        return self._rule.choose(self._posterior(row[None], self._acting), allowed, self._acting)
 
-    def _probabilities(
-        self, row: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
+    def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]:
+        posterior, first = self._posterior(row[None], self._acting), self._forced_arm(allowed)
+        if first is None:
+            return self._rule.rank(posterior, k, allowed, self._acting)
+        others = allowed & (np.arange(len(allowed)) != first)
+        return [first, *self._rule.rank(posterior, k - 1, others, self._acting)]
+
+    def _distribution(
+        self, rows: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        chance, arms = self._learner.owed(allowed) or (0.0, allowed)
-        features = self._learner.scaler(row[None])
-        by_rule = self._exploration.probabilities(self._model, features, allowed, rng)
-        return chance * arms / arms.sum() + (1 - chance) * by_rule
+        by_rule = self._rule.distribution(self._posterior(rows, rng), allowed)
+        chance, due = self._forced.due(self._learner.plays, allowed)
+        return chance * evenly(due) + (1 - chance) * by_rule
 
+    def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        posterior = self._posterior(rows, rng)
+        return posterior.mean, posterior.std
 
-Parts = tuple[ValueModel, Exploration]
+    def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        return self._posterior(rows, rng).sample(draws)
+
+    def _posterior(self, rows: np.ndarray, rng: np.random.Generator) -> ModelPosterior:
+        learner = self._learner
+        return ModelPosterior(self._model, learner.scaler(rows), self._rounds, learner.unit, rng)
+
+    def _forced_arm(self, allowed: np.ndarray | None) -> int | None:
+        plays = self._learner.plays
+        if self._forced.is_idle(plays):
+            return None
+        everything = np.ones(self._inputs.arms, bool)
+        chance, due = self._forced.due(plays, everything if allowed is None else allowed)
+        if chance == 1 or (chance and self._acting.random() < chance):
+            return any_arm(len(due), due, self._acting)
+        return None

@@ -2,13 +2,11 @@
 
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field, model_validator
 
+from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration import EpsilonGreedy
-from banditlab.agents.models.build import build_linear_path, build_network
-from banditlab.agents.models.values import SummedValues
+from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
 from banditlab.agents.settings import PAPER_PROTOCOL, NetworkOptions
 from banditlab.options import with_defaults
 
@@ -31,11 +29,10 @@ class EpsGreedy(ComposedAgent):
 
     options_type = EpsGreedyOptions
 
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        options = self.options
-        linear = build_linear_path(width, arms, options)
-        model = SummedValues(arms, linear, build_network(width, arms, options, rng))
-        return model, EpsilonGreedy(options.epsilon)
+    @staticmethod
+    def _parts(options: EpsGreedyOptions) -> Parts:
+        model = parts.value_model(options, parts.network(options, parts.point(options)))
+        return Parts(model, parts.network_learner(options), EpsilonGreedy(options.epsilon))
 
 
 @with_defaults(epsilon=0.0)

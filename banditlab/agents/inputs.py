@@ -1,12 +1,13 @@
 """Checking what an agent is given, and turning it into arrays."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from banditlab.agents.vector_math import kernel
+from banditlab.agents.kernels.vector_math import kernel
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
 
@@ -20,7 +21,7 @@ class Inputs:
         if not isinstance(action_space, spaces.Discrete):
             raise UsageError(f"the action space must be Discrete, not {action_space}")
         try:
-            self.width = spaces.flatdim(observation_space)
+            self.features = spaces.flatdim(observation_space)
         except (ValueError, NotImplementedError):
             raise UsageError(
                 f"the observation space {observation_space} has no fixed width; "
@@ -28,10 +29,10 @@ class Inputs:
             ) from None
         self.space = observation_space
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
-        if self.arms > MOST_ARMS or not 1 <= self.width <= MOST_FEATURES:
+        if self.arms > MOST_ARMS or not 1 <= self.features <= MOST_FEATURES:
             raise UsageError(
-                f"the problem has {self.arms:,} arms and {self.width:,} features; built-in agents "
-                f"take up to {MOST_ARMS:,} arms and from 1 to {MOST_FEATURES:,} features"
+                f"the problem has {self.arms:,} arms and {self.features:,} features; built-in "
+                f"agents take up to {MOST_ARMS:,} arms and from 1 to {MOST_FEATURES:,} features"
             )
 
     def context(self, context: Any) -> np.ndarray:
@@ -40,11 +41,15 @@ class Inputs:
     def contexts(self, contexts: Iterable[Any]) -> np.ndarray:
         if hasattr(contexts, "to_numpy"):
             contexts = contexts.to_numpy()
+        if isinstance(self.space, _NUMERIC_SPACES) and isinstance(contexts, np.ndarray | list):
+            with suppress(UsageError, TypeError):  # going row by row names the one at fault
+                shape = (len(contexts), *self.space.shape)
+                return _numbers(contexts, shape, "contexts").reshape(-1, self.features)
         rows = [
             _flatten(self.space, context, f"context {index} of the batch")
             for index, context in enumerate(contexts)
         ]
-        return np.array(rows, np.float32).reshape(len(rows), self.width)
+        return np.array(rows, np.float32).reshape(len(rows), self.features)
 
     def arm(self, action: Any) -> int:
         """The index, from 0, of `action`."""
@@ -74,6 +79,26 @@ class Inputs:
             raise UsageError(f"mask must hold {self.arms} booleans, one for each arm, not {mask!r}")
         if not allowed.any():
             raise UsageError("mask allows no arm")
+        return allowed
+
+    def masks(self, masks: Any, rows: int) -> np.ndarray:
+        """Rows × arms, from a mask for each row, one for them all, or None."""
+        shape = (rows, self.arms)
+        if masks is None:
+            return np.broadcast_to(True, shape)
+        wanted = f"masks must hold {rows} × {self.arms} booleans, or one mask for all the rows"
+        try:
+            given = np.asarray(masks)
+            allowed = given.astype(bool)
+        except (TypeError, ValueError):
+            raise UsageError(wanted) from None
+        if given.shape not in (shape, shape[1:]):
+            raise UsageError(f"{wanted}, not shape {given.shape}")
+        if (given != allowed).any():
+            raise UsageError(f"{wanted}, not {given[given != allowed][0]!r}")
+        allowed = np.broadcast_to(allowed, shape)
+        if not (has_arm := allowed.any(axis=1)).all():
+            raise UsageError(f"mask {has_arm.argmin()} of the batch allows no arm")
         return allowed
 
 

@@ -1,14 +1,13 @@
 """Agents whose values are linear in the features, or in a network's last hidden layer."""
 
-import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration import Thompson, UpperBound
-from banditlab.agents.models.build import build_linear_values
-from banditlab.agents.models.fused import FusedPlain
-from banditlab.agents.models.last_layer import LastLayerValues
-from banditlab.agents.models.network import starting_layers
+from banditlab.agents.exploration.upper_bound import UpperBound
+from banditlab.agents.models.last_layer import LastLayerConfig
+from banditlab.agents.models.networks.config import NetworkConfig
+from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.settings import LearnerOptions, MLPOptions, SamplingOptions
 from banditlab.options import with_defaults
 
@@ -23,9 +22,10 @@ class LinUCB(ComposedAgent):
 
     options_type = LinUCBOptions
 
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        model = build_linear_values(width, arms, self.options.ridge, widening=1.0)
-        return model, UpperBound(self.options.width)
+    @staticmethod
+    def _parts(options: LinUCBOptions) -> Parts:
+        model = SummedConfig(options.ridge, posterior_scale=1.0)
+        return Parts(model, parts.closed_form_learner(options), UpperBound(options.width))
 
 
 @with_defaults(width=0.7, draws=16, ridge=5.0)
@@ -38,10 +38,10 @@ class LinTS(ComposedAgent):
 
     options_type = LinTSOptions
 
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        options = self.options
-        model = build_linear_values(width, arms, options.ridge, options.width)
-        return model, Thompson(options.draws, options.combine)
+    @staticmethod
+    def _parts(options: LinTSOptions) -> Parts:
+        model = SummedConfig(options.ridge, posterior_scale=options.width)
+        return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
 
 
 @with_defaults(width=0.8)
@@ -57,10 +57,11 @@ class NeuralLinear(ComposedAgent):
 
     options_type = NeuralLinearOptions
 
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        options = self.options
-        network = FusedPlain(starting_layers([width, *options.hidden, arms], rng), options)
-        regressors = options.hidden[-1] + width * options.linear
-        head = build_linear_values(regressors, arms, options.ridge, options.width)
-        model = LastLayerValues(network, head, with_inputs=options.linear)
-        return model, Thompson(options.draws, options.combine)
+    @staticmethod
+    def _parts(options: NeuralLinearOptions) -> Parts:
+        model = LastLayerConfig(
+            body=NetworkConfig(hidden=options.hidden, posterior=parts.point(options)),
+            head=SummedConfig(options.ridge, posterior_scale=options.width),
+            with_inputs=options.linear,
+        )
+        return Parts(model, parts.network_learner(options), parts.thompson(options))

@@ -1,43 +1,44 @@
 """Agents whose value network is a PonderNet."""
 
-from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration import EpsilonGreedy, Thompson
-from banditlab.agents.models.build import build_linear_path
-from banditlab.agents.models.network import starting_layers
-from banditlab.agents.models.pondering import BayesPondering, Pondering
-from banditlab.agents.models.values import SummedValues
+from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.models.networks.config import PonderConfig
+from banditlab.agents.models.networks.pondering import Halting
+from banditlab.agents.models.networks.posteriors import Point
 from banditlab.agents.settings import PonderOptions, PosteriorOptions
 from banditlab.options import with_defaults
 
 
 class _PonderAgent(ComposedAgent):
-    saved = (*ComposedAgent.saved, "_last_steps")
-    _network_type: type[Pondering]
+    _model: Any
     _last_steps = 0
 
     def diagnostics(self) -> dict[str, float]:
         """The steps behind the latest action; 0 if it was played without asking the network."""
         return {"ponder_steps": self._last_steps}
 
-    @abstractmethod
-    def _around(self, network: Pondering, width: int, arms: int) -> Parts: ...
-
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        units = self.options.units
-        layers = starting_layers([width, units, units, arms + 1], rng)
-        self._network = self._network_type(layers, self.options)
-        return self._around(self._network, width, arms)
-
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
-        self._network.steps_taken = 0
+        self._model.network.steps_taken = 0
         arm = super()._choose(row, allowed)
-        self._last_steps = self._network.steps_taken
+        self._last_steps = self._model.network.steps_taken
         return arm
+
+
+def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
+    halting = Halting(
+        max_steps=options.max_steps,
+        lambda_p=options.lambda_p,
+        beta=options.beta,
+        threshold=options.threshold,
+        is_on=options.halting,
+    )
+    return PonderConfig(hidden=(options.units, options.units), posterior=posterior, halting=halting)
 
 
 class PonderThompsonOptions(PonderOptions, PosteriorOptions):
@@ -48,15 +49,12 @@ class PonderThompson(_PonderAgent):
     """Thompson sampling from a Bayesian PonderNet with a Bayesian linear path."""
 
     options_type = PonderThompsonOptions
-    _network_type = BayesPondering
 
-    def _around(self, network: Pondering, width: int, arms: int) -> Parts:
-        options = self.options
-        linear = build_linear_path(width, arms, options)
-        model = SummedValues(
-            arms, linear, network, width=options.width, temperature=options.temperature
-        )
-        return model, Thompson(options.draws, options.combine)
+    @staticmethod
+    def _parts(options: PonderThompsonOptions) -> Parts:
+        network = _network(options, parts.mean_field(options))
+        model = parts.value_model(options, network, options.width, options.temperature)
+        return Parts(model, parts.network_learner(options), parts.thompson(options))
 
 
 @with_defaults(revisit=0.0)
@@ -69,8 +67,8 @@ class PonderGreedy(_PonderAgent):
     """ε-greedy on a PonderNet with point weights."""
 
     options_type = PonderGreedyOptions
-    _network_type = Pondering
 
-    def _around(self, network: Pondering, width: int, arms: int) -> Parts:
-        model = SummedValues(arms, build_linear_path(width, arms, self.options), network)
-        return model, EpsilonGreedy(self.options.epsilon)
+    @staticmethod
+    def _parts(options: PonderGreedyOptions) -> Parts:
+        model = parts.value_model(options, _network(options, parts.point(options)))
+        return Parts(model, parts.network_learner(options), EpsilonGreedy(options.epsilon))

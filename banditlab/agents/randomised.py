@@ -1,30 +1,11 @@
 """bbb-thompson with another source of network uncertainty in place of Bayes by Backprop."""
 
-from abc import abstractmethod
-
-import numpy as np
 from pydantic import Field
 
+from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration import Thompson
-from banditlab.agents.models.build import build_linear_path
-from banditlab.agents.models.fused import FusedPlain
-from banditlab.agents.models.network import Network, starting_layers
-from banditlab.agents.models.randomised import Ensemble, FusedDropout
-from banditlab.agents.models.values import SummedValues
+from banditlab.agents.models.networks.config import DropoutConfig, EnsembleConfig
 from banditlab.agents.settings import MLPOptions, SamplingOptions
-
-
-class _Randomised(ComposedAgent):
-    @abstractmethod
-    def _network(self, sizes: list[int], rng: np.random.Generator) -> Network: ...
-
-    def _parts(self, width: int, arms: int, rng: np.random.Generator) -> Parts:
-        options = self.options
-        network = self._network([width, *options.hidden, arms], rng)
-        linear = build_linear_path(width, arms, options)
-        model = SummedValues(arms, linear, network, width=options.width)
-        return model, Thompson(options.draws, options.combine)
 
 
 class BootstrapOptions(SamplingOptions, MLPOptions):
@@ -32,14 +13,18 @@ class BootstrapOptions(SamplingOptions, MLPOptions):
     """Networks in the ensemble."""
 
 
-class Bootstrap(_Randomised):
+class Bootstrap(ComposedAgent):
     """Thompson sampling from an ensemble of networks, each with its own weighting of the rounds."""
 
     options_type = BootstrapOptions
 
-    def _network(self, sizes: list[int], rng: np.random.Generator) -> Network:
-        starts = (starting_layers(sizes, rng) for _ in range(self.options.members))
-        return Ensemble([FusedPlain(layers, self.options) for layers in starts], rng)
+    @staticmethod
+    def _parts(options: BootstrapOptions) -> Parts:
+        network = EnsembleConfig(
+            hidden=options.hidden, posterior=parts.point(options), members=options.members
+        )
+        model = parts.value_model(options, network, options.width)
+        return Parts(model, parts.network_learner(options), parts.thompson(options))
 
 
 class DropoutOptions(SamplingOptions, MLPOptions):
@@ -47,10 +32,15 @@ class DropoutOptions(SamplingOptions, MLPOptions):
     """Chance that a hidden unit is left out."""
 
 
-class Dropout(_Randomised):
+class Dropout(ComposedAgent):
     """Thompson sampling from a network that keeps dropout on when it acts."""
 
     options_type = DropoutOptions
 
-    def _network(self, sizes: list[int], rng: np.random.Generator) -> Network:
-        return FusedDropout(starting_layers(sizes, rng), self.options, self.options.dropout)
+    @staticmethod
+    def _parts(options: DropoutOptions) -> Parts:
+        network = DropoutConfig(
+            hidden=options.hidden, posterior=parts.point(options), chance=options.dropout
+        )
+        model = parts.value_model(options, network, options.width)
+        return Parts(model, parts.network_learner(options), parts.thompson(options))

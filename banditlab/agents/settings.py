@@ -27,6 +27,8 @@ class LearnerOptions(Options):
     """Imagined plays with a large error that start each arm's noise estimate."""
     ridge: float = Field(15.0, ge=1e-6)
     """Ridge penalty of the linear regression."""
+    exploration: Callable[..., Any] | None = None
+    """Your own exploration rule: a function (posterior, allowed) that weighs the arms."""
 
 
 class TrainingOptions(LearnerOptions):
@@ -110,12 +112,6 @@ class PosteriorOptions(SamplingOptions, TrainingOptions):
         if self.prior == "anchored" and not self.anchor:
             raise ValueError("the anchored prior needs anchor above 0")
         return self
-
-    def prior_sigma(self, inputs: int, variance: float) -> float:
-        """A Gaussian prior's deviation, for a layer's inputs and the likelihood's variance."""
-        if self.prior == "anchored":
-            return math.sqrt(variance / (self.anchor * inputs))
-        return self.prior_sigma1
 
 
 class BayesOptions(PosteriorOptions, NetworkOptions):

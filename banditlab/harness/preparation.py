@@ -62,7 +62,7 @@ def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
     if isinstance(agent, ComposedAgent):
         try:
-            agent._rehearse(context)  # compiles here, once, and not in every worker
+            agent._compile(context)  # compiles here, once, and not in every worker
         except ValueError as error:
             raise UsageError(f"the environment's first observation is unusable: {error}") from None
 

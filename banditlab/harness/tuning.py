@@ -16,13 +16,14 @@ from banditlab.harness.preparation import prepare
 from banditlab.harness.results.folder import RunFolder
 from banditlab.harness.results.results import Results
 from banditlab.harness.runner import Execution, failure_error
-from banditlab.harness.specs.experiment import Experiment, whole_number
+from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.keys import planned_runs
 from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.spec import Spec, as_toml, parse_pairs
 from banditlab.harness.specs.targets import find_agent
 from banditlab.harness.specs.versions import request_difference
 from banditlab.harness.workers.progress import say
+from banditlab.options import whole_number
 
 with needs_extra("tune"):
     import optuna

@@ -106,7 +106,7 @@ class Lab:
             if failure.is_mistake:
                 raise UsageError(failure.message)
             raise RunsFailed(f"{key} failed: {failure.message}\n{failure.traceback}")
-        return {key: read_archive(_KIND, self._file(key, "result")) for key in trials}
+        return {key: read_archive(_KIND, self._file(key, "result")).content for key in trials}
 
     def panels(self, name: str, count: int) -> AbstractContextManager[list[Axes]]:
         """Panels to draw on, saved as `name`.png."""

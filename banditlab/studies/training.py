@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from banditlab.agents.models.autograd import as_tensors
+from banditlab.agents.models.networks.autograd import as_tensors
 from banditlab.archive import pack, read_archive
 from banditlab.errors import UsageError
 from banditlab.harness.workers.processes import Send
@@ -62,7 +62,7 @@ class Trainer:
         rates = [group["lr"] for group in optimiser.param_groups]
         state: dict[str, Any] = {"done": 0, "history": [], "best": None}
         if self._checkpoint.exists():
-            state = as_tensors(read_archive(_KIND, self._checkpoint))
+            state = as_tensors(read_archive(_KIND, self._checkpoint).content)
             model.load_state_dict(state.pop("model"))
             optimiser.load_state_dict(state.pop("optimiser"))
 

@@ -86,6 +86,7 @@ def test_looking_is_repeatable_and_leaves_the_run_alone(build):
     alone = np.array(watched.predict(CONTEXTS[:1]))
     np.testing.assert_allclose(alone, np.array(watched.predict(CONTEXTS[:5]))[:, :1], atol=1e-5)
     watched.probabilities(CONTEXTS[0])
+    np.testing.assert_array_equal(watched.sample(CONTEXTS[:5], 3), watched.sample(CONTEXTS[:5], 3))
     assert (play(watched, 60) == play(left_alone, 60)).all()
 
 
@@ -102,7 +103,45 @@ def test_probabilities_match_frequencies(build, mask, rounds):
     agent, context = build(), np.zeros(3)
     play(agent, rounds)
     observed = np.bincount([agent.act(context, mask=mask) for _ in range(600)], minlength=3) / 600
-    np.testing.assert_allclose(agent.probabilities(context, mask), observed, atol=0.08)
+    stated = agent.probabilities(context, mask)
+    np.testing.assert_allclose(stated, observed, atol=0.08)
+    assert (stated[observed > 0] > 0).all()
+    np.testing.assert_allclose(agent.decide([context], mask, floor=0).probabilities[0], stated)
+
+
+def test_decisions_are_drawn_from_the_distributions_that_they_state(build):
+    agent, contexts = build(), CONTEXTS[:150] / 3
+    play(agent, 25)
+    masks = np.random.default_rng(0).random((150, 3)) < 0.7
+    masks[:, 1] |= ~masks.any(axis=1)
+    made = agent.decide(contexts, masks, floor=0.3)
+    assert (made.probabilities[~masks] == 0).all() and masks[range(150), made.actions].all()
+    assert (made.probabilities[masks] >= 0.1 - 1e-12).all()
+    np.testing.assert_allclose(made.probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(made.propensities, made.probabilities[range(150), made.actions])
+    # Inverse propensities count each allowed arm once, on average.
+    assert (1 / made.propensities).sum() == pytest.approx(masks.sum(), rel=0.3)
+    assert agent.decide([]).probabilities.shape == (0, 3)
+
+
+def test_samples_come_from_the_posterior_that_predict_summarises(build):
+    agent, contexts = build(), CONTEXTS[[0, 1, 2, 0]]
+    play(agent, 40)
+    draws, (mean, std) = agent.sample(contexts, 1000), agent.predict(contexts)
+    assert draws.shape == (1000, 4, 3)
+    np.testing.assert_allclose(draws[:, 0], draws[:, 3], atol=1e-5)
+    assert (np.abs(draws.mean(axis=0) - mean) <= 0.5 * std + 1e-6).all()
+    np.testing.assert_allclose(draws.std(axis=0), std, rtol=0.3, atol=1e-6)
+
+
+def test_a_ranking_has_different_allowed_arms_and_the_best_first(build):
+    agent = build()
+    play(agent, 200)
+    for context in CONTEXTS[:20]:
+        assert sorted(agent.rank(context, 3)) == [0, 1, 2]
+        assert sorted(agent.rank(context, 2, [True, False, True])) == [0, 2]
+    firsts = [agent.rank(context, 2)[0] == context.argmax() for context in CONTEXTS[200:400]]
+    assert np.mean(firsts) > 0.65 if build.learns else np.mean(firsts) < 0.45
 
 
 def test_masks_bind_and_a_late_arm_is_tried(build):
@@ -152,6 +191,17 @@ BAD_CALLS = [
     (lambda agent: agent.update_batch([GOOD, GOOD], [0, 1], [1, np.nan]), "reward"),
     (lambda agent: agent.update_batch([GOOD, GOOD], [0], [1, 1]), "equally long"),
     (lambda agent: agent.predict(GOOD), "shape"),
+    (lambda agent: agent.decide(np.array([GOOD, GOOD * np.nan])), "context 1 of the batch"),
+    (lambda agent: agent.decide([GOOD, GOOD[:2]]), "context 1 of the batch"),
+    (lambda agent: agent.decide([GOOD] * 2, [[1, 1, 0], [0, 0, 0]]), "mask 1 .* allows no arm"),
+    (lambda agent: agent.decide([GOOD] * 2, [[1, 1, 0]] * 3), "2 × 3 booleans"),
+    (lambda agent: agent.decide([GOOD] * 2, [[1, 1, 0], [1]]), "2 × 3 booleans"),
+    (lambda agent: agent.decide([GOOD], [[0, 1, 2]]), "booleans"),
+    (lambda agent: agent.decide([GOOD], floor=1.5), "floor"),
+    (lambda agent: agent.decide([GOOD], floor=np.nan), "floor"),
+    (lambda agent: agent.sample([GOOD], 0), "draws"),
+    (lambda agent: agent.rank(GOOD, 0), "k must"),
+    (lambda agent: agent.rank(GOOD, 3, [True, True, False]), "only 2"),
 ]
 
 
@@ -194,6 +244,7 @@ def test_any_flat_space_and_any_first_action(build, space, tmp_path):
         action = agent.act(context := space.sample())
         assert type(action) is int and action in actions
         agent.update(context, action, round_ % 3)
+    assert {*agent.decide([context] * 2).actions, *agent.rank(context, 2)} == {-5, -4}
     agent.save(tmp_path / "a")
     agent = load_agent(tmp_path / "a")
     assert (agent.observation_space, agent.action_space) == (space, actions)

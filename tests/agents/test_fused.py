@@ -5,16 +5,24 @@ import pytest
 import torch
 from scipy import stats
 
-from banditlab.agents.models.autograd import AutogradNetwork, default_module, seeded_torch
-from banditlab.agents.models.fused import FusedBayes, FusedPlain
-from banditlab.agents.models.network import Batch, Objective, starting_layers
-from banditlab.agents.models.randomised import FusedDropout
-from banditlab.agents.settings import BayesOptions, NetworkOptions
-from banditlab.agents.vector_math import exp, fill_normal, log, softplus_and_slope
+from banditlab.agents import parts
+from banditlab.agents.kernels.vector_math import exp, fill_normal, log, softplus_and_slope
+from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.networks.config import DropoutConfig, NetworkConfig, TorchConfig
+from banditlab.agents.models.networks.modules import default_module, seeded_torch
+from banditlab.agents.models.networks.network import Batch, Objective
+from banditlab.agents.models.networks.posteriors import Point
+from banditlab.agents.settings import BayesOptions
 from banditlab.nn import fixed_sample
 from banditlab.nn.bayes.module import bayes_layers
 
 SHAPES = [[119, 100, 100, 1], [9, 33, 7], [1, 2], [5, 4, 3, 6, 2]]
+
+
+def both_engines(sizes, posterior):
+    shared = {"hidden": sizes[1:-1], "posterior": posterior}
+    configs = NetworkConfig(**shared), TorchConfig(**shared, device="cpu", module=None)
+    return [config.build(sizes[0], sizes[-1], np.random.default_rng(0)) for config in configs]
 
 
 def flat(module, suffix="", of=lambda parameter: parameter):
@@ -49,18 +57,24 @@ def assert_close(ours, theirs):
 def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
     rng = np.random.default_rng(0)
     options = BayesOptions(prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25)
-    layers = starting_layers(sizes, rng)
-    fused, reference = FusedBayes(layers, options), AutogradNetwork(default_module(layers), options)
-    start = fused.mu.copy(), fused.rho.copy()
+    fused, reference = both_engines(sizes, parts.mean_field(options))
+    weights = fused.weights
+    start = weights.mu.copy(), weights.rho.copy()
     for step in range(6):
         # So few rounds that the KL's gradient is as large as the likelihood's.
-        batch, objective = random_batch(sizes, rng), Objective(0.5 / (step + 1), 200 + step)
-        noise = noise_that_torch_will_draw(reference.module, step)
-        errors = fused.train_with_noise(batch, objective, noise)
+        batch, objective = (
+            random_batch(sizes, rng),
+            Objective(Gaussian(), 0.5 / (step + 1), 200 + step),
+        )
+        noise = weights.noise[: len(weights.mu)]
+        noise[:] = noise_that_torch_will_draw(reference.module, step)
+        weights.drawn[:] = weights.mu + weights.sigma * noise
+        errors = fused.fill_gradient(weights.drawn, batch, objective.likelihood)
+        weights.step(fused.gradient, objective)
         assert_close(errors, reference.train(batch, objective, np.random.default_rng(step)))
-        assert_close(fused.mu_gradient, flat(reference.module, "_mu", gradient))
+        assert_close(fused.gradient, flat(reference.module, "_mu", gradient))
         assert_close(noise, flat(reference.module, "_rho", gradient))
-    for ours, before, suffix in zip((fused.mu, fused.rho), start, ("_mu", "_rho"), strict=True):
+    for ours, before, suffix in zip((weights.mu, weights.rho), start, ("_mu", "_rho"), strict=True):
         moved = flat(reference.module, suffix) - before
         np.testing.assert_allclose(ours - before, moved, atol=0.01 * np.abs(moved).max())
 
@@ -68,39 +82,49 @@ def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
 @pytest.mark.parametrize("sizes", SHAPES)
 @pytest.mark.parametrize("anchor", [0.0, 2.0])
 def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
-    rng, options = np.random.default_rng(0), NetworkOptions(anchor=anchor)
-    layers = starting_layers(sizes, rng)
-    fused, reference = FusedPlain(layers, options), AutogradNetwork(default_module(layers), options)
+    rng, options = np.random.default_rng(0), Point(learning_rate=5e-4, anchor=anchor)
+    fused, reference = both_engines(sizes, options)
     for _ in range(6):
-        batch, objective = random_batch(sizes, rng), Objective(0.0, 20)
+        batch, objective = random_batch(sizes, rng), Objective(Gaussian(), 0.0, 20)
         assert_close(fused.train(batch, objective, rng), reference.train(batch, objective, rng))
-        assert_close(fused.mu_gradient, flat(reference.module, of=gradient))
-    np.testing.assert_allclose(fused.mu, flat(reference.module), atol=0.05 * options.learning_rate)
+        assert_close(fused.gradient, flat(reference.module, of=gradient))
+    np.testing.assert_allclose(
+        fused.weights.mu, flat(reference.module), atol=0.05 * options.learning_rate
+    )
     assert_close(fused.mean(batch.inputs), reference.mean(batch.inputs))
 
 
 def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():
     rng, options = np.random.default_rng(0), BayesOptions(init_sigma=1.0)
-    layers = starting_layers([6, 9, 9, 3], rng)
-    fused, reference = FusedBayes(layers, options), AutogradNetwork(default_module(layers), options)
+    fused, reference = both_engines([6, 9, 9, 3], parts.mean_field(options))
     row = np.array([[1, 0, -2, 0.5, 0, 1]], np.float32)
-    theirs = reference.draw(row, 3000, rng)
-    for ours in (fused.draw(row, 3000, rng), fused.draw_rows(row, 3000, rng)[:, 0]):
+    theirs = reference.sample(row, 3000, rng)[:, 0]
+    for ours in (fused.draw(row, 1, 3000, rng)[0, :, 0], fused.sample(row, 3000, rng)[:, 0]):
         for statistic in (lambda v: v[:, 0], lambda v: v[:, 1] - v[:, 2]):
             assert stats.ks_2samp(statistic(ours), statistic(theirs)).pvalue > 0.001
 
 
+def test_propagated_moments_are_those_of_the_draws():
+    rng = np.random.default_rng(0)
+    fused, _ = both_engines([6, 30, 30, 3], parts.mean_field(BayesOptions(init_sigma=0.05)))
+    rows = rng.normal(size=(5, 6)).astype(np.float32)
+    draws, (mean, std) = fused.sample(rows, 4000, rng), fused.moments(rows, rng)
+    np.testing.assert_allclose(mean, draws.mean(axis=0), atol=0.003)
+    np.testing.assert_allclose(std, draws.std(axis=0), rtol=0.06)
+
+
 def test_the_dropout_gradient_is_that_of_the_thinned_network():
     rng, sizes = np.random.default_rng(0), [5, 8, 8, 2]
-    layers, batch = starting_layers(sizes, rng), random_batch(sizes, rng)
-    fused, module = FusedDropout(layers, NetworkOptions(), 0.4), default_module(layers)
-    fused.train(batch, Objective(0.0, 20), np.random.default_rng(1))
+    fused = DropoutConfig(hidden=(8, 8), posterior=Point(1e-3, 0), chance=0.4).build(5, 2, rng)
+    module = default_module(fused.weights.layers.matrices(fused.weights.mu))
+    batch = random_batch(sizes, rng)
+    fused.train(batch, Objective(Gaussian(), 0.0, 20), np.random.default_rng(1))
     same_masks, units = np.random.default_rng(1), module[0](torch.tensor(batch.inputs))
     for layer in module[2::2]:
         units = layer(units.relu() * torch.tensor(fused._kept(8, same_masks)))
     errors = units[range(64), batch.outputs] - torch.tensor(batch.targets)
     (torch.tensor(batch.weights) @ errors.float().square() / 2).backward()
-    assert_close(fused.mu_gradient, flat(module, of=gradient))
+    assert_close(fused.gradient, flat(module, of=gradient))
 
 
 def test_noise_is_standard_normal_and_independent():

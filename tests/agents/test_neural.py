@@ -6,13 +6,13 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from banditlab.harness.loop import play
 from gymnasium import spaces
 from torch import nn
 
 import banditlab
-from banditlab.agents.models.autograd import AutogradNetwork
-from banditlab.agents.models.fused import FusedBayes, FusedPlain
+from banditlab.agents.models.networks.autograd import AutogradNetwork
+from banditlab.agents.models.networks.fused import FusedBayes, FusedNetwork
+from banditlab.harness.play.loop import play
 from banditlab.nn import BayesLinear
 
 BOX, ARMS = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)
@@ -132,10 +132,12 @@ def test_sigma_is_learned():
     agent, rng = make(hidden=[], linear=False), np.random.default_rng(0)
     for _ in range(1500):
         agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
-    used, unused, _ = agent._model.network.sigma.reshape(3, 2)
+    used, unused, _ = agent._model.network.weights.sigma.reshape(3, 2)
     scale = agent._model.scale
     variance = agent.options.temperature * (scale.noise / scale.unit) ** 2
-    assert unused == pytest.approx(agent.options.prior_sigma(2, variance), rel=0.1)
+    assert unused == pytest.approx(
+        agent._model.network.weights.config.prior_sigma(2, variance), rel=0.1
+    )
     assert (used < unused / 3).all()
 
 
@@ -171,7 +173,7 @@ def test_a_users_module_is_copied_and_checked():
 
 def test_the_default_networks_are_fused_unless_on_another_device():
     assert type(make()._model.network) is FusedBayes
-    assert type(make("greedy")._model.network) is FusedPlain
+    assert type(make("greedy")._model.network) is FusedNetwork
     assert type(make(device="meta")._model.network) is AutogradNetwork
 
 
@@ -183,9 +185,9 @@ def test_the_papers_protocol(name, options):
     agent = make(name, env, **options)
     play(agent, env, 10, 0)
     network = agent._model.network.inner
-    steps = network.steps
+    steps = network.weights.steps
     play(agent, env, 3, 1)
-    assert network.steps - steps == 3 * 64
+    assert network.weights.steps - steps == 3 * 64
     assert network.sizes.tolist() == [119, 100, 100, 1]
     assert (agent.options.memory, agent.options.batch_size) == (4096, 64)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from banditlab.agents.exploration import best_arm
+from banditlab.agents.exploration.choices import best_arm
 from banditlab.agents.learning.replay import Replay
 from banditlab.agents.learning.rewards import RewardMoments
 from banditlab.agents.learning.scaler import FeatureScaler
@@ -33,16 +33,16 @@ def test_a_long_run_on_collinear_unscaled_features_agrees_with_a_batch_solve(rng
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
     replay = Replay(1, arms=1, capacity=100)
     for index in range(130):
-        replay.add(np.zeros(1), 0, reward=index, surprise=1e4 if index == 120 else 1, novelty=0)
-    assert sorted(replay.rewards) == list(range(30, 130))
+        replay.add(np.zeros(1), 0, index, squared_error=1e4 if index == 120 else 1, leverage=0)
+    assert sorted(replay.rounds.rewards) == list(range(30, 130))
     batches = [replay.sample(64, 0.5, rng) for _ in range(2000)]
-    assert np.mean([replay.rewards[slots] == 120 for slots, _ in batches]) > 0.2
-    estimates = [replay.rewards[slots] @ weights for slots, weights in batches]
+    assert np.mean([replay.rounds.rewards[slots] == 120 for slots, _ in batches]) > 0.2
+    estimates = [replay.rounds.rewards[slots] @ weights for slots, weights in batches]
     assert np.mean(estimates) == pytest.approx(79.5, rel=0.01)
 
 
 def test_the_reward_scale_does_not_shrink_when_an_arm_is_abandoned():
-    moments = RewardMoments(2)
+    moments = RewardMoments.empty(2)
     for arm, reward in [(1, 5), (1, -35), *[(0, 0)] * 1000]:
         moments.add(arm, reward)
     assert moments.under_uniform_play() == pytest.approx((-7.5, np.std([5, -35, 0, 0])))
@@ -54,7 +54,7 @@ def test_scaling_ignores_units_and_tames_outliers(rng):
     rows[0, 1:] = 1e20
 
     def scaled(rows):
-        scaler = FeatureScaler(3)
+        scaler = FeatureScaler.identity(3)
         scaler.fit(rows, settle=False)
         return scaler(rows)
 

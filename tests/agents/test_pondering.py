@@ -4,19 +4,21 @@ import torch
 from gymnasium import spaces
 
 import banditlab
-from banditlab.agents.models.network import Batch, starting_layers
-from banditlab.agents.models.pondering import Pondering
-from banditlab.agents.settings import PonderOptions
+from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.networks.config import PonderConfig
+from banditlab.agents.models.networks.network import Batch
+from banditlab.agents.models.networks.pondering import Halting
+from banditlab.agents.models.networks.posteriors import Point
 from banditlab.nn import FixedDepth, PonderNet, RNNStep
 
 
 @pytest.mark.parametrize(("max_steps", "halting"), [(1, True), (5, True), (3, False)])
 def test_the_kernels_are_the_torch_pondernet(max_steps, halting):
     rng = np.random.default_rng(0)
-    layers = starting_layers([5, 9, 9, 4], rng)
+    rule = Halting(max_steps, lambda_p=0.3, beta=0.2, threshold=0.5, is_on=halting)
+    network = PonderConfig(hidden=(9, 9), posterior=Point(1e-3, 0), halting=rule).build(5, 3, rng)
+    layers, step = network.weights.layers.matrices(network.weights.mu), RNNStep(5, 9, 3)
     layers[-1] *= 20
-    options = PonderOptions(max_steps=max_steps, halting=halting, lambda_p=0.3, beta=0.2)
-    network, step = Pondering(layers, options), RNNStep(5, 9, 3)
     for linear, layer in zip(step.children(), layers, strict=True):
         linear.weight.data, linear.bias.data = torch.tensor(layer[:-1].T), torch.tensor(layer[-1])
     model = FixedDepth(step, max_steps)
@@ -28,12 +30,13 @@ def test_the_kernels_are_the_torch_pondernet(max_steps, halting):
     np.testing.assert_allclose(network.mean(x), expected.prediction.detach(), atol=1e-5)
     assert network.steps_taken == expected.steps.sum()
 
-    network._gradient_at(network.mu, Batch(x, arms, y, np.full(20, 1 / 20, "f"), arms))
+    batch = Batch(x, arms, y, np.full(20, 1 / 20, "f"), arms)
+    network.fill_gradient(network.weights.mu, batch, Gaussian())
     model.loss(
         torch.tensor(x), lambda v: (v[range(20), arms] - torch.tensor(y)) ** 2 / 2
     ).total.backward()
     gradients = [torch.vstack([m.weight.grad.T, m.bias.grad]).flatten() for m in step.children()]
-    np.testing.assert_allclose(network.mu_gradient, torch.cat(gradients), atol=2e-5)
+    np.testing.assert_allclose(network.gradient, torch.cat(gradients), atol=2e-5)
 
 
 def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -76,22 +77,22 @@ def test_an_agent_from_a_table_chooses_for_raw_rows(tmp_path):
         "sun",
         "ski",
     ]
+    assert agent.choose(rows[:4]) == ["ski", "sun", "ski", "sun"]
+    assert agent.choose(rows[:2], [[False, True], [True, False]]) == ["sun", "ski"]
+    assert (agent.choose(rows[:1]), agent.choose(rows[:0])) == ("ski", [])
     with pytest.raises(ValueError, match="knows no table"):
         make_agent("uniform", *SPACES).choose({})
 
 
-def test_bad_files_are_explained_and_run_no_code(tmp_path, monkeypatch):
+def test_bad_files_are_explained_and_run_no_code(tmp_path):
     class Trap:
         def __reduce__(self):
             return Path.touch, (tmp_path / "ran",)
 
     path = tmp_path / "a"
     make_agent("lin-ts", *SPACES).save(path)
-    good, content = path.read_bytes(), archive.read_archive("saved agent", path)
-    content["state"]["model"]["linear"]["weights"] = np.zeros((1, 1))
-    with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT_VERSION", 2)
-        newer = archive.pack("saved agent", {})
+    good, content = path.read_bytes(), archive.read_archive("saved agent", path, 2).content
+    content["state"]["learned"]["model"]["linear"]["weights"] = np.zeros((1, 1))
     middle = len(good) // 2 + 900
     for data, message in [
         (good[:-9], "cut short"),
@@ -100,8 +101,8 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path, monkeypatch):
         (pickle.dumps(Trap()), "not a saved agent"),
         (safetensors.numpy.save({"x": np.zeros(1)}), "not a saved agent"),
         (archive.pack("run checkpoint", {}), "is a run checkpoint"),
-        (archive.pack("saved agent", content), r"shape \(1, 1\)"),
-        (newer, "format 2.*upgrade"),
+        (archive.pack("saved agent", content, 2), r"shape \(1, 1\)"),
+        (archive.pack("saved agent", {}, 3), "format 3.*upgrade"),
     ]:
         path.write_bytes(data)
         with pytest.raises(ValueError, match=message):
@@ -109,3 +110,49 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path, monkeypatch):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(ValueError, match="cannot read"):
         load_agent(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "eps-greedy", "bbb-paper"])
+@pytest.mark.parametrize(("first", "then"), [("cpu", "cpu:0"), ("cpu:0", "cpu")])
+def test_one_state_serves_both_engines(name, first, then, tmp_path):
+    agent = make_agent(name, *SPACES, seed=0, device=first, hidden=[7], updates=1, min_updates=1)
+    play(agent, 0, 40)
+    agent.save(tmp_path / "a")
+    moved = load_agent(tmp_path / "a", device=then)
+    moved.save(tmp_path / "b")
+    states = (archive.read_archive("saved agent", tmp_path / f, 2).content["state"] for f in "ab")
+    np.testing.assert_equal(*states)
+    rows = np.eye(3)
+    np.testing.assert_allclose(moved.predict(rows)[0], agent.predict(rows)[0], atol=1e-5)
+    play(moved, 1, 5)
+    assert not np.allclose(moved.predict(rows)[0], agent.predict(rows)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "claim"),
+    [
+        ("bbb-thompson", {"hidden": [9000, 9000]}),
+        ("bbb-thompson", {"hidden": [9000, 9000], "fused": False}),
+        ("neural-linear", {"hidden": [3000]}),
+        ("ponder-greedy", {"units": 9000}),
+        ("bootstrap", {"members": 100, "hidden": [200, 200]}),
+    ],
+)
+def test_sizes_are_checked_before_anything_is_built(name, claim, tmp_path):
+    make_agent(name, *SPACES).save(path := tmp_path / "a")
+    content = archive.read_archive("saved agent", path, 2).content
+    content["options"] |= claim
+    path.write_bytes(archive.pack("saved agent", content, 2))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"damaged \(its options call for"):
+        load_agent(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+def test_loading_needs_neither_the_harness_nor_torch(tmp_path):
+    make_agent("bbb-thompson", *SPACES).save(tmp_path / "a")
+    script = "import banditlab, sys; banditlab.load_agent('a'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "banditlab.saved" in loaded and not {"banditlab.harness", "torch"} & set(loaded.split())

@@ -1,5 +1,6 @@
 """Files that a release wrote. Never regenerate them: a new format gets a folder beside them."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -8,11 +9,19 @@ import pytest
 import recordings
 
 import banditlab
+from banditlab import archive
+from banditlab.agents.registry import agent_class
+from banditlab.saved import version_1
+from banditlab.saved.file import SavedAgent
 
 HERE = Path(__file__).parent
 VERSIONS = [path.parent for path in HERE.glob("v*/run")]
 AGENT_FILES = sorted(HERE.glob("v*/agents/*.agent"))
 TRACES = json.loads((HERE / "v1/traces.json").read_text())
+
+
+def name_of(path):
+    return f"{path.parts[-3]}-{path.stem}"
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
@@ -33,7 +42,7 @@ def test_a_run_folder_and_its_agents_open_whole(version):
 
 
 @pytest.mark.filterwarnings("ignore:left with point weights")
-@pytest.mark.parametrize("path", AGENT_FILES, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+@pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
 def test_a_saved_agent_keeps_what_it_learned(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     network = recordings.own_network if path.stem.startswith("own-") else None
@@ -44,6 +53,45 @@ def test_a_saved_agent_keeps_what_it_learned(path):
     # What it learns next depends on its replay, its optimiser and its generators.
     recordings.teach(agent)
     np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["taught"], **close)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "acting",
+        "learning",
+        "learned/model/linear/covariance",
+        "learned/model/network/tensors/4.weight_rho",
+        "learned/model/network/adam/0/exp_avg",
+        "learned/model/network/adam/0/exp_avg_sq",
+        "learned/learner/replay/rounds/rewards",
+        "learned/learner/replay/priorities",
+    ],
+)
+def test_that_check_fails_when_a_part_is_lost(part, monkeypatch):
+    saved = SavedAgent.read(path := HERE / "v1/agents/bbb-thompson.agent")
+    *parents, name = part.split("/")
+    holder = functools.reduce(dict.get, parents, saved.state)
+    is_generator = not parents
+    holder[name] = np.random.PCG64(0).state if is_generator else np.zeros_like(holder[name])
+    monkeypatch.setattr(SavedAgent, "read", lambda _: saved)
+    with pytest.raises(AssertionError):
+        test_a_saved_agent_keeps_what_it_learned(path)
+
+
+@pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
+def test_no_option_of_an_old_file_is_left_to_todays_default(path):
+    saved = SavedAgent.read(path)
+    assert set(agent_class(saved.agent).options_type.model_fields) - set(saved.options) <= {
+        "network"
+    }
+
+
+def test_the_upgrade_leaves_its_input_alone():
+    path = HERE / "v1/agents/bbb-thompson.agent"
+    content, again = (archive.read_archive("saved agent", path).content for _ in range(2))
+    version_1.upgrade(content)
+    np.testing.assert_equal(content, again)
 
 
 def test_an_unfinished_folder_opens():

@@ -1,49 +1,76 @@
 """The latest rounds, and minibatches drawn from them."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from banditlab.agents.vector_math import f32, kernel
+from banditlab.agents.kernels import sum_tree
+from banditlab.agents.kernels.vector_math import f32
+from banditlab.agents.state import GROWING
 
 
-class Minibatch(NamedTuple):
-    features: np.ndarray
-    arms: np.ndarray
-    rewards: np.ndarray
-    weights: np.ndarray
-    slots: np.ndarray
-    rounds: int
-    """How many rounds it was drawn from."""
+@dataclass
+class Rounds:
+    """A row for each round. Round `t` lies in slot `t % capacity`."""
+
+    contexts: np.ndarray = field(metadata=GROWING)
+    arms: np.ndarray = field(metadata=GROWING)
+    rewards: np.ndarray = field(metadata=GROWING)
+    squared_errors: np.ndarray = field(metadata=GROWING)
+    """Of the prediction made before the reward was seen, less the share `leverages`."""
+    leverages: np.ndarray = field(metadata=GROWING)
+    """The share of that prediction's variance that came from unsure weights."""
+
+    def resized(self, rows: int) -> "Rounds":
+        return Rounds(*(_resized(getattr(self, column.name), rows) for column in fields(self)))
+
+
+@dataclass
+class ReplayState:
+    added: int
+    rounds: Rounds
+    priorities: np.ndarray = field(metadata=GROWING)
 
 
 class Replay:
     """A ring of at most `capacity` rounds, allocated as it fills."""
 
-    saved = ("added", "contexts", "arms", "rewards", "surprises", "novelties", "tree")
-
-    def __init__(self, width: int, arms: int, capacity: int) -> None:
-        self.arm_count, self.capacity, self.added = arms, capacity, 0
-        self.contexts = np.zeros((1, width), f32)
-        self.arms = np.zeros(1, np.int64)
-        self.rewards = np.zeros(1)
-        self.surprises = np.zeros(1)
-        self.novelties = np.zeros(1)
-        # A sum tree: the second half holds each round's latest error, node i sums 2i and 2i + 1.
-        self.tree = np.zeros(2)
+    def __init__(self, features: int, arms: int, capacity: int) -> None:
+        self.arms, self.capacity, self.added = arms, capacity, 0
+        contexts, played = np.zeros((1, features), f32), np.zeros(1, np.int64)
+        self.rounds = Rounds(contexts, played, np.zeros(1), np.zeros(1), np.zeros(1))
+        self._tree = np.zeros(2)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
+    @property
+    def held(self) -> Rounds:
+        return self.rounds.resized(len(self))
+
+    @property
+    def state(self) -> ReplayState:
+        return ReplayState(self.added, self.held, self._priorities()[: len(self)])
+
+    @state.setter
+    def state(self, state: ReplayState) -> None:
+        self.added, self.rounds = state.added, state.rounds
+        columns = [*vars(state.rounds).values(), state.priorities]
+        in_range = (state.rounds.arms >= 0) & (state.rounds.arms < self.arms)
+        if any(len(column) != len(self) for column in columns) or not in_range.all():
+            raise ValueError("its replay is inconsistent")
+        self._allocate(max(len(self), 1), state.priorities)
+
     def add(
-        self, context: np.ndarray, arm: int, reward: float, surprise: float, novelty: float
+        self, context: np.ndarray, arm: int, reward: float, squared_error: float, leverage: float
     ) -> None:
         slot = self.added % self.capacity
-        if slot == len(self.arms):
-            self._grow()
-        self.contexts[slot], self.arms[slot] = context, arm
-        self.rewards[slot], self.surprises[slot], self.novelties[slot] = reward, surprise, novelty
-        _set_leaf(self.tree, slot, surprise**0.5)
+        if slot == len(self.rounds.arms):
+            self._allocate(slot + 1, self._priorities())
+        rounds = self.rounds
+        rounds.contexts[slot], rounds.arms[slot], rounds.rewards[slot] = context, arm, reward
+        rounds.squared_errors[slot], rounds.leverages[slot] = squared_error, leverage
+        sum_tree.set_leaf(self._tree, slot, squared_error**0.5)
         self.added += 1
 
     def sample(
@@ -53,69 +80,24 @@ class Replay:
 
         The weights undo the bias: a weighted sum estimates the plain mean over all rounds.
         """
-        return _sample(self.tree, len(self), priority, rng.random(size))
+        return sum_tree.sample(self._tree, len(self), priority, rng.random(size))
 
     def set_errors(self, slots: np.ndarray, errors: np.ndarray) -> None:
-        _set_leaves(self.tree, slots, errors)
+        sum_tree.set_leaves(self._tree, slots, errors)
 
-    def make_room(self, state: dict[str, Any]) -> None:
-        """Grow to the size of a state that is about to be restored."""
-        arms = state["arms"]
-        held = min(state["added"], self.capacity)
-        if not (0 <= held <= len(arms) and 0 <= arms.min() <= arms.max() < self.arm_count):
-            raise ValueError("its replay is inconsistent")
-        while len(self.arms) < held:
-            self._grow()
+    def _priorities(self) -> np.ndarray:
+        return self._tree[len(self._tree) // 2 :]
 
-    def _grow(self) -> None:
-        held = len(self.arms)
-        extra = min(held, self.capacity - held)
-        self.contexts, self.arms, self.rewards, self.surprises, self.novelties = (
-            _extended(array, extra)
-            for array in (self.contexts, self.arms, self.rewards, self.surprises, self.novelties)
-        )
-        errors, self.tree = self.tree[held:], np.zeros(4 * held)
-        self.set_errors(np.arange(held), errors)
+    def _allocate(self, rows: int, priorities: np.ndarray) -> None:
+        leaves = 1 << (rows - 1).bit_length()
+        self.rounds = self.rounds.resized(min(leaves, self.capacity))
+        self._tree = np.zeros(2 * leaves)
+        self.set_errors(np.arange(len(priorities)), priorities)
 
 
-def _extended(array: np.ndarray, extra: int) -> np.ndarray:
-    longer = np.zeros((len(array) + extra, *array.shape[1:]), array.dtype)
+def _resized(array: np.ndarray, rows: int) -> np.ndarray:
+    if rows <= len(array):
+        return array[:rows]
+    longer = np.zeros((rows, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array  # the rest takes no memory until it is written
     return longer
-
-
-@kernel
-def _set_leaf(tree: np.ndarray, slot: int, error: float) -> None:
-    node = len(tree) // 2 + slot
-    tree[node] = abs(error)
-    while node > 1:
-        node //= 2
-        tree[node] = tree[2 * node] + tree[2 * node + 1]
-
-
-@kernel
-def _set_leaves(tree: np.ndarray, slots: np.ndarray, errors: np.ndarray) -> None:
-    for i in range(len(slots)):
-        _set_leaf(tree, slots[i], errors[i])
-
-
-@kernel
-def _sample(
-    tree: np.ndarray, count: int, priority: float, uniforms: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    size, leaves, total = len(uniforms), len(tree) // 2, tree[1]
-    by_error = int(priority * size) if total > 0 else 0
-    slots, weights = np.empty(size, np.int64), np.empty(size, f32)
-    for i in range(size):
-        slot = int(uniforms[i] * count)
-        if i < by_error:
-            node, mass = 1, uniforms[i] * total
-            while node < leaves:
-                left = tree[2 * node]
-                right = mass >= left
-                node, mass = 2 * node + right, mass - left * right
-            slot = node - leaves
-        slots[i] = slot = min(slot, count - 1)
-        favour = count * tree[leaves + slot] / total if by_error else 0.0
-        weights[i] = 1 / (size - by_error + by_error * favour)
-    return slots, weights

@@ -2,32 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from banditlab.agents.models.values import RewardScale
+
 
 @dataclass
-class RewardScale:
-    """All in reward units."""
-
-    saved = ("origin", "unit", "noise", "novel_noise")
-
-    origin: float
-    unit: float
-    noise: float
-    """The typical error of a prediction, with the arms weighted equally."""
-    novel_noise: np.ndarray
-    """Each arm's typical error on contexts unlike those in which it had been played."""
-
-
 class RewardMoments:
     """Each arm's count, mean and variance, by Welford's method."""
 
-    saved = ("counts", "means", "squares", "lowest", "highest")
+    counts: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+    lowest: float
+    highest: float
 
-    def __init__(self, arms: int) -> None:
-        self.counts, self.means, self.squares = np.zeros((3, arms))
-        self.lowest, self.highest = math.inf, -math.inf
+    @classmethod
+    def empty(cls, arms: int) -> Self:
+        return cls(np.zeros(arms), np.zeros(arms), np.zeros(arms), math.inf, -math.inf)
 
     def add(self, arm: int, reward: float) -> bool:
         """Count a reward, and say whether it lies outside the range seen so far."""
@@ -59,35 +53,40 @@ class RewardMoments:
         return np.where(self.counts > 0, self.means, origin), errors
 
 
-class Errors:
-    """Each arm's squared prediction errors: plain, and weighted by how novel the context was.
+@dataclass
+class PredictionErrors:
+    """Each arm's squared prediction errors: plain, and weighted by the context's leverage.
 
     Exploration is about novel contexts. Judged by the plain mean, an arm that is predictable
     where it is played would look predictable everywhere, and never be tried anywhere else.
     """
 
-    saved = ("plays", "surprise", "novelty", "novel_surprise")
+    plays: np.ndarray
+    squares: np.ndarray
+    leverages: np.ndarray
+    leveraged_squares: np.ndarray
 
-    def __init__(self, arms: int) -> None:
-        self.plays, self.surprise, self.novelty, self.novel_surprise = (
-            np.zeros(arms) for _ in range(4)
-        )
+    @classmethod
+    def empty(cls, arms: int) -> Self:
+        return cls(*(np.zeros(arms) for _ in range(4)))
 
-    def add(self, arm: int, surprise: float, novelty: float) -> None:
+    def add(self, arm: int, squared_error: float, leverage: float) -> None:
         self.plays[arm] += 1
-        self.surprise[arm] += surprise
-        self.novelty[arm] += novelty
-        self.novel_surprise[arm] += novelty * surprise
+        self.squares[arm] += squared_error
+        self.leverages[arm] += leverage
+        self.leveraged_squares[arm] += leverage * squared_error
 
-    def recount(self, arms: np.ndarray, surprises: np.ndarray, novelties: np.ndarray) -> None:
-        self.plays, self.surprise, self.novelty, self.novel_surprise = (
-            np.bincount(arms, weights, minlength=len(self.plays)).astype(float)
-            for weights in (np.ones(len(arms)), surprises, novelties, novelties * surprises)
-        )
+    def recount(self, arms: np.ndarray, squared_errors: np.ndarray, leverages: np.ndarray) -> None:
+        def by_arm(values: np.ndarray | None) -> np.ndarray:
+            return np.bincount(arms, values, minlength=len(self.plays)).astype(float)
 
-    def scale(self, origin: float, unit: float, doubt: float) -> RewardScale:
-        """Each arm starts with `doubt` imagined errors of one unit, so few plays settle nothing."""
-        imagined = doubt * unit**2
-        variances = (imagined + self.surprise) / (doubt + self.plays)
-        novel_noise = np.sqrt((imagined + self.novel_surprise) / (doubt + self.novelty))
+        self.plays, self.squares = by_arm(None), by_arm(squared_errors)
+        self.leverages = by_arm(leverages)
+        self.leveraged_squares = by_arm(leverages * squared_errors)
+
+    def scale(self, origin: float, unit: float, prior_count: float) -> RewardScale:
+        """Each arm starts with imagined errors of one unit, so that few plays settle nothing."""
+        imagined = prior_count * unit**2
+        variances = (imagined + self.squares) / (prior_count + self.plays)
+        novel_noise = np.sqrt((imagined + self.leveraged_squares) / (prior_count + self.leverages))
         return RewardScale(origin, unit, math.sqrt(variances.sum() / len(variances)), novel_noise)

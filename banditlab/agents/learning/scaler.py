@@ -1,25 +1,31 @@
 """Bringing raw features to a common scale."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from banditlab.agents.vector_math import f32, kernel, log
+from banditlab.agents.kernels.vector_math import f32, kernel, log
 
 SETTLED_AFTER = 4096
 _LINEAR_RANGE = 1.5
 _DECILE_SPAN = 2.563  # from the 10th to the 90th percentile of a standard normal
 
 
+@dataclass
 class FeatureScaler:
     """Two-valued columns become 0 and 1; others are centred and scaled by their quantiles.
 
     Beyond 1.5 units a value grows only as its logarithm, so that no outlier can swamp a model.
     """
 
-    saved = ("centre", "factor", "settled")
+    centre: np.ndarray
+    factor: np.ndarray
+    settled: np.ndarray
 
-    def __init__(self, width: int) -> None:
-        self.centre, self.factor = np.zeros(width, f32), np.ones(width, f32)
-        self.settled = np.zeros(width, bool)
+    @classmethod
+    def identity(cls, features: int) -> Self:
+        return cls(np.zeros(features, f32), np.ones(features, f32), np.zeros(features, bool))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _scale(rows, self.centre, self.factor)

@@ -1,1 +1,1 @@
-"""Value models: what an agent believes that each arm pays."""
+"""Value models: a posterior over the mean reward of each arm."""

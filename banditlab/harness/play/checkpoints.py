@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.agents.state import restored, state_of
+from banditlab.agents.state import to_plain
 from banditlab.archive import damage_reported, pack, unpack
 from banditlab.harness.play.adapter import Adapter
 from banditlab.harness.play.loop import COLUMNS
 from banditlab.harness.specs.experiment import Schedule
+from banditlab.saved.file import FORMAT_VERSION
 
 _KIND = "run checkpoint"
 
@@ -25,19 +26,20 @@ class NotRepeatable(Exception):
 
 def make_checkpoint(agent: Any, rounds: pd.DataFrame, seconds: float) -> bytes:
     columns = {name: rounds[name].to_numpy() for name in rounds.columns}
-    return pack(_KIND, {"agent": state_of(agent), "rounds": columns, "seconds": seconds})
+    content = {"agent": to_plain(agent._state), "rounds": columns, "seconds": seconds}
+    return pack(_KIND, content, FORMAT_VERSION)  # it changes whenever a saved agent's state does
 
 
 class Resumed:
     """Stands in for a fresh `agent`: it repeats the checkpoint's rounds, then hands over."""
 
     def __init__(self, agent: Any, checkpoint: bytes, schedule: Schedule) -> None:
-        content = unpack(_KIND, checkpoint, "its checkpoint")
+        content = unpack(_KIND, checkpoint, "its checkpoint", FORMAT_VERSION).content
         with damage_reported(_KIND, "its checkpoint"):
-            self.agent = restored(agent, content["agent"])
+            agent._restore(content["agent"])
             self._past: Mapping[str, np.ndarray] = content["rounds"]
             self.seconds, self.rounds = content["seconds"], len(self._past["step"])
-        self._player = Adapter(self.agent)
+        self.agent, self._player = agent, Adapter(agent)
         self._acts = self._updates = 0
         last_handover = self.rounds - self.rounds % schedule.batch
         self._past_updates = max(0, last_handover - schedule.delay)

@@ -11,7 +11,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from banditlab.agents.saving import built_in_name
+from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError, resumable
 from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
 from banditlab.harness.failure import Failure

@@ -16,7 +16,7 @@ from banditlab.harness.results.run_set import RunSet, pick
 from banditlab.harness.results.runs import Run
 from banditlab.harness.results.statistics import mean_and_interval
 from banditlab.harness.specs.keys import RunKey, planned_runs
-from banditlab.harness.trained import load_agent
+from banditlab.loading import load_agent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,10 +121,11 @@ class Results:
         env: str | None = None,
         seed: int | None = None,
         network: Any = None,
+        exploration: Any = None,
     ) -> Any:
         """A trained agent, by default the first seed's. It needs `save_agents=True`.
 
-        `network` is as for `load_agent`.
+        `network` and `exploration` are as for `load_agent`.
         """
         runs = {run.key.seed: run for run in self._runs.seeds_of(env, agent)}
         if seed is None:
@@ -135,7 +136,9 @@ class Results:
                 "that agent was not kept; run with save_agents=True or --save-agents. "
                 "A folder holds only built-in agents, and others must be picklable"
             )
-        return load_agent(kept, network=network) if isinstance(kept, Path) else kept
+        if isinstance(kept, Path):
+            return load_agent(kept, network=network, exploration=exploration)
+        return kept
 
     def plot(
         self,

@@ -4,7 +4,6 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import joblib
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.specs.spec import Spec, parse_specs
 from banditlab.limits import MOST_STEPS
+from banditlab.options import whole_number
 
 DEFAULTS: dict[str, Any] = {
     "agents": "bbb-thompson",
@@ -83,12 +83,6 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def worker_count(jobs: int | None) -> int:
     return joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, least=1)
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def _require_distinct(kind: str, names: list[Any]) -> None:

@@ -17,8 +17,8 @@ from banditlab.envs import ENVIRONMENTS
 from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.specs.calls import blaming, check_call, copy_instance
-from banditlab.harness.specs.experiment import whole_number
 from banditlab.harness.specs.spec import Spec
+from banditlab.options import whole_number
 
 
 def find_agent(spec: Spec) -> Any:

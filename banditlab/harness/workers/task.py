@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from banditlab.agents.saving import built_in_name
+from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError
 from banditlab.harness.play.adapter import build_agent
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint

@@ -1,16 +1,15 @@
 """Any torch module as a value network, on any device."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from banditlab.agents.models.network import ADAM_BETAS, ADAM_EPSILON, Batch, Network, Objective
-from banditlab.agents.settings import BayesOptions, NetworkOptions
+from banditlab.agents.kernels.adam import ADAM_BETAS, ADAM_EPSILON
+from banditlab.agents.models.networks.modules import seeded_torch
+from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.networks.posteriors import MeanField, Point
 from banditlab.errors import UsageError
 from banditlab.nn import (
     GaussianPrior,
@@ -27,45 +26,44 @@ from banditlab.nn.bayes.module import BayesModule, bayes_layers
 class AutogradNetwork(Network):
     """A Bayesian agent converts a plain module; one with Bayesian layers keeps its own priors."""
 
-    saved = ("torch_state",)
-
-    def __init__(self, module: nn.Module, options: NetworkOptions) -> None:
-        self.options = options
-        self.bayes = options if isinstance(options, BayesOptions) else None
+    def __init__(self, module: nn.Module, posterior: Point, device: str) -> None:
+        self.posterior, self.device = posterior, device
+        self.bayes = posterior if isinstance(posterior, MeanField) else None
         self.is_random = self.bayes is not None
         self.converted: list[BayesModule] = []
         if self.bayes and not bayes_layers(module):
             module = _convert(module, self.bayes)
             self.converted = bayes_layers(module)
-        self.module = _to_device(module, options.device)
+        self.module = _to_device(module, device)
         self.anchors = [] if self.bayes else _anchors(module)
         named = list(module.named_parameters())
         groups = [
             {"params": [p for name, p in named if not name.endswith("_rho")]},
             {"params": [p for name, p in named if name.endswith("_rho")]},
         ]
-        self.optimiser = torch.optim.Adam(groups, options.learning_rate, ADAM_BETAS, ADAM_EPSILON)
+        self.optimiser = torch.optim.Adam(groups, posterior.learning_rate, ADAM_BETAS, ADAM_EPSILON)
         if self.bayes:
             self.optimiser.param_groups[1]["lr"] = self.bayes.rho_learning_rate
 
     @property
-    def torch_state(self) -> dict[str, Any]:
-        return {
-            "module": dict(self.module.state_dict()),
-            "adam": self.optimiser.state_dict()["state"],
-            "anchors": {str(index): start for index, (_, start, _) in enumerate(self.anchors)},
-        }
+    def state(self) -> NetworkState:
+        adam = self.optimiser.state_dict()["state"]
+        return NetworkState(
+            tensors=_as_arrays(dict(self.module.state_dict())),
+            anchors=_as_arrays({str(i): start for i, (_, start, _) in enumerate(self.anchors)}),
+            adam=_as_arrays({str(position): moments for position, moments in adam.items()}),
+        )
 
-    @torch_state.setter
-    def torch_state(self, state: dict[str, Any]) -> None:
-        state = as_tensors(state)
+    @state.setter
+    def state(self, state: NetworkState) -> None:
         try:
-            self.module.load_state_dict(state["module"])
+            self.module.load_state_dict(as_tensors(state.tensors))
         except RuntimeError as error:
             raise UsageError(f"the network is not the one that was saved: {error}") from None
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state["adam"]})
-        for index, (_, start, _) in enumerate(self.anchors):
-            start.copy_(state["anchors"][str(index)])
+        adam = {int(position): as_tensors(moments) for position, moments in state.adam.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": adam})
+        for position, (_, start, _) in enumerate(self.anchors):
+            start.copy_(as_tensors(state.anchors[str(position)]))
 
     @torch.no_grad()
     def mean(self, inputs: np.ndarray) -> np.ndarray:
@@ -73,7 +71,7 @@ class AutogradNetwork(Network):
             return self.module.eval()(self._tensor(inputs)).float().cpu().numpy()
 
     @torch.no_grad()
-    def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         rows, values = self._tensor(inputs), []
         self.module.eval()
         with seeded_torch(rng) as generator:
@@ -89,19 +87,20 @@ class AutogradNetwork(Network):
             seeded_torch(rng) as generator,
             fixed_sample(module, generator) if self.bayes else posterior_mean(module),
         ):
-            outputs = torch.as_tensor(batch.outputs, device=self.options.device)
+            outputs = torch.as_tensor(batch.outputs, device=self.device)
             values = module(self._tensor(batch.inputs)).gather(1, outputs[:, None])[:, 0]
-            errors = values - self._tensor(batch.targets)
-            fit = (self._tensor(batch.weights) * errors.square()).sum() / 2
+            targets = batch.targets.astype(np.float32)
+            errors = objective.likelihood.slope(_as_arrays(values.float()), targets)
+            fit = values @ self._tensor(batch.weights * errors)  # it has the loss's gradient
             self.optimiser.zero_grad()
             (fit + self._penalty(objective)).backward()
         self.optimiser.step()
-        return errors.detach().cpu().double().numpy()
+        return errors.astype(float)
 
     def _penalty(self, objective: Objective) -> Tensor | float:
         if not self.bayes:
             moved = sum(inputs * (p - start).square().sum() for p, start, inputs in self.anchors)
-            return self.options.anchor / (2 * objective.rounds) * moved
+            return self.posterior.anchor / (2 * objective.rounds) * moved
         if self.bayes.prior == "anchored":
             for layer in self.converted:
                 sigma = self.bayes.prior_sigma(_inputs_of(layer), objective.variance)
@@ -112,17 +111,6 @@ class AutogradNetwork(Network):
         return torch.as_tensor(array).to(next(self.module.parameters()))
 
 
-@contextmanager
-def seeded_torch(rng: np.random.Generator) -> Iterator[torch.Generator]:
-    """Lend torch's global CPU generator, which a user's layers draw on, and put it back after."""
-    generator = torch.default_generator
-    before = generator.get_state()
-    try:
-        yield generator.manual_seed(int(rng.integers(2**63)))
-    finally:
-        generator.set_state(before)
-
-
 def as_tensors(state: Any) -> Any:
     """A state dictionary from an archive, with its arrays turned back into tensors."""
     if isinstance(state, dict):
@@ -130,47 +118,23 @@ def as_tensors(state: Any) -> Any:
     return torch.from_numpy(state) if isinstance(state, np.ndarray) else state
 
 
-def default_module(layers: list[np.ndarray]) -> nn.Module:
-    modules: list[nn.Module] = []
-    for layer in layers:
-        linear = nn.Linear(len(layer) - 1, layer.shape[1], device="meta")
-        linear.weight = nn.Parameter(torch.tensor(layer[:-1].T.copy()))
-        linear.bias = nn.Parameter(torch.tensor(layer[-1]))
-        modules += [linear, nn.ReLU()]
-    return nn.Sequential(*modules[:-1])
+def _as_arrays(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _as_arrays(value) for key, value in state.items()}
+    return state.detach().cpu().numpy() if isinstance(state, Tensor) else state
 
 
-def users_module(
-    inputs: int, outputs: int, options: NetworkOptions, rng: np.random.Generator
-) -> nn.Module:
-    given = options.network
-    assert given is not None
-    wanted = f"network must map rows × {inputs} to rows × {outputs}"
-    with seeded_torch(rng) as generator, torch.no_grad():
-        module = copy.deepcopy(given) if isinstance(given, nn.Module) else given(inputs, outputs)
-        if not isinstance(module, nn.Module) or not list(module.parameters()):
-            raise UsageError(f"{wanted} as a torch.nn.Module with parameters")
-        try:
-            with fixed_sample(module, generator):
-                result = module.eval()(torch.zeros(2, inputs).to(next(module.parameters())))
-        except RuntimeError as error:
-            raise UsageError(f"{wanted}, but it failed: {error}") from None
-    if getattr(result, "shape", None) != (2, outputs):
-        raise UsageError(f"{wanted}, but 2 rows gave {getattr(result, 'shape', type(result))}")
-    return module
-
-
-def _convert(module: nn.Module, options: BayesOptions) -> nn.Module:
+def _convert(module: nn.Module, config: MeanField) -> nn.Module:
     priors = {
         "anchored": PretrainedPrior(),
-        "gaussian": GaussianPrior(options.prior_sigma1),
-        "mixture": ScaleMixturePrior(options.prior_pi, options.prior_sigma1, options.prior_sigma2),
+        "gaussian": GaussianPrior(config.prior_sigma1),
+        "mixture": ScaleMixturePrior(config.prior_pi, config.prior_sigma1, config.prior_sigma2),
     }
-    module = bayesianize(module, prior=priors[options.prior])
+    module = bayesianize(module, prior=priors[config.prior])
     if not bayes_layers(module):
         raise UsageError("network has no layer that can be made Bayesian")
     for layer in bayes_layers(module):
-        layer.reset_sigma(options.init_sigma / _inputs_of(layer) ** 0.5)
+        layer.reset_sigma(config.init_sigma / _inputs_of(layer) ** 0.5)
     return module
 
 

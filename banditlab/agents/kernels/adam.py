@@ -1,10 +1,11 @@
-"""The prior's gradient and the Adam step, fused into one compiled pass over a layer."""
+"""The priors' gradients and the Adam step, over a flat vector of weights."""
 
 import numpy as np
 
-from banditlab.agents.models.network import ADAM_BETAS, ADAM_EPSILON
-from banditlab.agents.vector_math import exp, f32, inline, kernel, softplus_and_slope
+from banditlab.agents.kernels.vector_math import exp, f32, inline, kernel, softplus_and_slope
 
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-12  # the usual 1e-8 would swamp the gradients of ρ, which shrink as 1 / rounds
 _BETA1, _BETA2 = ADAM_BETAS
 _TINY = 1e-30  # moments are kept clear of subnormal numbers, which many processors handle slowly
 

@@ -1,31 +1,47 @@
 """Networks that are random by other means than a posterior over weights."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from banditlab.agents.models.fused import FusedPlain
-from banditlab.agents.models.network import Batch, Network, Objective
-from banditlab.agents.settings import TrainingOptions
-from banditlab.agents.vector_math import f32
+from banditlab.agents.kernels.vector_math import f32
+from banditlab.agents.models.networks.fused import FusedNetwork
+from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.networks.weights import PointWeights
 
 _WEIGHTINGS = 4099  # rounds this far apart share their bootstrap weights
+
+
+@dataclass
+class EnsembleState:
+    members: list[NetworkState]
+    weightings: np.ndarray
 
 
 class Ensemble(Network):
     """The Bayesian bootstrap: each member gives each round a fixed, exponential weight."""
 
     is_random = True
-    saved = ("members", "weightings")
 
     def __init__(self, members: Sequence[Network], rng: np.random.Generator) -> None:
         self.members = members
         self.weightings = rng.standard_exponential((len(members), _WEIGHTINGS), f32)
 
+    @property
+    def state(self) -> EnsembleState:
+        return EnsembleState([member.state for member in self.members], self.weightings)
+
+    @state.setter
+    def state(self, state: EnsembleState) -> None:
+        self.weightings = state.weightings
+        for member, own in zip(self.members, state.members, strict=True):
+            member.state = own
+
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return np.add.reduce(self._each(inputs)) / len(self.members)
 
-    def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         return self._each(inputs)[(rng.random(draws) * len(self.members)).astype(int)]
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
@@ -40,17 +56,15 @@ class Ensemble(Network):
         return np.array([member.mean(inputs) for member in self.members])
 
 
-class FusedDropout(FusedPlain):
+class FusedDropout(FusedNetwork):
     """Leaving out a hidden unit zeroes its outgoing weights. A minibatch shares one such draw."""
 
-    is_random = True
+    def __init__(self, weights: PointWeights, chance: float) -> None:
+        super().__init__(weights)
+        self.chance, self.is_random = chance, True
 
-    def __init__(self, layers: list[np.ndarray], options: TrainingOptions, chance: float) -> None:
-        super().__init__(layers, options)
-        self.chance = chance
-
-    def draw_rows(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        first, *later = (self.mu[span].reshape(width + 1, -1) for span, width in self.spans)
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        first, *later = self.weights.layers.matrices(self.weights.mu)
         units = (inputs @ first[:-1] + first[-1])[None].repeat(draws, axis=0)
         for layer in later:
             kept = np.maximum(units, 0) * self._kept((draws, 1, len(layer) - 1), rng)
@@ -58,12 +72,13 @@ class FusedDropout(FusedPlain):
             units = units.reshape(draws, len(inputs), -1)
         return units
 
-    def _backpropagate(self, batch: Batch, rng: np.random.Generator) -> np.ndarray:
-        factors = np.ones_like(self.mu)
-        for span, width in self.spans[1:]:
-            factors[span].reshape(width + 1, -1)[:-1] = self._kept((width, 1), rng)
-        errors = self._gradient_at(self.mu * factors, batch)
-        self.mu_gradient *= factors
+    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
+        factors = np.ones_like(self.weights.mu)
+        for layer in self.weights.layers.matrices(factors)[1:]:
+            layer[:-1] = self._kept((len(layer) - 1, 1), rng)
+        errors = self.fill_gradient(self.weights.mu * factors, batch, objective.likelihood)
+        self.gradient *= factors
+        self.weights.step(self.gradient, objective)
         return errors
 
     def _kept(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,7 @@ its weights, then its biases.
 
 import numpy as np
 
-from banditlab.agents.vector_math import f32, fill_normal, inline, kernel
+from banditlab.agents.kernels.vector_math import f32, fill_normal, inline, kernel
 
 
 @inline
@@ -107,37 +107,54 @@ def fill_layer_gradient(inputs: np.ndarray, delta: np.ndarray, gradient: np.ndar
             bias_gradient[j] += line[j]
 
 
+@inline
+def _units_of(activations: np.ndarray, sizes: np.ndarray, rows: int, index: int) -> np.ndarray:
+    start = rows * sizes[1 : index + 1].sum()
+    return activations[start : start + rows * sizes[index + 1]].reshape(rows, sizes[index + 1])
+
+
 @kernel
-def backpropagate(
-    weights: np.ndarray,
-    sizes: np.ndarray,
-    inputs: np.ndarray,
-    outputs: np.ndarray,
-    targets: np.ndarray,
-    shares: np.ndarray,
-    gradient: np.ndarray,
-) -> np.ndarray:
-    """Fill `gradient` with that of Σ share · error² / 2, and return the errors."""
-    rows, last = len(inputs), len(sizes) - 2
-    activations = [inputs]
-    for index in range(last + 1):
+def forward_minibatch(
+    weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray, outputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's value for the one output that it names, and the activations for `backward`."""
+    rows, below = len(inputs), inputs
+    activations = np.empty(rows * sizes[1:].sum(), f32)
+    for index in range(len(sizes) - 1):
         layer, floor = layer_of(weights, sizes, index), _floor(sizes, index)
-        units, biases = np.dot(activations[index], layer[:-1]), layer[-1]
+        units, biases = _units_of(activations, sizes, rows, index), layer[-1]
+        np.dot(below, layer[:-1], units)
         for i in range(rows):
             line = units[i]
             for j in range(len(line)):
                 line[j] = max(line[j] + biases[j], floor)
-        activations.append(units)
-    errors, delta = np.empty(rows), np.zeros((rows, sizes[-1]), f32)
+        below = units
+    values = np.empty(rows)
     for i in range(rows):
-        errors[i] = activations[-1][i, outputs[i]] - targets[i]
-        delta[i, outputs[i]] = shares[i] * errors[i]
-    for index in range(last, -1, -1):
-        below = activations[index]
+        values[i] = below[i, outputs[i]]
+    return values, activations
+
+
+@kernel
+def backward(
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    activations: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Fill `gradient`, given the loss's slope in each value from `forward_minibatch`."""
+    rows = len(inputs)
+    delta = np.zeros((rows, sizes[-1]), f32)
+    for i in range(rows):
+        delta[i, outputs[i]] = slopes[i]
+    for index in range(len(sizes) - 2, 0, -1):
+        below = _units_of(activations, sizes, rows, index - 1)
         fill_layer_gradient(below, delta, layer_of(gradient, sizes, index))
-        if index:
-            delta = np.dot(delta, layer_of(weights, sizes, index)[:-1].T)
-            flat, active = delta.reshape(-1), below.reshape(-1)
-            for j in range(len(flat)):
-                flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores
-    return errors
+        delta = np.dot(delta, layer_of(weights, sizes, index)[:-1].T)
+        flat, active = delta.reshape(-1), below.reshape(-1)
+        for j in range(len(flat)):
+            flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores
+    fill_layer_gradient(inputs, delta, layer_of(gradient, sizes, 0))

@@ -1,0 +1,1 @@
+"""Exploration rules: from a posterior to a choice of arm. Each rule has its own file."""

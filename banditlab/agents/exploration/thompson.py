@@ -1,0 +1,52 @@
+"""Thompson sampling (Thompson 1933), from one posterior draw or several."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from banditlab.agents.exploration.choices import chance_of_best, evenly, require_number
+from banditlab.agents.exploration.posterior import ModelPosterior
+from banditlab.agents.exploration.rule import ScoringRule
+from banditlab.agents.kernels.wins import chances_of_winning
+
+_TRIALS = 1000
+_SIMULATED_VALUES = 2**22  # held at a time
+
+
+@dataclass(frozen=True)
+class Thompson(ScoringRule):
+    """Draw from the posterior `draws` times, and act on the most hopeful draw or on their mean."""
+
+    draws: int
+    combine: Literal["best", "mean"]
+
+    def scores(self, posterior: ModelPosterior) -> np.ndarray:
+        return self._trials(posterior, posterior.features, 1)[0]
+
+    def distribution(self, posterior: ModelPosterior, allowed: np.ndarray) -> np.ndarray:
+        gaussians = posterior.model.gaussians(posterior.features, posterior.rng)
+        if gaussians is None:
+            return self._simulated(posterior, allowed)
+        means, deviations = gaussians
+        require_number(means.sum() + deviations.sum())
+        allowed = np.array(allowed, order="C")
+        if self.combine == "best":
+            return chances_of_winning(means, deviations, allowed, self.draws)
+        return chances_of_winning(means, deviations / math.sqrt(self.draws), allowed, 1)
+
+    def _trials(self, posterior: ModelPosterior, features: np.ndarray, trials: int) -> np.ndarray:
+        """Trials × rows × arms: the scores in that many separate decisions."""
+        values = posterior.model.draw(features, trials, self.draws, posterior.rng)
+        return np.maximum.reduce(values, axis=1) if self.combine == "best" else values.mean(axis=1)
+
+    def _simulated(self, posterior: ModelPosterior, allowed: np.ndarray) -> np.ndarray:
+        """The share of trials won. One more is spread evenly, since a rare arm may win none."""
+        wins = evenly(allowed)
+        rows = max(1, _SIMULATED_VALUES // (_TRIALS * self.draws * allowed.shape[1]))
+        for start in range(0, len(allowed), rows):
+            chunk = slice(start, start + rows)
+            scores = self._trials(posterior, posterior.features[chunk], _TRIALS)
+            wins[chunk] += chance_of_best(scores, allowed[chunk]).sum(axis=0)
+        return wins / (_TRIALS + 1)

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on plain arrays. Torch and NumPy are the references in the tests."""

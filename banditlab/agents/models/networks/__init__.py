@@ -1,0 +1,1 @@
+"""Value networks: an architecture, a posterior over its weights, and an arm layout."""

@@ -1,0 +1,92 @@
+"""Putting a network together from its architecture, posterior and arm layout."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from banditlab.agents.models.networks.fused import FusedBayes, FusedNetwork
+from banditlab.agents.models.networks.layers import Layers
+from banditlab.agents.models.networks.layouts import ArmLayout, output_for_each_arm
+from banditlab.agents.models.networks.network import Network
+from banditlab.agents.models.networks.pondering import Halting, Pondering
+from banditlab.agents.models.networks.posteriors import Point
+from banditlab.agents.models.networks.randomised import Ensemble, FusedDropout
+from banditlab.agents.models.networks.weights import PointWeights, flat_weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """A compiled ReLU network. Each subclass is another architecture or engine."""
+
+    hidden: tuple[int, ...]
+    posterior: Point
+    layout: ArmLayout = output_for_each_arm
+
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> Network:
+        return self.layout(partial(self._build, rng=rng), features, arms)
+
+    def size(self, features: int, arms: int) -> int:
+        """How many weights it has, at the least."""
+        return self._layers(features, arms if self.layout is output_for_each_arm else 1).length
+
+    def _layers(self, inputs: int, outputs: int) -> Layers:
+        return Layers([inputs, *self.hidden, outputs])
+
+    def _weights(self, inputs: int, outputs: int, rng: np.random.Generator) -> PointWeights:
+        layers = self._layers(inputs, outputs)
+        return flat_weights(layers, layers.starting_weights(rng), self.posterior)
+
+    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+        weights = self._weights(inputs, outputs, rng)
+        return FusedBayes(weights) if weights.is_random else FusedNetwork(weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchConfig(NetworkConfig):
+    device: str
+    module: Callable[..., Any] | None
+    """The user's own, in place of the ReLU network."""
+
+    def size(self, features: int, arms: int) -> int:
+        return super().size(features, arms) if self.module is None else 0
+
+    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+        from banditlab.agents.models.networks import autograd, modules  # these load torch
+
+        if self.module is None:
+            layers = self._layers(inputs, outputs)
+            module = modules.default_module(layers.matrices(layers.starting_weights(rng)))
+        else:
+            module = modules.users_module(self.module, inputs, outputs, rng)
+        return autograd.AutogradNetwork(module, self.posterior, self.device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PonderConfig(NetworkConfig):
+    halting: Halting
+
+    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+        return Pondering(self._weights(inputs, outputs + 1, rng), self.halting)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropoutConfig(NetworkConfig):
+    chance: float
+
+    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+        return FusedDropout(self._weights(inputs, outputs, rng), self.chance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleConfig(NetworkConfig):
+    members: int
+
+    def size(self, features: int, arms: int) -> int:
+        return self.members * super().size(features, arms)
+
+    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+        members = [FusedNetwork(self._weights(inputs, outputs, rng)) for _ in range(self.members)]
+        return Ensemble(members, rng)

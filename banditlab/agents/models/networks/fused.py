@@ -1,0 +1,83 @@
+"""The default network on the CPU, with gradients written out by hand and compiled."""
+
+import numpy as np
+
+from banditlab.agents.kernels import mlp
+from banditlab.agents.kernels.vector_math import new_key
+from banditlab.agents.models.likelihoods.likelihood import Likelihood
+from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.networks.weights import MeanFieldWeights, PointWeights
+
+
+class FusedNetwork(Network):
+    """A ReLU network. Another architecture has its own `forward` and `fill_gradient`."""
+
+    def __init__(self, weights: PointWeights) -> None:
+        self.weights, self.sizes, self.is_random = weights, weights.layers.sizes, weights.is_random
+        self.gradient = np.zeros_like(weights.mu)
+
+    @property
+    def state(self) -> NetworkState:
+        return self.weights.state
+
+    @state.setter
+    def state(self, state: NetworkState) -> None:
+        self.weights.state = state
+
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return self.forward(self.weights.mu, inputs)
+
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        if not self.is_random:
+            return super().sample(inputs, draws, rng)
+        return np.array([self.forward(self.weights.draw(rng), inputs) for _ in range(draws)])
+
+    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
+        errors = self.fill_gradient(self.weights.draw(rng), batch, objective.likelihood)
+        self.weights.step(self.gradient, objective)
+        return errors
+
+    def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        return mlp.forward(flat, self.sizes, inputs)
+
+    def fill_gradient(self, flat: np.ndarray, batch: Batch, likelihood: Likelihood) -> np.ndarray:
+        """Set `gradient` to that of the loss at these weights, and return the errors."""
+        inputs, outputs = batch.inputs, batch.outputs
+        values, activations = mlp.forward_minibatch(flat, self.sizes, inputs, outputs)
+        errors = likelihood.slope(values, batch.targets)
+        slopes = batch.weights * errors
+        mlp.backward(flat, self.sizes, inputs, outputs, activations, slopes, self.gradient)
+        return errors
+
+
+class FusedBayes(FusedNetwork):
+    """With a Gaussian for each weight, a ReLU network can decide without drawing them all."""
+
+    weights: MeanFieldWeights
+
+    def draw(
+        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        mu, variance = self.weights.mu, self.weights.variance
+        values = np.empty((decisions * draws, len(inputs), self.sizes[-1]), np.float32)
+        for index, row in enumerate(inputs):
+            values[:, index] = mlp.draw_one_row(
+                mu, variance, self.sizes, row, len(values), new_key(rng)
+            )
+        return values.reshape(decisions, draws, len(inputs), -1)
+
+    def moments(
+        self, inputs: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """To first order: a unit passes on its input's variance wherever its mean is above 0."""
+        layers = self.weights.layers
+        pairs = zip(
+            layers.matrices(self.weights.mu), layers.matrices(self.weights.variance), strict=True
+        )
+        mu, own = next(pairs)
+        mean, variance = inputs @ mu[:-1] + mu[-1], inputs**2 @ own[:-1] + own[-1]
+        for mu, own in pairs:
+            mean, variance = np.maximum(mean, 0), variance * (mean > 0)
+            variance = (mean**2 + variance) @ own[:-1] + variance @ mu[:-1] ** 2 + own[-1]
+            mean = mean @ mu[:-1] + mu[-1]
+        return mean, np.sqrt(variance)

@@ -1,0 +1,102 @@
+"""What a value model asks of a network, whichever engine runs it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from banditlab.agents.models.likelihoods.likelihood import Likelihood
+
+_STD_DRAWS = 64
+
+
+class Batch(NamedTuple):
+    inputs: np.ndarray
+    outputs: np.ndarray
+    """Which output each row's target is for."""
+    targets: np.ndarray
+    weights: np.ndarray
+    """Each row's share of the mean loss."""
+    slots: np.ndarray
+    """A number for each row that stays with its round."""
+
+
+class Objective(NamedTuple):
+    """A step lowers the negative ELBO, multiplied by `variance / rounds` to keep its size steady:
+
+        Σ weight · loss  +  variance / rounds · KL
+
+    `variance` divides the likelihood's loss, as a Gaussian's does. Point weights have the anchored
+    prior's penalty in place of the last term, from which `variance` cancels.
+    """
+
+    likelihood: Likelihood
+    variance: float
+    rounds: int
+
+
+@dataclass
+class NetworkState:
+    """In torch's terms, for both engines."""
+
+    tensors: dict[str, np.ndarray]
+    """As in the module's `state_dict`."""
+    anchors: dict[str, np.ndarray]
+    """Each point weight's starting value, by the parameter's position."""
+    adam: dict[str, dict[str, np.ndarray]]
+    """`step`, `exp_avg` and `exp_avg_sq`, by position: the means in order, then each ρ."""
+
+
+class Network(ABC):
+    """Inputs are float32, rows × features."""
+
+    is_random = False
+    state: Any = None
+
+    @abstractmethod
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        """Rows × outputs, with each weight at its mean."""
+
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws × rows × outputs. The rows of a draw share their weights."""
+        return np.tile(self.mean(inputs), (draws, 1, 1))
+
+    def std(self, inputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not self.is_random:
+            return np.zeros((len(inputs), 1))
+        own_stream = np.random.default_rng(rng.integers(2**63))
+        return self.sample(inputs, _STD_DRAWS, own_stream).std(axis=0, ddof=1)
+
+    def draw(
+        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Decisions × draws × rows × outputs, where the rows need not share their weights."""
+        values = self.sample(inputs, decisions * draws, rng)
+        return values.reshape(decisions, draws, len(inputs), -1)
+
+    def moments(
+        self, inputs: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and deviation of `draw`'s values, roughly, by the quickest way."""
+        return self.mean(inputs), self.std(inputs, rng)
+
+    @abstractmethod
+    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
+        """Take one Adam step, and return each row's error before it: the slope of its loss."""
+
+
+class NoNetwork(Network):
+    """Zero everywhere, for a model that is linear alone."""
+
+    def __init__(self, outputs: int) -> None:
+        self.outputs = outputs
+
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return np.zeros((len(inputs), self.outputs), np.float32)
+
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        return np.zeros((draws, len(inputs), self.outputs), np.float32)
+
+    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
+        return objective.likelihood.slope(np.zeros_like(batch.targets), batch.targets)

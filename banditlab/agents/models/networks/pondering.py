@@ -1,0 +1,59 @@
+"""A value network that takes more steps on harder contexts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from banditlab.agents.kernels import ponder
+from banditlab.agents.models.likelihoods.likelihood import Likelihood
+from banditlab.agents.models.networks.fused import FusedNetwork
+from banditlab.agents.models.networks.network import Batch
+from banditlab.agents.models.networks.weights import PointWeights
+
+
+@dataclass(frozen=True)
+class Halting:
+    max_steps: int
+    lambda_p: float
+    beta: float
+    threshold: float
+    is_on: bool
+
+
+class Pondering(FusedNetwork):
+    """Its layers are those of a network with two hidden layers and one spare output."""
+
+    def __init__(self, weights: PointWeights, halting: Halting) -> None:
+        super().__init__(weights)
+        self.halting = halting
+        self.log_prior = log_softmax(np.arange(halting.max_steps) * np.log1p(-halting.lambda_p))
+        self.steps_taken = 0
+        """Counts up over every forward pass."""
+
+    def draw(
+        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A decision draws the weights once, so that it has one number of steps."""
+        return self.sample(inputs, decisions, rng)[:, None].repeat(draws, axis=1)
+
+    def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        threshold = self.halting.threshold if self.halting.is_on else np.inf
+        outputs, steps = ponder.forward(flat, self.sizes, inputs, self.halting.max_steps, threshold)
+        self.steps_taken += steps
+        return np.ascontiguousarray(outputs[:, :-1])
+
+    def fill_gradient(self, flat: np.ndarray, batch: Batch, likelihood: Likelihood) -> np.ndarray:
+        """Of the ponder loss. A row's error is its root mean square over the halting steps."""
+        halting, inputs, outputs = self.halting, batch.inputs, batch.outputs
+        values, logits, states = ponder.unroll(flat, self.sizes, inputs, outputs, halting.max_steps)
+        losses = likelihood.loss(values, batch.targets)
+        errors = likelihood.slope(values, batch.targets)
+        chances, by_logit = ponder.halting_gradient(
+            losses, logits, self.log_prior, halting.beta, halting.is_on
+        )
+        by_value, by_logit = batch.weights * chances * errors, batch.weights * by_logit
+        ponder.backward(
+            flat, self.sizes, inputs, outputs, states, by_value, by_logit, self.gradient
+        )
+        return np.sqrt((chances * errors**2).sum(axis=0))

@@ -1,0 +1,33 @@
+"""The built-in agents by name. Each is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import Any
+
+from banditlab.errors import UsageError, unknown
+
+AGENTS = {
+    "bbb-thompson": "bbb:BBBThompson",
+    "bbb-paper": "bbb:BBBPaper",
+    "eps-greedy": "greedy:EpsGreedy",
+    "greedy": "greedy:Greedy",
+    "lin-ucb": "linear:LinUCB",
+    "lin-ts": "linear:LinTS",
+    "neural-linear": "linear:NeuralLinear",
+    "bootstrap": "randomised:Bootstrap",
+    "dropout": "randomised:Dropout",
+    "ponder-thompson": "ponder:PonderThompson",
+    "ponder-greedy": "ponder:PonderGreedy",
+    "uniform": "uniform:Uniform",
+}
+
+
+def agent_class(name: str) -> Any:
+    if name not in AGENTS:
+        raise UsageError(unknown("agent", name, AGENTS))
+    module, _, cls = AGENTS[name].partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), cls)
+
+
+def built_in_name(agent: object) -> str | None:
+    """None for anything else, a subclass included, since a file cannot hold its code."""
+    return next((name for name in AGENTS if type(agent) is agent_class(name)), None)
