@@ -1,15 +1,35 @@
 """A bandit whose rounds are the rows of a table."""
 
 import hashlib
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
-from banditlab.data.features import EncodedRows
 from banditlab.envs.base import BanditEnv
+from banditlab.options import Options
 
 Order = Literal["replacement", "shuffled", "file"]
+
+
+class OrderOptions(Options):
+    order: Order = "replacement"
+    """How rows are drawn: with replacement, shuffled, or in file order."""
+
+
+class PackedRows(Protocol):
+    """Rows that are stored more compactly than as float32."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, row: int) -> np.ndarray: ...
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each feature."""
+
+    def arrays(self) -> Iterator[np.ndarray]:
+        """All that is stored, for a fingerprint."""
 
 
 class RowsEnv(BanditEnv):
@@ -17,7 +37,7 @@ class RowsEnv(BanditEnv):
 
     def __init__(
         self,
-        features: np.ndarray | EncodedRows,
+        features: np.ndarray | PackedRows,
         payoffs: np.ndarray,
         cases: np.ndarray | None = None,
         order: Order = "replacement",

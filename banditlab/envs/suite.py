@@ -11,13 +11,12 @@ from pydantic import PositiveInt
 
 from banditlab.data.datasets import suite
 from banditlab.data.datasets.uci import DownloadOptions
-from banditlab.envs.rows import Order
+from banditlab.envs.rows import OrderOptions
 from banditlab.envs.table import TableEnv
 
 
-class SuiteOptions(DownloadOptions):
-    order: Order = "replacement"
-    """How rows are drawn: with replacement, shuffled, or in file order."""
+class SuiteOptions(OrderOptions, DownloadOptions):
+    pass
 
 
 class UciOptions(SuiteOptions):

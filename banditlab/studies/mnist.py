@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from banditlab import nn as bnn
-from banditlab.data.studies.mnist import load_mnist
+from banditlab.data.datasets.mnist import load_mnist
 from banditlab.harness.results.plots.drawing import draw_lines, finish_panel, palette
 from banditlab.harness.specs.identity import digest
 from banditlab.nn.bayes.module import bayes_layers

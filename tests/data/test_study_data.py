@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from banditlab.data.studies import mnist
+from banditlab.data.datasets import mnist
 from banditlab.data.studies.babi import load_babi, parse_babi
 
 STORY = "1 Mary got the milk.\n2 What is Mary carrying? \tmilk,apple\t1\n"

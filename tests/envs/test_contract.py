@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def arguments(request):
     options = {}
     table = pd.DataFrame({"x": [0.5, 1, None], "c": ["a", "b", "a"], "y": ["u", "v", "v"]})
-    if request.param in ("shuttle", "covertype", "adult", "magic", "uci"):
+    if request.param in ("shuttle", "covertype", "adult", "magic", "uci", "mnist"):
         request.getfixturevalue("data_folder")
     if request.param == "uci":
         options = {"dataset": 159}
@@ -38,6 +38,13 @@ def test_it_vectorises(arguments, mode):
         assert not (terminated | truncated).any()
         assert info["expected_rewards"].shape == (2, envs.single_action_space.n)
     envs.close()
+
+
+def test_contexts_are_new_arrays_in_the_observation_space(arguments):
+    env = gymnasium.make(**arguments).unwrapped
+    contexts = [env.reset(seed=0)[0], *(env.step(0)[0] for _ in range(200))]
+    assert all(context in env.observation_space for context in contexts)
+    assert not any(np.shares_memory(contexts[0], context) for context in contexts[1:])
 
 
 def test_luck_does_not_depend_on_actions(arguments):

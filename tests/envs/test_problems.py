@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from banditlab import Drift, TableEnv
+from banditlab.envs import mnist
 
 FRAME = pd.DataFrame(
     {"x": [1, 2, 4, 8], "a": [0.5, 1, 2, 3], "b": [9, 8, 7, 6], "y": [10, 2, 2, 10]}
@@ -59,6 +60,25 @@ def test_shuffled_rows_each_come_once_a_pass():
 def test_the_suite_has_its_published_sizes(data_folder, name, shape):
     env = gymnasium.make(f"banditlab/{name}-v0").unwrapped
     assert (len(env.features), *env.observation_space.shape, env.action_space.n) == shape
+
+
+def test_mnist_shows_the_training_images_in_their_shape(data_folder):
+    env = gymnasium.make("banditlab/Mnist-v0", order="file").unwrapped
+    assert env.observation_space == gymnasium.spaces.Box(0, 1, (1, 28, 28), np.float32)
+    images, _, means = zip(*rounds(env, 5), strict=True)
+    assert list(means) == np.eye(10)[[5, 0, 4, 1, 9]].tolist()  # as the file begins
+    assert np.max(images) == 1 and np.sum(images[0]) * 255 == pytest.approx(27_525)
+    assert np.flatnonzero(images[0][0].any(axis=1))[[0, -1]].tolist() == [5, 24]
+    assert sum(array.nbytes for array in env.features.arrays()) == 60_000 * 28 * 28
+
+
+def test_the_fingerprint_of_mnist_follows_its_pixels_and_digits(monkeypatch):
+    def fingerprint(pixel, digit):
+        data = mnist._Images(np.full((2, 784), pixel, np.uint8)), np.array([0, digit])
+        monkeypatch.setattr(mnist, "_training_set", lambda: data)
+        return mnist.MnistEnv().data_fingerprint()
+
+    assert len({fingerprint(*data) for data in [(0, 1), (0, 1), (1, 1), (0, 2)]}) == 3
 
 
 def test_the_wheel():
