@@ -1,6 +1,6 @@
 """The results of an experiment, as tables and plots.
 
-Plots are imported late, since matplotlib and seaborn take a second that many runs never need.
+Plots are imported late, since matplotlib is slow to import and many runs never need it.
 """
 
 from pathlib import Path

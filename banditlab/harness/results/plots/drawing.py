@@ -1,4 +1,8 @@
-"""Drawing means with 95% bands. Nothing here changes matplotlib's global settings."""
+"""Drawing means with 95% bands. Nothing here changes matplotlib's global settings.
+
+seaborn and pyplot are imported only where they are needed, since a run folder's plots need neither
+and seaborn takes longer to import than they take to draw.
+"""
 
 import io
 import math
@@ -7,11 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -23,7 +26,12 @@ Panel = Callable[[Axes], object]
 """Draws on the axes that it is given."""
 
 PANEL_INCHES = (7.0, 4.4)
-_COLOUR_ORDER = (0, 1, 2, 4, 7, 9, 3, 5, 8, 6)  # its two oranges and its brown are far apart
+# seaborn's "colorblind", in an order that keeps its two oranges and its brown far apart.
+_COLOURS = (
+    *("#0173B2", "#DE8F05", "#029E73", "#CC78BC", "#949494"),
+    *("#56B4E9", "#D55E00", "#CA9161", "#ECE133", "#FBAFE4"),
+)
+_MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markeredgewidth": 0.75}
 
 
 def draw_bands(
@@ -44,9 +52,9 @@ def draw_bands(
             continue
         by_seed = pd.concat(seeds, axis=1).sort_index()
         mean, low, high = mean_and_interval(by_seed.to_numpy(float).T)
-        marker = "o" if len(mean) <= 20 else None
-        sns.lineplot(x=by_seed.index, y=mean, color=colour, marker=marker, estimator=None, ax=ax)
-        lines.append(ax.lines[-1])
+        markers = _MARKERS if len(mean) <= 20 else {}
+        known = np.isfinite(mean)  # the line bridges gaps
+        lines += ax.plot(by_seed.index[known], mean[known], color=colour, **markers)
         ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
         if log:  # it ignores the first hundredth of a run, which would take half its height
             heights += list(mean[(mean > 0) & (by_seed.index >= by_seed.index[-1] / 100)])
@@ -70,6 +78,8 @@ def draw_lines(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axe
 
 def draw_bars(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes:
     """Each label's mean in each category of `x`. Whiskers span the seeds."""
+    import seaborn as sns
+
     labels = list(table[label].unique())
     style: dict[str, Any] = {"palette": palette(len(labels)), "saturation": 1, "legend": False}
     sns.barplot(table, x=x, y=y, hue=label, errorbar=("pi", 100), ax=ax, **style)
@@ -119,7 +129,7 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
         for text, label in zip(shown.get_texts(), legend, strict=True):
             text.set(text=label, parse_math=False)
     ax.grid(alpha=0.3)
-    sns.despine(ax=ax)
+    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
@@ -130,6 +140,8 @@ def start_at_zero(ax: Axes) -> Axes:
 
 
 def new_panel() -> Axes:
+    import matplotlib.pyplot as plt
+
     return plt.subplots(figsize=PANEL_INCHES, layout="constrained")[1]
 
 
@@ -159,6 +171,8 @@ def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
 
 
 def palette(count: int) -> list[Any]:
-    if count > len(_COLOUR_ORDER):
+    if count > len(_COLOURS):
+        import seaborn as sns
+
         return sns.color_palette("husl", count)
-    return [sns.color_palette("colorblind")[index] for index in _COLOUR_ORDER[:count]]
+    return [to_rgb(colour) for colour in _COLOURS[:count]]
