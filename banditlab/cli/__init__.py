@@ -1,5 +1,7 @@
 """The `banditlab` command: parsing and printing only. Heavy imports wait until they are needed."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -23,9 +25,16 @@ app = typer.Typer(
 
 def main() -> None:
     sys.path.append("")  # so that module:Class finds a module in the working folder
+    _collect_garbage_rarely()
     with warnings.catch_warnings():
         warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
         app(prog_name="banditlab")
+
+
+def _collect_garbage_rarely() -> None:
+    """Most objects here are the libraries' own. Searching them again and again frees nothing."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # or Python would search them all on its way out
 
 
 def _show_version(asked: bool) -> None:

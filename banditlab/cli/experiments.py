@@ -43,7 +43,9 @@ def run(
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}
-    execution = Execution(jobs, scheduler, save_agents, True, checkpoint_seconds, isolate=True)
+    execution = Execution(
+        jobs, scheduler, save_agents, True, checkpoint_seconds, isolate=True, fork=True
+    )
     with redirect_stdout(sys.stderr):  # standard output is for the result alone
         experiment = make_experiment(**settings)
         record = prepare(experiment, progress=True)
@@ -93,7 +95,7 @@ def tune(
     from banditlab.harness.specs.identity import digest
     from banditlab.harness.tuning import Tuning, search_space
 
-    execution = Execution(jobs, scheduler, isolate=True)
+    execution = Execution(jobs, scheduler, isolate=True, fork=True)
     with redirect_stdout(sys.stderr):
         experiment = make_experiment(agents=agent, env=envs, steps=steps, seeds=seeds)
         if len(experiment.agents) > 1:

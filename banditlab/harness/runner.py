@@ -12,7 +12,7 @@ from banditlab.agents import AGENTS
 from banditlab.errors import RunsFailed, UsageError
 from banditlab.harness.failure import Failure
 from banditlab.harness.preparation import prepare
-from banditlab.harness.results.folder import AGENT, CHECKPOINT, RunFolder
+from banditlab.harness.results.folder import AGENT, CHECKPOINT, RunFolder, load_plotting
 from banditlab.harness.results.results import Results
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Experiment, make_experiment, worker_count
@@ -20,7 +20,8 @@ from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.targets import portable
 from banditlab.harness.specs.versions import as_recorded, request_difference
-from banditlab.harness.workers.processes import Listener, run_here, run_in_workers
+from banditlab.harness.workers.forks import forked_workers
+from banditlab.harness.workers.processes import Listener, Worker, run_here, run_in_workers
 from banditlab.harness.workers.progress import ProgressBar, say
 from banditlab.harness.workers.task import Task
 from banditlab.limits import CHECKPOINT_SECONDS
@@ -93,6 +94,8 @@ class Execution:
     """Use a worker even for one job, so that a crash cannot take this process with it."""
     summarise: bool = True
     """Write a folder's summary and plots."""
+    fork: bool = False
+    """Copy this process for workers, where that is safe. Only a process of our own may ask."""
 
     def __post_init__(self) -> None:
         worker_count(self.jobs)
@@ -107,9 +110,12 @@ class Execution:
         if out and (old := RunFolder.of_another_version(out)):
             return self._read_only(old, experiment, record, tasks), {}
         with ExitStack() as stack:
+            forks: list[Worker] = []
+            if self.fork and self.scheduler is None:  # first, so that none shares the folder's lock
+                forks = stack.enter_context(forked_workers(experiment, self.jobs))
             folder = stack.enter_context(RunFolder.claim(out, record)) if out else None
             waiting = self._unfinished(tasks, folder) if folder else tasks
-            runs, failures = self._collect(waiting, folder)
+            runs, failures = self._collect(waiting, folder, forks)
             if folder and self.summarise:
                 folder.write_summary()
             if len(failures) == len(tasks):
@@ -189,7 +195,7 @@ class Execution:
         return waiting
 
     def _collect(
-        self, tasks: list[Task], folder: RunFolder | None
+        self, tasks: list[Task], folder: RunFolder | None, forks: list[Worker]
     ) -> tuple[dict[RunKey, Run], dict[RunKey, Failure]]:
         """Play `tasks`. Only the runs that the folder cannot hold whole are returned."""
         runs: dict[RunKey, Run] = {}
@@ -217,18 +223,27 @@ class Execution:
         )
         with ProgressBar(totals, "rounds", self.progress) as bar:
             if tasks:
-                self._dispatch(resumed, len(tasks), bar.listener(checkpoint_file, finish))
+                listen = bar.listener(checkpoint_file, finish)
+                will_plot = folder is not None and self.summarise
+                self._dispatch(resumed, len(tasks), listen, forks, will_plot)
         return runs, {key: failures[key] for key in totals if key in failures}
 
-    def _dispatch(self, tasks: Iterable[Task], count: int, listen: Listener) -> None:
+    def _dispatch(
+        self,
+        tasks: Iterable[Task],
+        count: int,
+        listen: Listener,
+        forks: list[Worker],
+        will_plot: bool,
+    ) -> None:
         if self.scheduler is not None:
             from banditlab.harness.workers.cluster import run_on_cluster
 
             return run_on_cluster(tasks, listen, self.scheduler)
         jobs = ((task.key, task) for task in tasks)
-        workers = min(worker_count(self.jobs), count)
-        if workers > 1 or self.isolate:
-            return run_in_workers(jobs, listen, workers)
+        workers = forks or [Worker() for _ in range(min(worker_count(self.jobs), count))]
+        if len(workers) > 1 or self.isolate:
+            return run_in_workers(jobs, listen, workers, load_plotting if will_plot else None)
         return run_here(jobs, listen)
 
 

@@ -20,7 +20,7 @@ from banditlab.harness.failure import Failure
 from banditlab.harness.results.plots.drawing import saved_panels
 from banditlab.harness.specs.experiment import worker_count
 from banditlab.harness.specs.identity import digest
-from banditlab.harness.workers.processes import Send, run_here, run_in_workers
+from banditlab.harness.workers.processes import Send, Worker, run_here, run_in_workers
 from banditlab.harness.workers.progress import ProgressBar, say
 from banditlab.options import Options
 from banditlab.studies.training import Trainer
@@ -99,7 +99,7 @@ class Lab:
         with ProgressBar({key: t.updates for key, t in missing.items()}, "updates", True) as bar:
             listen = bar.listener(partial(self._file, ending="checkpoint"), finish)
             if min(self.jobs, len(jobs)) > 1:
-                run_in_workers(jobs, listen, min(self.jobs, len(jobs)))
+                run_in_workers(jobs, listen, [Worker() for _ in range(min(self.jobs, len(jobs)))])
             else:
                 run_here(jobs, listen)
         for key, failure in failures.items():

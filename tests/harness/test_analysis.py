@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 import banditlab
 from banditlab.harness.results.plots import registry
+from banditlab.harness.results.plots.drawing import draw_bands
 from banditlab.harness.results.report import reproducing_commands
 from banditlab.harness.specs.spec import parse_specs
 
@@ -128,3 +130,9 @@ def test_the_report_keeps_labels_as_text_and_its_command_reproduces_it(command, 
         banditlab.load_results("reproduced").to_frame(), results.to_frame()
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["o", "reproduced"]
+
+
+def test_a_line_bridges_a_value_that_a_seed_lacks():
+    seeds = [pd.Series({1: 1.0, 2: 2.0, 3: 3.0}), pd.Series({1: 3.0, 3: 5.0})]
+    ax = draw_bands({"a": seeds}, Figure().add_subplot(), x="x", y="y")
+    assert ax.lines[0].get_xydata().tolist() == [[1, 2], [3, 4]]

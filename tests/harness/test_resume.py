@@ -119,20 +119,29 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     assert not [*tmp_path.rglob("*.checkpoint"), *tmp_path.rglob("*.partial")]
 
 
-@posix
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number):
-    flags = "--agent uniform --steps 9000000 --jobs 2 --checkpoint-seconds 0.2 --out o"
-    command = subprocess.Popen(
+def long_command(folder, flags):
+    flags += " --agent uniform --steps 9000000 --checkpoint-seconds 0.2 --out o"
+    return subprocess.Popen(
         [sys.executable, "-m", "banditlab", "run", *flags.split()],
-        cwd=tmp_path,
+        cwd=folder,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while len(list(tmp_path.rglob("*.checkpoint"))) < 2:
+
+
+def wait_for(command, folder, pattern, count=1):
+    while len(list(folder.rglob(pattern))) < count:
         assert command.poll() is None
         time.sleep(0.1)
+
+
+@posix
+@pytest.mark.parametrize("env", ["mushroom", "CartPole-v1"], ids=["forked", "fresh"])
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number, env):
+    command = long_command(tmp_path, f"--env {env} --jobs 2")
+    wait_for(command, tmp_path, "*.checkpoint", count=2)
     workers = psutil.Process(command.pid).children(recursive=True)
     command.send_signal(signal_number)
     said = command.communicate(timeout=60)[1]  # it ends only when the workers' copies close too
@@ -141,6 +150,19 @@ def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_nu
     assert "Traceback" not in said
     if signal_number == signal.SIGINT:
         assert command.returncode == 130 and "Repeat the same command to resume" in said
+
+
+@posix
+def test_a_killed_fork_fails_one_run_and_is_replaced(tmp_path):
+    with long_command(tmp_path, "--jobs 1") as command:
+        try:
+            wait_for(command, tmp_path, "seed-0.checkpoint")
+            psutil.Process(command.pid).children()[0].kill()
+            wait_for(command, tmp_path, "seed-1.checkpoint")
+        finally:
+            command.kill()
+    (error,) = tmp_path.rglob("*.error.txt")
+    assert error.name == "seed-0.error.txt" and "died (Killed" in error.read_text()
 
 
 FRAGILE = """

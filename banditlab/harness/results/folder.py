@@ -5,7 +5,9 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Self
 
 import pyarrow as pa
@@ -34,6 +36,11 @@ ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"
 def load_results(folder: str | Path) -> Results:
     """The finished runs in a run folder."""
     return RunFolder(Path(folder)).results()
+
+
+def load_plotting() -> ModuleType:
+    """It is slow to import, so that waits until a summary is to be written."""
+    return import_module("banditlab.harness.results.plots.registry")
 
 
 class RunFolder:
@@ -112,13 +119,11 @@ class RunFolder:
         return Results(runs, record, self.path, failures)
 
     def write_summary(self) -> None:
-        from banditlab.harness.results.plots.registry import save_plots  # slow to import
-
         if not any(map(self.has, planned_runs(self.record))):
             return
         results = self.results()
         write_csv(self.path / "summary.csv", results.summary())
-        save_plots(results._runs, self.path)
+        load_plotting().save_plots(results._runs, self.path)
 
     def _without_unplayed_changes(self, new: Record) -> Record:
         """The record, less the labels in `new` that have changed and have no rounds to lose.

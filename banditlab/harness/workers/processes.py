@@ -8,6 +8,7 @@ progress or checkpoints, and a spawned worker runs the user's script again unles
 guard. Mending those takes most of this file.
 """
 
+import gc
 import json
 import os
 import pickle
@@ -17,7 +18,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any
@@ -34,9 +35,9 @@ Jobs = Iterable[tuple[Hashable, Job]]
 Listener = Callable[[Any, Any], None]
 """Takes a job's key and one of its messages, always in the calling thread."""
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _BOOT = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "import gc, json, sys; gc.disable(); sys.path[:] = json.loads(sys.argv[1]); "
     "from banditlab.harness.workers.processes import serve; serve()"
 )
 
@@ -67,8 +68,13 @@ def run_here(jobs: Jobs, listen: Listener) -> None:
         raise failed.args[0] from None
 
 
-def run_in_workers(jobs: Jobs, listen: Listener, count: int) -> None:
-    """However this ends, no worker outlives it."""
+def run_in_workers(
+    jobs: Jobs,
+    listen: Listener,
+    workers: Sequence["Worker"],
+    meanwhile: Callable[[], object] | None = None,
+) -> None:
+    """`meanwhile` is called as the first jobs run. However this ends, no worker outlives it."""
     waiting, turn = iter(jobs), threading.Lock()
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -87,10 +93,11 @@ def run_in_workers(jobs: Jobs, listen: Listener, count: int) -> None:
         except Exception as error:
             inbox.put(error)
 
-    workers = [Worker() for _ in range(count)]
     try:
         for worker in workers:
             threading.Thread(target=drive, args=[worker], daemon=True).start()
+        if meanwhile:
+            meanwhile()
         for _ in workers:
             for delivery in iter(inbox.get, None):
                 if isinstance(delivery, Exception):
@@ -104,9 +111,10 @@ def run_in_workers(jobs: Jobs, listen: Listener, count: int) -> None:
 class Worker:
     """A process with one thread, started when it is needed and again if it dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, process: Any = None) -> None:
+        """`process` is one that serves already."""
         self.closed = False
-        self._process: Any = None
+        self._process = process
         self._changing = threading.Lock()
 
     def call(self, job: Job, send: Send) -> Any:
@@ -144,7 +152,7 @@ class Worker:
                     [sys.executable, "-c", _BOOT, json.dumps(sys.path, default=str)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ | _ONE_THREAD,
+                    env=os.environ | ONE_THREAD,
                     process_group=0,  # Ctrl-C is for the owner to handle
                 )
             return self._process
@@ -183,7 +191,11 @@ def serve() -> None:
             _leave()
 
     def work(payload: bytes, send: Send) -> None:
-        reply(pickle.loads(payload)(send), is_last=True)
+        job = pickle.loads(payload)
+        if not gc.isenabled():  # it was off for the imports, which leave much to search and keep
+            gc.freeze()
+            gc.enable()
+        reply(job(send), is_last=True)
 
     threading.Thread(target=read_until_the_owner_goes, daemon=True).start()
     while True:
