@@ -19,6 +19,7 @@ from banditlab.harness.specs.record import Record, make_record
 from banditlab.harness.specs.spec import Spec
 from banditlab.harness.specs.targets import build_env, find_agent
 from banditlab.harness.workers.progress import say
+from banditlab.harness.workers.task import one_thread
 
 
 def prepare(experiment: Experiment, progress: bool) -> Record:
@@ -62,7 +63,8 @@ def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
     if isinstance(agent, ComposedAgent):
         try:
-            agent._compile(context)  # compiles here, once, and not in every worker
+            with one_thread():  # on a busy machine, BLAS's threads spin waiting for each other
+                agent._compile(context)  # compiles here, once, and not in every worker
         except ValueError as error:
             raise UsageError(f"the environment's first observation is unusable: {error}") from None
 

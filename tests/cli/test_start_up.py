@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import banditlab
+from banditlab.agents.composed import ComposedAgent
 
 EXAMPLE = Path(__file__).parents[2] / "agents" / "running_mean.py"
 
@@ -49,6 +51,14 @@ def test_a_process_that_has_torch_is_not_forked(command, monkeypatch):
     assert "torch" in sys.modules
     monkeypatch.delattr(os, "fork", raising=False)
     command("run", "--agent=uniform", "--steps=10", "--seeds=1")
+
+
+def test_kernels_are_first_tried_on_one_thread(monkeypatch):
+    pools = []
+    monkeypatch.setattr(ComposedAgent, "_compile", lambda *_: pools.extend(threadpool_info()))
+    with threadpool_limits(2):
+        banditlab.run("lin-ucb", "wheel", steps=1, seeds=1, progress=False)
+    assert {pool["num_threads"] for pool in pools} == {1}
 
 
 def test_a_fresh_worker_collects_garbage():
