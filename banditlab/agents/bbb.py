@@ -2,25 +2,27 @@
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.settings import PAPER_PROTOCOL, BayesOptions
 from banditlab.options import with_defaults
 
 
 class BBBThompson(ComposedAgent):
-    """Thompson sampling from a Bayes-by-Backprop network with a Bayesian linear path."""
+    """Thompson sampling from a Bayes-by-Backprop network with a full-covariance last layer."""
 
     options_type = BayesOptions
 
     @staticmethod
-    def _parts(options: BayesOptions) -> Parts:
-        network = parts.network(options, parts.mean_field(options))
+    def _parts(options: BayesOptions, inputs: Inputs) -> Parts:
+        network = parts.network(options, parts.mean_field(options), inputs)
         model = parts.value_model(options, network, options.width, options.temperature)
-        return Parts(model, parts.network_learner(options), parts.thompson(options))
+        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 
 @with_defaults(
     **PAPER_PROTOCOL,
     draws=2,
+    width=1.0,
     combine="mean",
     prior="mixture",
     temperature=0.01,

@@ -14,6 +14,7 @@ from banditlab.agents.exploration.posterior import ModelPosterior
 from banditlab.agents.exploration.rule import Rule
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.learning.learner import Learner, LearnerConfig, LearnerState
+from banditlab.agents.models.likelihoods.gaussian import censored_moments
 from banditlab.agents.models.values import ModelConfig
 
 
@@ -32,20 +33,20 @@ class Learned:
 class ComposedAgent(Agent):
     @staticmethod
     @abstractmethod
-    def _parts(options: Any) -> Parts:
+    def _parts(options: Any, inputs: Inputs) -> Parts:
         """The one place where flat options become a config for each part."""
 
     @classmethod
     def _least_size(cls, options: Any, inputs: Inputs) -> int:
-        return cls._parts(options).model.size(inputs.features, inputs.arms)
+        return cls._parts(options, inputs).model.size(inputs.features, inputs.arms)
 
     def _build(self, rng: np.random.Generator) -> None:
         options, features, arms = self.options, self._inputs.features, self._inputs.arms
-        parts = self._parts(options)
+        parts = self._parts(options, self._inputs)
         self._model = parts.model.build(features, arms, rng)
         self._learner = Learner(self._model, features, arms, parts.learner)
         self._rule = parts.rule if options.exploration is None else OwnRule(options.exploration)
-        self._forced = ForcedPlays(options.warmup, options.revisit)
+        self._forced = ForcedPlays(options.warmup, options.revisit, options.robust)
 
     @property
     def _learned(self) -> Learned:
@@ -58,7 +59,7 @@ class ComposedAgent(Agent):
     def _compile(self, context: object) -> None:
         """Run each kernel of a run once. This spoils the agent for real use."""
         row = self._inputs.context(context)
-        for reward in (0.0, 1.0, 0.0):
+        for reward in (0.0, 1.0, 0.0, 2.0):
             self._learn(row, 0, reward)
         self._rule.choose(self._posterior(row[None], self._acting), None, self._acting)
 
@@ -66,42 +67,51 @@ class ComposedAgent(Agent):
         self._learner.learn(row, arm, reward, self._learning)
 
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
-        arm = self._forced_arm(allowed)
+        arm, allowed = self._forced_arm(allowed)
         if arm is not None:
             return arm
         return self._rule.choose(self._posterior(row[None], self._acting), allowed, self._acting)
 
     def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]:
-        posterior, first = self._posterior(row[None], self._acting), self._forced_arm(allowed)
-        if first is None:
+        posterior, (first, others) = (
+            self._posterior(row[None], self._acting),
+            self._forced_arm(allowed),
+        )
+        if first is None and others is allowed:
             return self._rule.rank(posterior, k, allowed, self._acting)
-        others = allowed & (np.arange(len(allowed)) != first)
-        return [first, *self._rule.rank(posterior, k - 1, others, self._acting)]
+        if first is None:
+            first = self._rule.choose(posterior, others, self._acting)
+        rest = allowed & (np.arange(len(allowed)) != first)
+        return [first, *self._rule.rank(posterior, k - 1, rest, self._acting)]
 
     def _distribution(
         self, rows: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        by_rule = self._rule.distribution(self._posterior(rows, rng), allowed)
-        chance, due = self._forced.due(self._learner.plays, allowed)
-        return chance * evenly(due) + (1 - chance) * by_rule
+        due = self._forced.due(self._learner, allowed)
+        by_rule = self._rule.distribution(self._posterior(rows, rng), due.others)
+        return due.chance * evenly(due.arms) + (1 - due.chance) * by_rule
 
     def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         posterior = self._posterior(rows, rng)
+        known = self._learner.known_range
+        if known and self._model.likelihood.has_noise:  # a Gaussian knows no bounds of its own
+            return censored_moments(posterior.mean, posterior.std, *known)
         return posterior.mean, posterior.std
 
     def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        return self._posterior(rows, rng).sample(draws)
+        values, known = self._posterior(rows, rng).sample(draws), self._learner.known_range
+        return values.clip(*known) if known else values
 
     def _posterior(self, rows: np.ndarray, rng: np.random.Generator) -> ModelPosterior:
         learner = self._learner
         return ModelPosterior(self._model, learner.scaler(rows), self._rounds, learner.unit, rng)
 
-    def _forced_arm(self, allowed: np.ndarray | None) -> int | None:
-        plays = self._learner.plays
-        if self._forced.is_idle(plays):
-            return None
+    def _forced_arm(self, allowed: np.ndarray | None) -> tuple[int | None, np.ndarray | None]:
+        """The arm, if a play is forced, and those that are left to the rule if not."""
+        if self._forced.is_idle(self._learner):
+            return None, allowed
         everything = np.ones(self._inputs.arms, bool)
-        chance, due = self._forced.due(plays, everything if allowed is None else allowed)
-        if chance == 1 or (chance and self._acting.random() < chance):
-            return any_arm(len(due), due, self._acting)
-        return None
+        due = self._forced.due(self._learner, everything if allowed is None else allowed)
+        if due.chance == 1 or (due.chance and self._acting.random() < due.chance):
+            return any_arm(len(due.arms), due.arms, self._acting), allowed
+        return None, due.others

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
 from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.settings import PAPER_PROTOCOL, NetworkOptions
 from banditlab.options import with_defaults
 
@@ -30,9 +31,9 @@ class EpsGreedy(ComposedAgent):
     options_type = EpsGreedyOptions
 
     @staticmethod
-    def _parts(options: EpsGreedyOptions) -> Parts:
-        model = parts.value_model(options, parts.network(options, parts.point(options)))
-        return Parts(model, parts.network_learner(options), EpsilonGreedy(options.epsilon))
+    def _parts(options: EpsGreedyOptions, inputs: Inputs) -> Parts:
+        model = parts.value_model(options, parts.network(options, parts.point(options), inputs))
+        return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))
 
 
 @with_defaults(epsilon=0.0)

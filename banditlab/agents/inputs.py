@@ -11,6 +11,7 @@ from banditlab.agents.kernels.vector_math import kernel
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
 
+_FLOAT32 = np.dtype(np.float32)
 _NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 
@@ -28,6 +29,8 @@ class Inputs:
                 "wrap the environment so that it gives a vector"
             ) from None
         self.space = observation_space
+        is_vector = isinstance(self.space, _NUMERIC_SPACES) and len(self.space.shape) == 1
+        self._flat_shape = self.space.shape if is_vector else None
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
         if self.arms > MOST_ARMS or not 1 <= self.features <= MOST_FEATURES:
             raise UsageError(
@@ -35,7 +38,28 @@ class Inputs:
                 f"agents take up to {MOST_ARMS:,} arms and from 1 to {MOST_FEATURES:,} features"
             )
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A context's own, if it is one array; else that of the flat features."""
+        is_array = isinstance(self.space, _NUMERIC_SPACES) and self.space.shape
+        return self.space.shape if is_array else (self.features,)  # type: ignore[return-value]
+
+    @property
+    def is_image(self) -> bool:
+        """Whether a context is a grid of numbers that all have the same finite bounds."""
+        space = self.space
+        if not (isinstance(space, spaces.Box) and len(space.shape) > 1 and space.is_bounded()):
+            return False
+        return (
+            min(space.shape[-2:]) > 1
+            and max(space.shape) >= 8
+            and not (np.ptp(space.low) or np.ptp(space.high))
+        )
+
     def context(self, context: Any) -> np.ndarray:
+        is_ready = type(context) is np.ndarray and context.dtype is _FLOAT32
+        if is_ready and context.shape == self._flat_shape and _first_unusable(context) < 0:
+            return context.copy()  # the usual case, at a third of the cost
         return _flatten(self.space, context, "context")
 
     def contexts(self, contexts: Iterable[Any]) -> np.ndarray:

@@ -5,14 +5,22 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
 from banditlab.agents.exploration.upper_bound import UpperBound
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.last_layer import LastLayerConfig
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.summed import SummedConfig
-from banditlab.agents.settings import LearnerOptions, MLPOptions, SamplingOptions
+from banditlab.agents.models.wide import WideConfig
+from banditlab.agents.settings import (
+    USUAL_RIDGE,
+    LikelihoodOptions,
+    MLPOptions,
+    RidgeOptions,
+    SamplingOptions,
+)
 from banditlab.options import with_defaults
 
 
-class LinUCBOptions(LearnerOptions):
+class LinUCBOptions(RidgeOptions):
     width: NonNegativeFloat = 1.4
     """How many posterior deviations are added to each arm's mean."""
 
@@ -23,13 +31,13 @@ class LinUCB(ComposedAgent):
     options_type = LinUCBOptions
 
     @staticmethod
-    def _parts(options: LinUCBOptions) -> Parts:
-        model = SummedConfig(options.ridge, posterior_scale=1.0)
+    def _parts(options: LinUCBOptions, inputs: Inputs) -> Parts:
+        model = SummedConfig(options.ridge, options.doubt, posterior_scale=1.0)
         return Parts(model, parts.closed_form_learner(options), UpperBound(options.width))
 
 
 @with_defaults(width=0.7, draws=16, ridge=5.0)
-class LinTSOptions(SamplingOptions, LearnerOptions):
+class LinTSOptions(SamplingOptions, RidgeOptions):
     pass
 
 
@@ -39,17 +47,34 @@ class LinTS(ComposedAgent):
     options_type = LinTSOptions
 
     @staticmethod
-    def _parts(options: LinTSOptions) -> Parts:
-        model = SummedConfig(options.ridge, posterior_scale=options.width)
+    def _parts(options: LinTSOptions, inputs: Inputs) -> Parts:
+        model = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
         return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
 
 
-@with_defaults(width=0.8)
+@with_defaults(likelihood="bernoulli")
+class LogisticTSOptions(SamplingOptions, LikelihoodOptions, RidgeOptions):
+    pass
+
+
+class LogisticTS(ComposedAgent):
+    """Thompson sampling from Bayesian logistic regression for each arm."""
+
+    options_type = LogisticTSOptions
+
+    @staticmethod
+    def _parts(options: LogisticTSOptions, inputs: Inputs) -> Parts:
+        wide = WideConfig(USUAL_RIDGE / options.ridge, radial=False)
+        model = parts.shallow(options, wide, options.width)
+        return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
+
+
+@with_defaults(radial=False)
 class NeuralLinearOptions(SamplingOptions, MLPOptions):
     hidden: tuple[PositiveInt, ...] = Field((100, 50), min_length=1)
     """Widths of the hidden layers."""
     linear: bool = True
-    """Whether the regression reads the features as well as the last hidden layer."""
+    """Whether the features are regressed on as well as the last hidden layer."""
 
 
 class NeuralLinear(ComposedAgent):
@@ -58,10 +83,10 @@ class NeuralLinear(ComposedAgent):
     options_type = NeuralLinearOptions
 
     @staticmethod
-    def _parts(options: NeuralLinearOptions) -> Parts:
-        model = LastLayerConfig(
-            body=NetworkConfig(hidden=options.hidden, posterior=parts.point(options)),
-            head=SummedConfig(options.ridge, posterior_scale=options.width),
-            with_inputs=options.linear,
-        )
-        return Parts(model, parts.network_learner(options), parts.thompson(options))
+    def _parts(options: NeuralLinearOptions, inputs: Inputs) -> Parts:
+        body = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
+        model = parts.value_model(options, body, options.width)
+        if options.model == "summed":
+            head = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
+            model = LastLayerConfig(body, head, with_inputs=options.linear)
+        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))

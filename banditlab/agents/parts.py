@@ -1,13 +1,23 @@
 """From the options that agents share to a small config for each part."""
 
+from dataclasses import replace
+
 from banditlab.agents.exploration.thompson import Thompson
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.learning.learner import LearnerConfig, TrainingSchedule
+from banditlab.agents.learning.scaler import ScalerConfig
+from banditlab.agents.models.gated import GatedConfig
 from banditlab.agents.models.networks.config import NetworkConfig, TorchConfig
 from banditlab.agents.models.networks.layouts import ArmAsInput, ArmLayout, output_for_each_arm
 from banditlab.agents.models.networks.posteriors import MeanField, Point
+from banditlab.agents.models.shallow import ShallowConfig
 from banditlab.agents.models.summed import SummedConfig
+from banditlab.agents.models.values import ModelConfig
+from banditlab.agents.models.wide import WideConfig
 from banditlab.agents.settings import (
+    USUAL_RIDGE,
     LearnerOptions,
+    LikelihoodOptions,
     NetworkOptions,
     PosteriorOptions,
     SamplingOptions,
@@ -16,10 +26,11 @@ from banditlab.agents.settings import (
 
 
 def closed_form_learner(options: LearnerOptions) -> LearnerConfig:
-    return LearnerConfig(options.memory, options.doubt, training=None)
+    scaler = ScalerConfig(centres_constants=options.robust)
+    return LearnerConfig(options.memory, None, options.robust, options.reward_range, scaler)
 
 
-def network_learner(options: TrainingOptions) -> LearnerConfig:
+def network_learner(options: TrainingOptions, inputs: Inputs) -> LearnerConfig:
     schedule = TrainingSchedule(
         batch_size=options.batch_size,
         priority=options.priority,
@@ -27,7 +38,8 @@ def network_learner(options: TrainingOptions) -> LearnerConfig:
         decay_after=options.decay_after,
         min_updates=options.min_updates,
     )
-    return LearnerConfig(options.memory, options.doubt, schedule)
+    scaler = ScalerConfig(options.robust, is_image=inputs.is_image and options.model == "gated")
+    return replace(closed_form_learner(options), training=schedule, scaler=scaler)
 
 
 def point(options: TrainingOptions) -> Point:
@@ -47,7 +59,7 @@ def mean_field(options: PosteriorOptions) -> MeanField:
     )
 
 
-def network(options: NetworkOptions, posterior: Point) -> NetworkConfig:
+def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> NetworkConfig:
     layout: ArmLayout = ArmAsInput if options.action_input else output_for_each_arm
     if options.fused and options.device == "cpu" and options.network is None:
         return NetworkConfig(hidden=options.hidden, posterior=posterior, layout=layout)
@@ -57,6 +69,7 @@ def network(options: NetworkOptions, posterior: Point) -> NetworkConfig:
         layout=layout,
         device=options.device,
         module=options.network,
+        shape=None if options.flatten else inputs.shape,
     )
 
 
@@ -65,9 +78,16 @@ def value_model(
     network: NetworkConfig,
     posterior_scale: float = 0.0,
     temperature: float = 0.0,
-) -> SummedConfig:
-    ridge = options.ridge if options.linear else None
-    return SummedConfig(ridge, network, posterior_scale, temperature)
+) -> ModelConfig:
+    if options.model == "summed":
+        ridge = options.ridge if options.linear else None
+        return SummedConfig(ridge, options.doubt, network, posterior_scale, temperature)
+    wide = WideConfig(USUAL_RIDGE / options.ridge if options.linear else 0, options.radial)
+    return GatedConfig(shallow(options, wide, posterior_scale), network, temperature)
+
+
+def shallow(options: LikelihoodOptions, wide: WideConfig, posterior_scale: float) -> ShallowConfig:
+    return ShallowConfig(wide, options.likelihood, options.doubt, posterior_scale)
 
 
 def thompson(options: SamplingOptions) -> Thompson:

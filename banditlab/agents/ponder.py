@@ -8,6 +8,7 @@ from pydantic import Field
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
 from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.networks.config import PonderConfig
 from banditlab.agents.models.networks.pondering import Halting
 from banditlab.agents.models.networks.posteriors import Point
@@ -46,15 +47,15 @@ class PonderThompsonOptions(PonderOptions, PosteriorOptions):
 
 
 class PonderThompson(_PonderAgent):
-    """Thompson sampling from a Bayesian PonderNet with a Bayesian linear path."""
+    """Thompson sampling from a Bayesian PonderNet, gated with a wide path."""
 
     options_type = PonderThompsonOptions
 
     @staticmethod
-    def _parts(options: PonderThompsonOptions) -> Parts:
+    def _parts(options: PonderThompsonOptions, inputs: Inputs) -> Parts:
         network = _network(options, parts.mean_field(options))
         model = parts.value_model(options, network, options.width, options.temperature)
-        return Parts(model, parts.network_learner(options), parts.thompson(options))
+        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 
 @with_defaults(revisit=0.0)
@@ -69,6 +70,6 @@ class PonderGreedy(_PonderAgent):
     options_type = PonderGreedyOptions
 
     @staticmethod
-    def _parts(options: PonderGreedyOptions) -> Parts:
+    def _parts(options: PonderGreedyOptions, inputs: Inputs) -> Parts:
         model = parts.value_model(options, _network(options, parts.point(options)))
-        return Parts(model, parts.network_learner(options), EpsilonGreedy(options.epsilon))
+        return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.networks.config import DropoutConfig, EnsembleConfig
 from banditlab.agents.settings import MLPOptions, SamplingOptions
 
@@ -19,12 +20,12 @@ class Bootstrap(ComposedAgent):
     options_type = BootstrapOptions
 
     @staticmethod
-    def _parts(options: BootstrapOptions) -> Parts:
+    def _parts(options: BootstrapOptions, inputs: Inputs) -> Parts:
         network = EnsembleConfig(
             hidden=options.hidden, posterior=parts.point(options), members=options.members
         )
         model = parts.value_model(options, network, options.width)
-        return Parts(model, parts.network_learner(options), parts.thompson(options))
+        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 
 class DropoutOptions(SamplingOptions, MLPOptions):
@@ -38,9 +39,9 @@ class Dropout(ComposedAgent):
     options_type = DropoutOptions
 
     @staticmethod
-    def _parts(options: DropoutOptions) -> Parts:
+    def _parts(options: DropoutOptions, inputs: Inputs) -> Parts:
         network = DropoutConfig(
             hidden=options.hidden, posterior=parts.point(options), chance=options.dropout
         )
         model = parts.value_model(options, network, options.width)
-        return Parts(model, parts.network_learner(options), parts.thompson(options))
+        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))

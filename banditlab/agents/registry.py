@@ -12,11 +12,14 @@ AGENTS = {
     "greedy": "greedy:Greedy",
     "lin-ucb": "linear:LinUCB",
     "lin-ts": "linear:LinTS",
+    "logistic-ts": "linear:LogisticTS",
     "neural-linear": "linear:NeuralLinear",
     "bootstrap": "randomised:Bootstrap",
     "dropout": "randomised:Dropout",
     "ponder-thompson": "ponder:PonderThompson",
     "ponder-greedy": "ponder:PonderGreedy",
+    "thompson": "context_free:ContextFreeThompson",
+    "ucb": "context_free:ContextFreeUCB",
     "uniform": "uniform:Uniform",
 }
 
@@ -30,4 +33,5 @@ def agent_class(name: str) -> Any:
 
 def built_in_name(agent: object) -> str | None:
     """None for anything else, a subclass included, since a file cannot hold its code."""
-    return next((name for name in AGENTS if type(agent) is agent_class(name)), None)
+    path = f"{type(agent).__module__}:{type(agent).__qualname__}"
+    return next((name for name, own in AGENTS.items() if f"{__package__}.{own}" == path), None)

@@ -10,10 +10,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
+from banditlab.agents.models.likelihoods.registry import LIKELIHOODS
+from banditlab.errors import unknown
 from banditlab.options import Options, with_defaults
+
+USUAL_RIDGE = 15.0
 
 
 class LearnerOptions(Options):
@@ -25,33 +30,69 @@ class LearnerOptions(Options):
     """An arm with fewer plays than this times √(rounds / arms) is retried now and then."""
     doubt: PositiveFloat = 0.3
     """Imagined plays with a large error that start each arm's noise estimate."""
-    ridge: float = Field(15.0, ge=1e-6)
-    """Ridge penalty of the linear regression."""
+    reward_range: tuple[float, float] | None = None
+    """The lowest and the highest reward, if they are known. Others are moved into the range."""
+    robust: bool = True
+    """Guard against stray rewards, drift, late arms and features that start out constant."""
     exploration: Callable[..., Any] | None = None
     """Your own exploration rule: a function (posterior, allowed) that weighs the arms."""
 
+    @model_validator(mode="after")
+    def _range_rises(self) -> Self:
+        if self.reward_range and not self.reward_range[0] < self.reward_range[1]:
+            raise ValueError("reward_range must be [lowest, highest]")
+        return self
 
-class TrainingOptions(LearnerOptions):
+
+class RidgeOptions(LearnerOptions):
+    ridge: float = Field(USUAL_RIDGE, ge=1e-6)
+    """Ridge penalty on the features. Where the prior is learned, this is only its start."""
+
+
+class LikelihoodOptions(LearnerOptions):
+    likelihood: str = "auto"
+    """bernoulli, gaussian, or auto, which takes the first while rewards have two values."""
+
+    @field_validator("likelihood")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in ("auto", *LIKELIHOODS):
+            raise ValueError(unknown("likelihood", name, ["auto", *LIKELIHOODS]))
+        return name
+
+
+@with_defaults(revisit=2.0)
+class TrainingOptions(LikelihoodOptions, RidgeOptions):
+    model: Literal["gated", "summed"] = "gated"
+    """gated: wide and deep paths with learned priors. summed: a ridge regression plus a network."""
     linear: bool = True
-    """Whether a linear path, solved in closed form, runs beside the network."""
+    """Whether a linear path from the features runs beside the network."""
+    radial: bool = True
+    """Whether the gated model has radial units, which tell where an arm has been played."""
     anchor: NonNegativeFloat = 0.3
     """Pull of the network's weights towards their starting values."""
-    learning_rate: PositiveFloat = 5e-4
+    learning_rate: PositiveFloat = 7e-3
     """Adam's step size."""
     batch_size: PositiveInt = 64
     """Rounds in a minibatch."""
     priority: float = Field(0.85, ge=0, lt=1)
     """Share of a minibatch drawn in proportion to error, then reweighted."""
-    updates: PositiveFloat = 4.0
+    updates: PositiveFloat = 2.0
     """Minibatches after each of the first rounds."""
     decay_after: PositiveInt = 250
     """The round from which that rate falls as 1 / rounds."""
-    min_updates: NonNegativeFloat = 0.05
+    min_updates: NonNegativeFloat = 0.02
     """The rate below which it does not fall."""
+
+    @model_validator(mode="after")
+    def _summed_is_gaussian(self) -> Self:
+        if self.model == "summed" and self.likelihood not in ("auto", "gaussian"):
+            raise ValueError(f"likelihood={self.likelihood} needs model=gated")
+        return self
 
 
 class MLPOptions(TrainingOptions):
-    hidden: tuple[PositiveInt, ...] = (100, 100)
+    hidden: tuple[PositiveInt, ...] = (100, 50)
     """Widths of the hidden layers."""
 
 
@@ -76,10 +117,18 @@ class NetworkOptions(MLPOptions):
     """Feed the arm to the network one-hot, in place of an output for each arm."""
     network: Callable[..., Any] | None = None
     """Your own torch module, or a function (inputs, outputs) that makes one."""
+    flatten: bool = True
+    """Without it, your own network gets contexts in their shape, and its function that shape."""
     device: str = "cpu"
     """The torch device."""
     fused: bool = True
     """Use the compiled update where it applies: the default network on the CPU."""
+
+    @model_validator(mode="after")
+    def _a_shape_needs_a_network(self) -> Self:
+        if not self.flatten and (self.network is None or self.action_input):
+            raise ValueError("flatten=false needs your own network, and action_input=false")
+        return self
 
 
 class SamplingOptions(Options):
@@ -87,8 +136,8 @@ class SamplingOptions(Options):
     """Posterior draws for each decision."""
     combine: Literal["best", "mean"] = "best"
     """Act on the best of the draws, or on their mean."""
-    width: NonNegativeFloat = 1.0
-    """Multiplies the linear regression's posterior deviation."""
+    width: NonNegativeFloat = 0.6
+    """Multiplies the deviation of those draws, but for a network's own noise in them."""
 
 
 class PosteriorOptions(SamplingOptions, TrainingOptions):
@@ -120,6 +169,8 @@ class BayesOptions(PosteriorOptions, NetworkOptions):
 
 PAPER_PROTOCOL: dict[str, Any] = {
     # As Blundell et al. state in section 5.3.
+    "model": "summed",
+    "hidden": (100, 100),
     "action_input": True,
     "memory": 4096,
     "updates": 64.0,
@@ -131,4 +182,5 @@ PAPER_PROTOCOL: dict[str, Any] = {
     # They leave these out.
     "learning_rate": 1e-4,
     "warmup": 3,
+    "robust": False,
 }

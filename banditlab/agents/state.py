@@ -37,7 +37,9 @@ def from_plain(like: Any, plain: Any, grows: bool = False) -> Any:
     elif isinstance(like, np.ndarray):
         shape = (len(plain), *like.shape[1:]) if grows else like.shape
         require_array(plain, shape, like.dtype)
-    elif like is not None and not isinstance(plain, int | float if np.isscalar(like) else dict):
+    elif like is not None and not isinstance(
+        plain, type(like) if isinstance(like, str | dict) else int | float
+    ):
         raise ValueError(f"it has {plain!r} in place of a {type(like).__name__}")
     return found
 

@@ -11,17 +11,21 @@ import numpy as np
 Plain = dict[str, Any]
 
 # Version 1 stored every option that it had. These are the later ones, with the values it implied.
+_LEARNER = {"exploration": None, "reward_range": None, "robust": False}
+_TRAINING = _LEARNER | {"model": "summed", "likelihood": "gaussian", "radial": False}
 _LATER_OPTIONS: dict[str, Plain] = {
-    name: {"exploration": None}
-    for name in (
-        *("bbb-thompson", "bbb-paper", "eps-greedy", "greedy", "lin-ucb", "lin-ts"),
-        *("neural-linear", "bootstrap", "dropout", "ponder-thompson", "ponder-greedy"),
-    )
+    "uniform": {},
+    **dict.fromkeys(["lin-ucb", "lin-ts"], _LEARNER),
+    **dict.fromkeys(["neural-linear", "bootstrap", "dropout"], _TRAINING),
+    **dict.fromkeys(["ponder-thompson", "ponder-greedy"], _TRAINING),
+    **dict.fromkeys(["bbb-thompson", "bbb-paper"], _TRAINING | {"flatten": True}),
+    **dict.fromkeys(["eps-greedy", "greedy"], _TRAINING | {"flatten": True}),
 }
+_KINDS = ("weight", "bias")
 
 
 def upgrade(old: Plain) -> Plain:
-    options = old["options"] | _LATER_OPTIONS.get(old["agent"], {})
+    options = old["options"] | _LATER_OPTIONS[old["agent"]]
     if old["own_network"]:
         options["network"] = True
     state = old["state"]
@@ -31,7 +35,7 @@ def upgrade(old: Plain) -> Plain:
         features = state["learner"]["replay"]["contexts"].shape[1]
         sizes = _layer_sizes(options, features, arms=old["action_space"]["n"])
         learned = {
-            "model": _model(state["model"], options, sizes),
+            "model": _model(state["model"], state["learner"]["errors"], options, sizes),
             "learner": _learner(state["learner"], options),
         }
     kept = {name: state[name] for name in ("rounds", "acting", "learning", "looking_seed")}
@@ -61,29 +65,44 @@ def _learner(old: Plain, options: Plain) -> Plain:
                 "contexts": replay["contexts"][:held],
                 "arms": replay["arms"][:held],
                 "rewards": replay["rewards"][:held],
-                "squared_errors": replay["surprises"][:held],
-                "leverages": replay["novelties"][:held],
+                "notes": np.column_stack([replay["surprises"], replay["novelties"]])[:held],
             },
             "priorities": replay["tree"][leaves : leaves + held],
         },
+        "plays": errors["plays"],
         "moments": old["moments"],
-        "errors": {
-            "plays": errors["plays"],
-            "squares": errors["surprise"],
-            "leverages": errors["novelty"],
-            "leveraged_squares": errors["novel_surprise"],
+        "bounds": {
+            "low": old["moments"]["lowest"],
+            "high": old["moments"]["highest"],
+            "is_two_valued": False,
+            "has_stray": False,
         },
         "unit": old["unit"],
-        "rounds_at_rescale": round(root**2 * len(errors["plays"])),
-        "next_refit": old["next_refit"],
-        "updates_due": old["updates_due"],
+        "timing": {
+            "waiting": 0,
+            "next_refit": old["next_refit"],
+            "updates_due": old["updates_due"],
+            "rounds_at_rescale": round(root**2 * len(errors["plays"])),
+            "unit_at_refit": old["unit"],
+        },
     }
 
 
-def _model(old: Plain, options: Plain, sizes: list[int]) -> Plain:
+def _model(old: Plain, errors: Plain, options: Plain, sizes: list[int]) -> Plain:
     if "head" in old:
-        return old | {part: _model(old[part], options, sizes) for part in ("head", "body")}
-    return old | {"network": _network(old["network"], options, sizes)}
+        return old | {part: _model(old[part], errors, options, sizes) for part in ("head", "body")}
+    linear = old["linear"]
+    return {
+        "linear": linear and linear | {"covariance": np.tril(linear["covariance"])},
+        "network": _network(old["network"], options, sizes),
+        "errors": {
+            "plays": errors["plays"].copy(),
+            "squares": errors["surprise"].copy(),
+            "leverages": errors["novelty"].copy(),
+            "leveraged_squares": errors["novel_surprise"].copy(),
+        },
+        "scale": old["scale"],
+    }
 
 
 def _network(old: Plain, options: Plain, sizes: list[int]) -> Plain | None:
@@ -118,9 +137,6 @@ def _fused_network(old: Plain, options: Plain, sizes: list[int]) -> Plain:
         for first, second in zip(*(_split(flat, sizes) for flat in old[part]), strict=True)
     ]
     return {"tensors": tensors, "anchors": _by_position(anchors), "adam": _by_position(adam)}
-
-
-_KINDS = ("weight", "bias")
 
 
 def _split(flat: np.ndarray, sizes: list[int]) -> list[np.ndarray]:

@@ -22,6 +22,7 @@ VARIANTS = {name: (name, {}) for name in AGENTS} | {
     "bootstrap": ("bootstrap", {"hidden": [32], "members": 3}),
     "ponder-thompson": ("ponder-thompson", {"units": 32, "max_steps": 4}),
     "ponder-greedy": ("ponder-greedy", {"units": 32, "max_steps": 4}),
+    "summed": ("bbb-thompson", {"model": "summed", "width": 1}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [16], "updates": 0.5}),
 }
 
@@ -33,7 +34,7 @@ def build(request):
     def build(observation_space=BOX, action_space=ARMS, seed=0):
         return make_agent(name, observation_space, action_space, seed=seed, **options)
 
-    build.learns = name != "uniform"
+    build.learns = name not in ("uniform", "thompson", "ucb")  # from the context
     return build
 
 

@@ -133,8 +133,7 @@ def test_sigma_is_learned():
     for _ in range(1500):
         agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
     used, unused, _ = agent._model.network.weights.sigma.reshape(3, 2)
-    scale = agent._model.scale
-    variance = agent.options.temperature * (scale.noise / scale.unit) ** 2
+    variance = agent.options.temperature * agent._model.layer.state.noise.mean()
     assert unused == pytest.approx(
         agent._model.network.weights.config.prior_sigma(2, variance), rel=0.1
     )
@@ -199,7 +198,7 @@ def test_memory_is_bounded_in_act_and_in_update():
     play(agent, env, 1500, 0)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 20_000
+    assert kept < 80_000  # a refit replaces 50 kB of weights, and 1,500 rounds would be 100 kB
 
 
 def test_a_diverged_model_says_so():

@@ -102,6 +102,12 @@ def test_an_unfinished_folder_opens():
 
 @pytest.mark.filterwarnings("ignore:left with point weights")
 @pytest.mark.parametrize("label", TRACES)
-def test_a_released_seed_takes_the_same_actions(label):
-    name, options = recordings.CASES.get(label, (label.partition(",")[0], {}))
+def test_the_released_options_still_take_the_released_actions(label):
+    case, _, has_defaults = label.partition(",")
+    name, given = recordings.CASES[case]
+    options = SavedAgent.read(HERE / f"v1/agents/{case}.agent").options | given
+    if has_defaults:  # the files' networks are small
+        hidden = [100, 50] if name == "neural-linear" else [100, 100]
+        released = {"hidden": hidden, "memory": 100_000, "units": 64, "members": 4}
+        options |= {key: released[key] for key in given}
     assert recordings.trace(name, options) == TRACES[label]

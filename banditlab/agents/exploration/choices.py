@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from banditlab.agents.kernels.wins import lone_winner
+from banditlab.agents.models.values import require_number
+
 
 def any_arm(arms: int, allowed: np.ndarray | None, rng: np.random.Generator) -> int:
     choices = range(arms) if allowed is None else np.flatnonzero(allowed)
@@ -12,11 +15,10 @@ def best_arm(scores: np.ndarray, allowed: np.ndarray | None, rng: np.random.Gene
     """The allowed arm with the highest score. Ties break at random."""
     if allowed is not None:
         scores = np.where(allowed, scores, -np.inf)
+    if (best := lone_winner(scores)) >= 0:
+        return best
     best = int(scores.argmax())  # a NaN, if there is one
     require_number(scores[best])
-    last_best = len(scores) - 1 - scores[::-1].argmax()
-    if best == last_best:
-        return best
     return any_arm(len(scores), scores == scores[best], rng)
 
 
@@ -38,8 +40,3 @@ def draw_arms(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray
     totals = probabilities.cumsum(axis=1)
     points = (1 - rng.random((len(totals), 1))) * totals[:, -1:]
     return (totals < points).sum(axis=1)
-
-
-def require_number(score: float) -> None:
-    if not -np.inf < score < np.inf:
-        raise FloatingPointError("the value model has diverged; try a lower learning_rate")

@@ -2,10 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from banditlab.agents.learning.learner import Plays
+from banditlab.agents.learning.learner import Learner
+
+_WAITING_SHARE = 0.5  # of its even share, for an arm whose feedback has yet to come
+
+
+class Due(NamedTuple):
+    chance: np.ndarray
+    """Of a forced play, for each row."""
+    arms: np.ndarray
+    """Those that it may go to."""
+    others: np.ndarray
+    """Those that are left to the rule."""
 
 
 @dataclass(frozen=True)
@@ -17,22 +29,39 @@ class ForcedPlays:
 
     warmup: int
     revisit: float
+    is_bounded: bool
+    """Whether an arm that warms up later than the others gets only a share of the requests."""
 
-    def is_idle(self, plays: Plays) -> bool:
+    def is_idle(self, learner: Learner) -> bool:
         """A quick way to tell that no arm is due."""
-        fewest = plays.by_arm[plays.by_arm.argmin()]  # several times as quick as min()
-        return fewest >= self.warmup and fewest >= self._quota(plays)
+        fewest = learner.plays.item(learner.plays.argmin())  # several times as quick as min()
+        if fewest < self.warmup:
+            return False
+        is_far_ahead = fewest * fewest >= self.revisit**2 * learner.replay.added
+        return is_far_ahead or fewest >= self._quota(learner)
 
-    def due(self, plays: Plays, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row of `allowed`, the chance of a forced play, and the arms that qualify."""
-        quota = self._quota(plays)
-        warming_up = allowed & (plays.by_arm < self.warmup)
-        behind = allowed & (plays.by_arm < quota)
+    def due(self, learner: Learner, allowed: np.ndarray) -> Due:
+        """`allowed` is one mask, or a row of them."""
+        plays, quota = learner.plays, self._quota(learner)
+        new, behind = allowed & (plays < self.warmup), allowed & (plays < quota)
+        has_new = _count(new) > 0
         # Twice the rate at which the quotas grow. Certainty would overshoot on late feedback.
-        retry_chance = min(1.0, quota * len(plays.by_arm) / max(plays.rounds, 1))
-        in_warm_up = warming_up.any(axis=-1, keepdims=True)
-        chance = np.where(in_warm_up, 1.0, retry_chance * behind.any(axis=-1, keepdims=True))
-        return chance, np.where(in_warm_up, warming_up, behind)
+        retry_chance = min(1.0, quota * len(plays) / max(len(learner.replay), 1))
+        chance = np.where(has_new, 1.0, retry_chance * (_count(behind) > 0))
+        others = allowed
+        if self.is_bounded:
+            is_late = has_new & (_count(allowed & (plays > self.warmup)) > 0)
+            chance = np.where(is_late, _WAITING_SHARE * _count(new) / _count(allowed), chance)
+            others = allowed & ~(is_late & new)  # or optimism would send it every request
+        return Due(chance, np.where(has_new, new, behind), others)
 
-    def _quota(self, plays: Plays) -> float:
-        return self.revisit * math.sqrt(plays.rounds_at_rescale / len(plays.by_arm))
+    def _quota(self, learner: Learner) -> float:
+        rounds_for_each = learner.timing.rounds_at_rescale / len(learner.plays)
+        # A stray hints at values not yet seen, and nothing rules them out while no arm has varied.
+        is_settled = np.count_nonzero(learner.moments.squares) and not learner.bounds.has_stray
+        share = learner.model.likelihood.retry_share if is_settled else 1
+        return self.revisit * share * math.sqrt(rounds_for_each)
+
+
+def _count(arms: np.ndarray) -> np.ndarray:
+    return arms.sum(axis=-1, keepdims=True)

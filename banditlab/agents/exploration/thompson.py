@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from banditlab.agents.exploration.choices import chance_of_best, evenly, require_number
+from banditlab.agents.exploration.choices import chance_of_best, evenly
 from banditlab.agents.exploration.posterior import ModelPosterior
 from banditlab.agents.exploration.rule import ScoringRule
-from banditlab.agents.kernels.wins import chances_of_winning
+from banditlab.agents.kernels.wins import best_draws, chances_of_winning
+from banditlab.agents.models.values import require_number
 
 _TRIALS = 1000
 _SIMULATED_VALUES = 2**22  # held at a time
@@ -39,7 +40,7 @@ class Thompson(ScoringRule):
     def _trials(self, posterior: ModelPosterior, features: np.ndarray, trials: int) -> np.ndarray:
         """Trials × rows × arms: the scores in that many separate decisions."""
         values = posterior.model.draw(features, trials, self.draws, posterior.rng)
-        return np.maximum.reduce(values, axis=1) if self.combine == "best" else values.mean(axis=1)
+        return best_draws(values) if self.combine == "best" else values.mean(axis=1)
 
     def _simulated(self, posterior: ModelPosterior, allowed: np.ndarray) -> np.ndarray:
         """The share of trials won. One more is spread evenly, since a rare arm may win none."""

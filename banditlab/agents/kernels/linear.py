@@ -1,75 +1,134 @@
-"""Passes through a regression for each arm. An intercept follows the features' weights."""
+"""Passes through a regression for each arm.
+
+An intercept follows the inputs' weights, and each covariance holds only its lower triangle.
+Skipping inputs that are 0 pays well on one-hot features, radial units and ReLUs.
+"""
 
 import numpy as np
 
-from banditlab.agents.kernels.vector_math import kernel
+from banditlab.agents.kernels.vector_math import inline, kernel
+
+index = np.uint64  # a signed one would be checked for wrapping round at every step
+
+
+@inline
+def _load(inputs: np.ndarray, at: int, row: np.ndarray, live: np.ndarray) -> int:
+    """Set `row` to (inputs[at], 1), list in `live` where it is not 0, and return their count."""
+    count, last = 0, len(row) - 1
+    for i in range(last):
+        row[i], live[index(count)] = inputs[at, i], i
+        count += row[i] != 0
+    row[last], live[count] = 1, last
+    return count + 1
+
+
+@inline
+def _is_sparse(live: int, length: int) -> bool:
+    return 4 * live < length
 
 
 @kernel
-def _dot(weights: np.ndarray, row: np.ndarray) -> float:
-    total = weights[-1]
-    for i in range(len(weights) - 1):
-        total += weights[i] * row[i]
-    return total
-
-
-@kernel
-def _times_row(matrix: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """A symmetric matrix times (row, 1). Skipping zeros pays well on one-hot features."""
-    product = matrix[-1].copy()
-    for i in range(len(matrix) - 1):
-        if row[i] != 0:
-            value, line = row[i], matrix[i]
-            for j in range(len(product)):
-                product[j] += value * line[j]
-    return product
-
-
-@kernel
-def moments(weights: np.ndarray, covariance: np.ndarray, features: np.ndarray) -> np.ndarray:
-    found = np.empty((2, len(features), len(weights)))
-    for i in range(len(features)):
-        for arm in range(len(weights)):
-            variance = _dot(_times_row(covariance[arm], features[i]), features[i])
-            found[0, i, arm] = _dot(weights[arm], features[i])
-            found[1, i, arm] = np.sqrt(max(variance, 0.0))
-    return found
-
-
-@kernel
-def residuals(
-    weights: np.ndarray, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray
+def moments(
+    weights: np.ndarray, covariance: np.ndarray, inputs: np.ndarray, arms: np.ndarray | None
 ) -> np.ndarray:
-    found = np.empty(len(rewards))
-    for i in range(len(rewards)):
-        found[i] = rewards[i] - _dot(weights[arms[i]], features[i])
+    """The mean and the variance: 2 × rows × arms. Given each row's own arm, that one alone."""
+    width = weights.shape[1]
+    found = np.empty((2, len(inputs), len(weights) if arms is None else 1))
+    row, live = np.empty(width), np.empty(width, index)
+    for at in range(len(inputs)):
+        count = _load(inputs, at, row, live)
+        for column in range(found.shape[2]):
+            arm = index(column if arms is None else arms[at])
+            mean = variance = 0.0
+            for before in range(count):
+                i, left = live[before], 0.0
+                if _is_sparse(before, i):
+                    for k in range(before):
+                        left += covariance[arm, i, live[k]] * row[live[k]]
+                else:
+                    for j in range(i):
+                        left += covariance[arm, i, j] * row[j]
+                variance += row[i] * (2 * left + covariance[arm, i, i] * row[i])
+                mean += row[i] * weights[arm, i]
+            found[0, at, column], found[1, at, column] = mean, max(variance, 0.0)
     return found
 
 
 @kernel
-def observe(
-    weights: np.ndarray, covariance: np.ndarray, features: np.ndarray, arm: int, reward: float
+def means(weights: np.ndarray, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    """Each row's mean for its own arm."""
+    found = np.empty(len(arms))
+    for at in range(len(arms)):
+        line, row = weights[arms[at]], inputs[at]
+        total = line[-1]
+        for i in range(len(line) - 1):
+            total += line[i] * row[i]
+        found[at] = total
+    return found
+
+
+@kernel
+def _project(
+    weights: np.ndarray,
+    covariance: np.ndarray,
+    arm: int,
+    row: np.ndarray,
+    live: np.ndarray,
+    gain: np.ndarray,
 ) -> tuple[float, float]:
-    """The Sherman-Morrison update."""
-    row = features[0]
-    gain = _times_row(covariance[arm], row)
-    variance = 1 + max(_dot(gain, row), 0.0)
-    residual = reward - _dot(weights[arm], row)
+    """A row's mean and variance for `arm`. `gain` is set to the covariance times the row."""
+    before = 0
     for i in range(len(gain)):
-        step, line = gain[i] / variance, covariance[arm, i]
-        weights[arm, i] += step * residual
-        for j in range(len(gain)):
-            line[j] -= step * gain[j]
-    return residual, variance
+        left = 0.0  # as in `moments`; a shared function's reference counts would double the time
+        if _is_sparse(before, i):
+            for k in range(before):
+                left += covariance[arm, i, live[k]] * row[live[k]]
+        else:
+            for j in range(i):
+                left += covariance[arm, i, j] * row[j]
+        gain[i] = left
+        if row[i] != 0:
+            before += 1
+            value = row[i]
+            for j in range(i + 1):
+                gain[j] += value * covariance[arm, i, j]
+    mean = variance = 0.0
+    for i in range(len(gain)):
+        mean += weights[arm, i] * row[i]
+        variance += gain[i] * row[i]
+    return mean, max(variance, 0.0)
 
 
 @kernel
-def add_up_draws(
-    moments: np.ndarray, noise: np.ndarray, normals: np.ndarray, unit: float, outputs: np.ndarray
-) -> np.ndarray:
-    """Turn `normals`, which end in rows × arms, into draws of a regression plus a network."""
+def absorb(
+    weights: np.ndarray,
+    covariance: np.ndarray,
+    inputs: np.ndarray,
+    arms: np.ndarray,
+    precisions: np.ndarray,
+    pulls: np.ndarray,
+) -> tuple[float, float]:
+    """The Kalman update for each row in turn. It returns the last one's moments beforehand."""
+    width, mean, variance = weights.shape[1], 0.0, 0.0
+    row, live, gain = np.empty(width), np.empty(width, index), np.empty(width)
+    for at in range(len(arms)):
+        arm = arms[at]
+        _load(inputs, at, row, live)
+        mean, variance = _project(weights, covariance, arm, row, live, gain)
+        total = max(1 + precisions[at] * variance, 1e-9)
+        slope, curvature = (pulls[at] - precisions[at] * mean) / total, precisions[at] / total
+        for i in range(width):
+            weights[arm, i] += slope * gain[i]
+            step = curvature * gain[i]
+            for j in range(i + 1):
+                covariance[arm, i, j] -= step * gain[j]
+    return mean, variance
+
+
+@kernel
+def scatter(moments: np.ndarray, scale: float, normals: np.ndarray) -> np.ndarray:
+    """Turn `normals`, which end in rows × arms, into draws with `scale` times the deviation."""
     for decision, draw, row, arm in np.ndindex(normals.shape):
-        at = (decision, draw, row, arm)
-        stray = noise[arm] * moments[1, row, arm] * normals[at]
-        normals[at] = moments[0, row, arm] + stray + unit * outputs[at]
+        stray = scale * np.sqrt(moments[1, row, arm]) * normals[decision, draw, row, arm]
+        normals[decision, draw, row, arm] = moments[0, row, arm] + stray
     return normals

@@ -62,6 +62,43 @@ def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.nd
 
 
 @kernel
+def last_hidden_layer(
+    mu: np.ndarray, variance: np.ndarray, sizes: np.ndarray, inputs: np.ndarray
+) -> np.ndarray:
+    """The mean and variance of each unit, 2 × rows × units. `sizes` ends with that layer.
+
+    To first order: a unit passes on its input's variance wherever its mean is above 0.
+    """
+    found = np.empty((2, len(inputs), sizes[-1]), f32)
+    below, above = np.empty((2, sizes.max()), f32), np.empty((2, sizes.max()), f32)
+    live = np.empty(sizes.max(), np.uint64)
+    for row in range(len(inputs)):
+        for i in range(sizes[0]):
+            below[0, i], below[1, i] = inputs[row, i], 0
+        for index in range(len(sizes) - 1):
+            means, variances = layer_of(mu, sizes, index), layer_of(variance, sizes, index)
+            width, count = sizes[index + 1], 0
+            for i in range(sizes[index]):
+                live[np.uint64(count)] = i
+                count += below[0, i] != 0
+            for j in range(width):
+                above[0, j], above[1, j] = means[-1, j], variances[-1, j]
+            for i in live[:count]:
+                value, unsure = below[0, i], below[1, i]
+                square = value * value + unsure
+                for j in range(width):
+                    above[0, j] += value * means[i, j]
+                for j in range(width):
+                    above[1, j] += square * variances[i, j] + unsure * means[i, j] ** 2
+            for j in range(width):
+                below[0, j] = max(above[0, j], f32(0))
+                below[1, j] = above[1, j] * f32(above[0, j] > 0)
+        for j in range(sizes[-1]):
+            found[0, row, j], found[1, row, j] = below[0, j], below[1, j]
+    return found
+
+
+@kernel
 def draw_one_row(
     mu: np.ndarray, variance: np.ndarray, sizes: np.ndarray, row: np.ndarray, draws: int, key: int
 ) -> np.ndarray:

@@ -21,6 +21,15 @@ def set_leaves(tree: np.ndarray, slots: np.ndarray, errors: np.ndarray) -> None:
 
 
 @kernel
+def annotate(tree: np.ndarray, kept: np.ndarray, slots: np.ndarray, notes: np.ndarray) -> None:
+    """Keep each slot's notes. Its leaf is the root of the first."""
+    for i in range(len(slots)):
+        for j in range(notes.shape[1]):
+            kept[slots[i], j] = notes[i, j]
+        set_leaf(tree, slots[i], notes[i, 0] ** 0.5)
+
+
+@kernel
 def sample(
     tree: np.ndarray, count: int, priority: float, uniforms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

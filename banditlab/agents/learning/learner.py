@@ -1,16 +1,17 @@
 """Feeding a value model: it sees each round once as it comes, and again in minibatches."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from banditlab.agents.learning.bounds import RewardBounds
+from banditlab.agents.learning.drift import outdated_rounds
 from banditlab.agents.learning.replay import Replay, ReplayState
-from banditlab.agents.learning.rewards import PredictionErrors, RewardMoments
-from banditlab.agents.learning.scaler import SETTLED_AFTER, FeatureScaler
-from banditlab.agents.models.values import Minibatch, ValueModel
-
-_REFIT_ROWS = 4096  # refitted at a time, to bound the scratch memory
+from banditlab.agents.learning.rewards import RewardMoments
+from banditlab.agents.learning.scaler import SETTLED_AFTER, FeatureScaler, ScalerConfig
+from banditlab.agents.models.likelihoods.likelihood import RewardSummary
+from banditlab.agents.models.values import History, Minibatch, ValueModel
 
 
 @dataclass(frozen=True)
@@ -29,85 +30,133 @@ class TrainingSchedule:
 @dataclass(frozen=True)
 class LearnerConfig:
     memory: int
-    prior_count: float
-    """Imagined plays with a large error that start each arm's noise estimate."""
     training: TrainingSchedule | None
     """None for a model with no network."""
+    is_robust: bool
+    """Whether it holds stray rewards in, and forgets the rounds from before a drift."""
+    reward_range: tuple[float, float] | None
+    scaler: ScalerConfig
 
 
-class Plays(NamedTuple):
-    by_arm: np.ndarray
-    rounds: int
-    rounds_at_rescale: int
+@dataclass
+class Timing:
+    """Where the learner stands in its schedules."""
+
+    waiting: int = 0
+    """The latest rounds, which the model has yet to observe."""
+    next_refit: int = 1
+    updates_due: float = 0.0
+    rounds_at_rescale: int = 0
+    unit_at_refit: float = 0.0
 
 
 @dataclass
 class LearnerState:
     scaler: FeatureScaler
     replay: ReplayState
+    plays: np.ndarray
     moments: RewardMoments
-    errors: PredictionErrors
+    bounds: RewardBounds
     unit: float
-    rounds_at_rescale: int
-    next_refit: int
-    updates_due: float
+    timing: Timing
 
 
 class Learner:
     def __init__(self, model: ValueModel, features: int, arms: int, config: LearnerConfig) -> None:
         self.model, self.config = model, config
         self.scaler = FeatureScaler.identity(features)
-        self.replay = Replay(features, arms, config.memory)
+        self.replay = Replay(features, arms, config.memory, model.notes)
+        self.plays = np.zeros(arms)
         self.moments = RewardMoments.empty(arms)
-        self.errors = PredictionErrors.empty(arms)
+        self.bounds = RewardBounds(math.inf, -math.inf, is_two_valued=False, has_stray=False)
         self.unit = 0.0
         """The largest deviation of rewards so far; 0 until two rewards differ."""
-        self.rounds_at_rescale = 0
-        self.next_refit = 1
-        self.updates_due = 0.0
+        self.timing = Timing()
 
     @property
     def state(self) -> LearnerState:
         return LearnerState(
-            scaler=self.scaler,
-            replay=self.replay.state,
-            moments=self.moments,
-            errors=self.errors,
-            unit=self.unit,
-            rounds_at_rescale=self.rounds_at_rescale,
-            next_refit=self.next_refit,
-            updates_due=self.updates_due,
+            self.scaler,
+            self.replay.state,
+            self.plays,
+            self.moments,
+            self.bounds,
+            self.unit,
+            self.timing,
         )
 
     @state.setter
     def state(self, state: LearnerState) -> None:
-        self.scaler, self.replay.state = state.scaler, state.replay
-        self.moments, self.errors = state.moments, state.errors
-        self.unit, self.rounds_at_rescale = state.unit, state.rounds_at_rescale
-        self.next_refit, self.updates_due = state.next_refit, state.updates_due
+        self.scaler, self.replay.state, self.plays = state.scaler, state.replay, state.plays
+        self.moments, self.bounds = state.moments, state.bounds
+        self.unit, self.timing = state.unit, state.timing
 
     @property
-    def plays(self) -> Plays:
-        return Plays(self.errors.plays, len(self.replay), self.rounds_at_rescale)
+    def known_range(self) -> tuple[float, float] | None:
+        """Where every mean reward must lie, if that was stated or is plain from the rewards."""
+        if self.config.is_robust and self.bounds.is_two_valued:
+            return self.bounds.low, self.bounds.high
+        return self.config.reward_range
 
     def learn(self, context: np.ndarray, arm: int, reward: float, rng: np.random.Generator) -> None:
-        if self.moments.add(arm, reward):
+        replay, model, timing = self.replay, self.model, self.timing
+        if stated := self.config.reward_range:
+            reward = min(max(reward, stated[0]), stated[1])
+        believed = reward if self.bounds.admits(reward) else self._widen_bounds(reward)
+        if self.moments.add(arm, believed):
             self._rescale()
-        squared_error = leverage = 0.0
+        if replay.added >= replay.capacity and not model.needs_refits(replay.capacity):
+            self._forget_oldest()
+        replay.add(context, arm, reward)
+        self.plays[arm] += 1
+        timing.waiting += 1
+        is_due = replay.added >= timing.next_refit
+        refits = is_due and (not timing.next_refit or model.needs_refits(len(replay)))
+        if refits or timing.waiting >= model.patience(len(replay)):
+            self._catch_up(refits, rng)
+
+    def _catch_up(self, refits: bool, rng: np.random.Generator) -> None:
+        replay, rounds = self.replay, self.timing.waiting
+        slots, self.timing.waiting = replay.latest(rounds), 0
         if self.unit:
-            squared_error, leverage = self.model.observe(self.scaler(context[None]), arm, reward)
-        self.replay.add(context, arm, reward, squared_error, leverage)
-        self.errors.add(arm, squared_error, leverage)
-        rounds = self.replay.added
-        if rounds >= self.next_refit:
-            self._refit()
+            replay.annotate(slots, self.model.observe(*self._rounds(slots)))
+        else:
+            replay.annotate(slots, np.zeros((rounds, self.model.notes)))
+        if refits:
+            self._refit(rng)
         if self.config.training:
-            self._train_on_schedule(self.config.training, rng)
-        elif rounds < 1000 or rounds % 20 == 0:
+            self._train_on_schedule(self.config.training, rounds, rng)
+        elif replay.added < 1000 or replay.added % 20 < rounds:
             self._rescale()
 
-    def _train_on_schedule(self, schedule: TrainingSchedule, rng: np.random.Generator) -> None:
-        updates, self.updates_due = divmod(self.updates_due + schedule.rate(len(self.replay)), 1)
+    def _widen_bounds(self, reward: float) -> float:
+        """Return as much of `reward` as is believed."""
+        old = self.bounds
+        self.bounds = new = self._bounds_of(np.append(self.replay.held.rewards, reward))
+        has_changed = old.has_stray or new.is_two_valued != old.is_two_valued
+        if self.config.is_robust and has_changed:
+            self.timing.next_refit = 0
+        return float(self._believed(reward))
+
+    def _bounds_of(self, rewards: np.ndarray) -> RewardBounds:
+        return RewardBounds.of(rewards, self.config.reward_range)
+
+    def _believed(self, rewards: np.ndarray | float) -> np.ndarray:
+        if self.config.is_robust and self.bounds.has_stray:
+            return np.clip(rewards, self.bounds.low, self.bounds.high)
+        return np.asarray(rewards)
+
+    def _forget_oldest(self) -> None:
+        slots = np.array([self.replay.added % self.replay.capacity])
+        if self.unit:
+            self.model.forget(*self._rounds(slots), self.replay.rounds.notes[slots])
+        self.plays[self.replay.rounds.arms[slots]] -= 1
+
+    def _train_on_schedule(
+        self, schedule: TrainingSchedule, rounds: int, rng: np.random.Generator
+    ) -> None:
+        due = self.timing.updates_due + rounds * schedule.rate(len(self.replay))
+        updates, self.timing.updates_due = divmod(due, 1)
         if updates:
             self._rescale()
             for _ in range(int(updates) if self.unit else 0):
@@ -115,31 +164,62 @@ class Learner:
 
     def _rescale(self) -> None:
         origin, deviation = self.moments.under_uniform_play()
-        if deviation and not self.unit:
-            self.next_refit = 0  # the model has not been shown the rounds so far
+        has_outgrown_the_model = self.config.is_robust and deviation > 2 * self.timing.unit_at_refit
+        if has_outgrown_the_model or (deviation and not self.unit):
+            self.timing.next_refit = 0  # at the end of this round, whatever it costs
         self.unit = max(self.unit, deviation)
-        self.model.rescale(self.errors.scale(origin, self.unit or 1.0, self.config.prior_count))
-        self.rounds_at_rescale = len(self.replay)
+        self.model.rescale(origin, self.unit or 1.0)
+        self.timing.rounds_at_rescale = len(self.replay)
 
-    def _refit(self) -> None:
+    def _refit(self, rng: np.random.Generator) -> None:
         """Work out every summary afresh, which also drops the rounds that have left memory."""
-        replay, held = self.replay, self.replay.held
-        self.scaler.fit(held.contexts, settle=replay.added >= SETTLED_AFTER)
-        self.errors.recount(held.arms, held.squared_errors, held.leverages)
+        if self.config.is_robust:
+            self._review_rewards()
+        replay, held, bounds = self.replay, self.replay.held, self.bounds
+        self.scaler.fit(held.contexts, replay.added >= SETTLED_AFTER, self.config.scaler)
+        self.plays = np.bincount(held.arms, minlength=len(self.plays)).astype(float)
         self._rescale()
-        chunks = (slice(start, start + _REFIT_ROWS) for start in range(0, len(replay), _REFIT_ROWS))
-        self.model.refit(
-            (self.scaler(held.contexts[chunk]), held.arms[chunk], held.rewards[chunk])
-            for chunk in chunks
+        origin = self.moments.under_uniform_play()[0]
+        unit = self.unit if bounds.low < bounds.high else 0.0
+        summary = RewardSummary(origin, unit, bounds.low, bounds.high, bounds.is_two_valued)
+        history = History(
+            self._features, held.arms, self._believed(held.rewards), held.notes, summary
         )
-        gap = min(int(len(replay) * self.model.refit_growth), replay.capacity // 4)
-        self.next_refit = replay.added + 1 + gap
+        self.model.refit(history, rng)
+        gap = min(self.model.refit_gap(len(replay)), replay.capacity // 4)
+        self.timing.next_refit, self.timing.unit_at_refit = replay.added + 1 + gap, self.unit
+
+    def _review_rewards(self) -> None:
+        """Let nothing that has left memory, or that is no longer believed, set the scale."""
+        order, held, arms = self.replay.latest(len(self.replay)), self.replay.held, len(self.plays)
+        outdated = (
+            0
+            if self.bounds.is_two_valued
+            else outdated_rounds(
+                held.arms[order],
+                held.rewards[order],
+                lambda rows: self._features(order[rows]),
+                arms,
+            )
+        )
+        if outdated:
+            self.replay.keep(order[outdated:])
+            held = self.replay.held
+        if held.rewards.min() < held.rewards.max():  # else the old scale is the best guess
+            self.bounds = self._bounds_of(held.rewards)
+            self.moments = RewardMoments.of(held.arms, self._believed(held.rewards), arms)
+            span = self.moments.highest - self.moments.lowest
+            if self.unit > span / 2:  # the squared errors are on the old scale too
+                self.unit, held.notes[:, 0] = span / 2, held.notes[:, 0].clip(max=span**2)
+
+    def _features(self, slots: np.ndarray) -> np.ndarray:
+        return self.scaler(self.replay.rounds.contexts.take(slots, axis=0))
+
+    def _rounds(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rounds = self.replay.rounds
+        return self._features(slots), rounds.arms[slots], self._believed(rounds.rewards[slots])
 
     def _train(self, schedule: TrainingSchedule, rng: np.random.Generator) -> None:
-        replay, rounds = self.replay, self.replay.rounds
-        slots, weights = replay.sample(schedule.batch_size, schedule.priority, rng)
-        features = self.scaler(rounds.contexts.take(slots, axis=0))
-        batch = Minibatch(
-            features, rounds.arms[slots], rounds.rewards[slots], weights, slots, len(replay)
-        )
-        replay.set_errors(slots, self.model.train(batch, rng))
+        slots, weights = self.replay.sample(schedule.batch_size, schedule.priority, rng)
+        batch = Minibatch(*self._rounds(slots), weights, slots, len(self.replay))
+        self.replay.set_errors(slots, self.model.train(batch, rng))

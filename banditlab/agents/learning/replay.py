@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from banditlab.agents.kernels import sum_tree
 from banditlab.agents.kernels.vector_math import f32
@@ -16,10 +17,8 @@ class Rounds:
     contexts: np.ndarray = field(metadata=GROWING)
     arms: np.ndarray = field(metadata=GROWING)
     rewards: np.ndarray = field(metadata=GROWING)
-    squared_errors: np.ndarray = field(metadata=GROWING)
-    """Of the prediction made before the reward was seen, less the share `leverages`."""
-    leverages: np.ndarray = field(metadata=GROWING)
-    """The share of that prediction's variance that came from unsure weights."""
+    notes: np.ndarray = field(metadata=GROWING)
+    """The value model's own numbers. The first is the squared error of its prediction."""
 
     def resized(self, rows: int) -> "Rounds":
         return Rounds(*(_resized(getattr(self, column.name), rows) for column in fields(self)))
@@ -35,10 +34,10 @@ class ReplayState:
 class Replay:
     """A ring of at most `capacity` rounds, allocated as it fills."""
 
-    def __init__(self, features: int, arms: int, capacity: int) -> None:
+    def __init__(self, features: int, arms: int, capacity: int, notes: int) -> None:
         self.arms, self.capacity, self.added = arms, capacity, 0
         contexts, played = np.zeros((1, features), f32), np.zeros(1, np.int64)
-        self.rounds = Rounds(contexts, played, np.zeros(1), np.zeros(1), np.zeros(1))
+        self.rounds = Rounds(contexts, played, np.zeros(1), np.zeros((1, notes)))
         self._tree = np.zeros(2)
 
     def __len__(self) -> int:
@@ -61,17 +60,26 @@ class Replay:
             raise ValueError("its replay is inconsistent")
         self._allocate(max(len(self), 1), state.priorities)
 
-    def add(
-        self, context: np.ndarray, arm: int, reward: float, squared_error: float, leverage: float
-    ) -> None:
+    def add(self, context: np.ndarray, arm: int, reward: float) -> None:
         slot = self.added % self.capacity
         if slot == len(self.rounds.arms):
             self._allocate(slot + 1, self._priorities())
         rounds = self.rounds
         rounds.contexts[slot], rounds.arms[slot], rounds.rewards[slot] = context, arm, reward
-        rounds.squared_errors[slot], rounds.leverages[slot] = squared_error, leverage
-        sum_tree.set_leaf(self._tree, slot, squared_error**0.5)
         self.added += 1
+
+    def annotate(self, slots: np.ndarray, notes: ArrayLike) -> None:
+        sum_tree.annotate(self._tree, self.rounds.notes, slots, np.ascontiguousarray(notes))
+
+    def latest(self, count: int) -> np.ndarray:
+        """The slots of so many rounds, oldest first."""
+        slots = np.arange(self.added - count, self.added)
+        return slots % self.capacity if self.added > self.capacity else slots
+
+    def keep(self, slots: np.ndarray) -> None:
+        """Start again from these rounds alone."""
+        rounds = Rounds(*(column[slots] for column in vars(self.rounds).values()))
+        self.state = ReplayState(len(slots), rounds, self._priorities()[slots])
 
     def sample(
         self, size: int, priority: float, rng: np.random.Generator

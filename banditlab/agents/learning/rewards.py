@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from banditlab.agents.models.values import RewardScale
-
 
 @dataclass
 class RewardMoments:
@@ -23,12 +21,19 @@ class RewardMoments:
     def empty(cls, arms: int) -> Self:
         return cls(np.zeros(arms), np.zeros(arms), np.zeros(arms), math.inf, -math.inf)
 
+    @classmethod
+    def of(cls, played: np.ndarray, rewards: np.ndarray, arms: int) -> Self:
+        counts = np.bincount(played, minlength=arms).astype(float)
+        means = np.bincount(played, rewards, arms) / counts.clip(1)
+        squares = np.bincount(played, (rewards - means[played]) ** 2, arms)
+        return cls(counts, means, squares, float(rewards.min()), float(rewards.max()))
+
     def add(self, arm: int, reward: float) -> bool:
         """Count a reward, and say whether it lies outside the range seen so far."""
-        self.counts[arm] += 1
-        gap = reward - self.means[arm]
-        self.means[arm] += gap / self.counts[arm]
-        self.squares[arm] += gap * (reward - self.means[arm])
+        count, mean = self.counts.item(arm) + 1, self.means.item(arm)  # plain floats are quicker
+        new_mean = mean + (reward - mean) / count
+        self.counts[arm], self.means[arm] = count, new_mean
+        self.squares[arm] = self.squares.item(arm) + (reward - mean) * (reward - new_mean)
         if self.lowest <= reward <= self.highest:
             return False
         self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
@@ -51,42 +56,3 @@ class RewardMoments:
         origin, deviation = self.under_uniform_play()
         errors = np.sqrt(self.squares + (deviation or 1.0) ** 2) / (self.counts + 1)
         return np.where(self.counts > 0, self.means, origin), errors
-
-
-@dataclass
-class PredictionErrors:
-    """Each arm's squared prediction errors: plain, and weighted by the context's leverage.
-
-    Exploration is about novel contexts. Judged by the plain mean, an arm that is predictable
-    where it is played would look predictable everywhere, and never be tried anywhere else.
-    """
-
-    plays: np.ndarray
-    squares: np.ndarray
-    leverages: np.ndarray
-    leveraged_squares: np.ndarray
-
-    @classmethod
-    def empty(cls, arms: int) -> Self:
-        return cls(*(np.zeros(arms) for _ in range(4)))
-
-    def add(self, arm: int, squared_error: float, leverage: float) -> None:
-        self.plays[arm] += 1
-        self.squares[arm] += squared_error
-        self.leverages[arm] += leverage
-        self.leveraged_squares[arm] += leverage * squared_error
-
-    def recount(self, arms: np.ndarray, squared_errors: np.ndarray, leverages: np.ndarray) -> None:
-        def by_arm(values: np.ndarray | None) -> np.ndarray:
-            return np.bincount(arms, values, minlength=len(self.plays)).astype(float)
-
-        self.plays, self.squares = by_arm(None), by_arm(squared_errors)
-        self.leverages = by_arm(leverages)
-        self.leveraged_squares = by_arm(leverages * squared_errors)
-
-    def scale(self, origin: float, unit: float, prior_count: float) -> RewardScale:
-        """Each arm starts with imagined errors of one unit, so that few plays settle nothing."""
-        imagined = prior_count * unit**2
-        variances = (imagined + self.squares) / (prior_count + self.plays)
-        novel_noise = np.sqrt((imagined + self.leveraged_squares) / (prior_count + self.leverages))
-        return RewardScale(origin, unit, math.sqrt(variances.sum() / len(variances)), novel_noise)

@@ -8,8 +8,17 @@ import numpy as np
 from banditlab.agents.kernels.vector_math import f32, kernel, log
 
 SETTLED_AFTER = 4096
+_COLUMNS, _IMAGES = 128, 256  # fitted at a time, to bound the scratch memory
 _LINEAR_RANGE = 1.5
 _DECILE_SPAN = 2.563  # from the 10th to the 90th percentile of a standard normal
+
+
+@dataclass(frozen=True)
+class ScalerConfig:
+    centres_constants: bool = True
+    """So that what a constant column does later shows, wherever it began. Else it becomes ±1."""
+    is_image: bool = False
+    """Pixels share one scale."""
 
 
 @dataclass
@@ -30,28 +39,36 @@ class FeatureScaler:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _scale(rows, self.centre, self.factor)
 
-    def fit(self, rows: np.ndarray, settle: bool) -> None:
+    def fit(self, rows: np.ndarray, settle: bool, config: ScalerConfig) -> None:
         """Fit the unsettled columns. With `settle`, those that vary then keep their scale.
 
         A late change would shift the inputs of a network that is by then seldom trained.
         """
-        for column in np.flatnonzero(~self.settled):
-            values = rows[:, column].astype(float)
-            self.centre[column], spread = _centre_and_spread(values)
-            self.factor[column] = 1 / max(spread, 1e-30)
-            self.settled[column] = settle and values.min() < values.max()
+        unsettled = np.flatnonzero(~self.settled)
+        if config.is_image and len(unsettled):
+            self._fit(unsettled, rows[:_IMAGES].reshape(1, -1), settle, config)
+            return
+        for start in range(0, len(unsettled), _COLUMNS):
+            columns = unsettled[start : start + _COLUMNS]
+            self._fit(columns, rows[:, columns].T, settle, config)
 
-
-def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
-    low, high = values.min(), values.max()
-    if low == high:
-        return 0.0, abs(low) or 1.0
-    if ((values == low) | (values == high)).all():
-        return low, high - low
-    bottom, median, top = np.quantile(values, [0.1, 0.5, 0.9])
-    if bottom < top:
-        return median, (top - bottom) / _DECILE_SPAN
-    return median, float(np.median(np.abs(values[values != median] - median)))
+    def _fit(
+        self, columns: np.ndarray, values: np.ndarray, settle: bool, config: ScalerConfig
+    ) -> None:
+        values = values.astype(float)
+        low, high = values.min(axis=1), values.max(axis=1)
+        centre, spread = low.copy(), np.where(low < high, high - low, 1.0)
+        if not config.centres_constants:
+            is_constant = (low == high) & (low != 0)
+            centre[is_constant], spread[is_constant] = 0, np.abs(low[is_constant])
+        is_graded = ((values > low[:, None]) & (values < high[:, None])).any(axis=1)
+        bottom, centre[is_graded], top = np.quantile(values[is_graded], [0.1, 0.5, 0.9], axis=1)
+        spread[is_graded] = (top - bottom) / _DECILE_SPAN
+        for sparse in np.flatnonzero(spread == 0):
+            gaps = np.abs(values[sparse] - centre[sparse])
+            spread[sparse] = np.median(gaps[gaps > 0])
+        self.centre[columns], self.factor[columns] = centre, 1 / spread.clip(1e-30)
+        self.settled[columns] = settle & (low < high)
 
 
 @kernel

@@ -1,15 +1,15 @@
 """The neural-linear value model (Riquelme, Tucker and Snoek 2018, arXiv:1802.09127)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from banditlab.agents.kernels import mlp
 from banditlab.agents.models.networks.config import NetworkConfig
-from banditlab.agents.models.networks.fused import FusedNetwork
 from banditlab.agents.models.summed import SummedConfig, SummedState, SummedValues
-from banditlab.agents.models.values import Chunks, Minibatch, RewardScale, ValueModel
+from banditlab.agents.models.values import History, Minibatch, ValueModel
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class LastLayerConfig:
     """Whether the head reads the features as well as the last hidden layer."""
 
     def build(self, features: int, arms: int, rng: np.random.Generator) -> "LastLayerValues":
-        network: Any = self.body.build(features, arms, rng)
+        body = SummedConfig(None, self.head.prior_count, self.body).build(features, arms, rng)
         head = self.head.build(self._regressors(features), arms, rng)
-        return LastLayerValues(network, head, self.with_inputs)
+        return LastLayerValues(body, head, self.with_inputs)
 
     def size(self, features: int, arms: int) -> int:
         return self.body.size(features, arms) + self.head.size(self._regressors(features), arms)
@@ -44,11 +44,12 @@ class LastLayerValues(ValueModel):
     It reads a copy of the network taken at the last refit, so that its sums stay valid.
     """
 
-    refit_growth = 0.2
+    notes, likelihood = SummedValues.notes, SummedValues.likelihood
 
-    def __init__(self, network: FusedNetwork, head: SummedValues, with_inputs: bool) -> None:
+    def __init__(self, body: SummedValues, head: SummedValues, with_inputs: bool) -> None:
         self.arms, self.head, self.with_inputs = head.arms, head, with_inputs
-        self.weights, self.body = network.weights, SummedValues(head.arms, None, network)
+        network: Any = body.network
+        self.weights, self.body = network.weights, body
         self.frozen = self.weights.mu.copy()
 
     @property
@@ -59,9 +60,9 @@ class LastLayerValues(ValueModel):
     def state(self, state: LastLayerState) -> None:
         self.head.state, self.body.state, self.frozen = state.head, state.body, state.frozen
 
-    def rescale(self, scale: RewardScale) -> None:
-        self.head.rescale(scale)
-        self.body.rescale(scale)
+    def rescale(self, origin: float, unit: float) -> None:
+        self.head.rescale(origin, unit)
+        self.body.rescale(origin, unit)
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         return self.head.mean(self._regressors(features))
@@ -82,12 +83,16 @@ class LastLayerValues(ValueModel):
     ) -> tuple[np.ndarray, np.ndarray] | None:
         return self.head.gaussians(self._regressors(features), rng)
 
-    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
-        return self.head.observe(self._regressors(features), arm, reward)
+    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
+        return self.head.observe(self._regressors(features), arms, rewards)
 
-    def refit(self, chunks: Chunks) -> None:
+    def refit_gap(self, rounds: int) -> int:
+        return rounds // 5
+
+    def refit(self, history: History, rng: np.random.Generator) -> None:
         self.frozen = self.weights.mu.copy()
-        self.head.refit((self._regressors(rows), arms, rewards) for rows, arms, rewards in chunks)
+        through_body = replace(history, features=lambda at: self._regressors(history.features(at)))
+        self.head.refit(through_body, rng)
 
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         return self.body.train(batch, rng)

@@ -1,66 +1,120 @@
-"""Bayesian linear regression for each arm, in closed form: the full-covariance posterior."""
+"""A linear layer with a full-covariance Gaussian posterior for each arm, in closed form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from banditlab.agents.kernels import linear
-from banditlab.agents.models.values import Chunks
+from banditlab.agents.models.values import require_number
 
-_INTERCEPT_RIDGE = 0.01
+Sites = Iterable[tuple[np.ndarray, ...]]
+"""In chunks: inputs, and each row's Gaussian evidence as precision and precision × mean."""
 
 
 @dataclass
-class LinearState:
+class Regression:
+    """It reads as many inputs as it has weights for. The intercept is last."""
+
     weights: np.ndarray
     covariance: np.ndarray
+    """For each arm, its lower triangle."""
 
+    @classmethod
+    def prior(cls, arms: int, variances: np.ndarray) -> Self:
+        covariance = np.zeros((arms, len(variances), len(variances)))
+        np.einsum("aii->ai", covariance)[:] = variances
+        return cls(np.zeros(covariance.shape[:2]), covariance)
 
-class LinearModel:
-    """Reads the first so many `features`, and keeps an intercept after their weights.
+    def moments(self, inputs: np.ndarray) -> np.ndarray:
+        """The mean and the variance: 2 × rows × arms."""
+        return linear.moments(self.weights, self.covariance, inputs, None)
 
-    The prior's variance is the noise's over `ridge`, so the covariance is in units of the noise.
-    """
+    def own_moments(self, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        """The same for each row's own arm: 2 × rows."""
+        return linear.moments(self.weights, self.covariance, inputs, arms)[..., 0]
 
-    def __init__(self, features: int, arms: int, ridge: float) -> None:
-        self.penalty = np.append(np.full(features, ridge), _INTERCEPT_RIDGE)
-        covariance = np.tile(np.diag(1 / self.penalty), (arms, 1, 1))
-        self.state = LinearState(np.zeros((arms, features + 1)), covariance)
+    def arm_moments(self, arm: int, inputs: np.ndarray) -> np.ndarray:
+        """The same for rows that share their arm, by the way that is quicker for them."""
+        if 3 * np.count_nonzero(inputs[:20]) < inputs[:20].size:
+            return self.own_moments(inputs, np.full(len(inputs), arm))
+        design = self._design(inputs)
+        half = blas.dtrmm(1.0, self.covariance[arm].T, design.T, trans_a=True).T
+        variances = np.vecdot(2 * half - design * self.covariance[arm].diagonal(), design)
+        return np.array([design @ self.weights[arm], variances.clip(0)])
 
-    def moments(self, features: np.ndarray) -> np.ndarray:
-        """The posterior mean, and the deviation for unit noise: each rows × arms."""
-        return linear.moments(self.state.weights, self.state.covariance, features)
+    def means(self, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        return linear.means(self.weights, inputs, arms)
 
-    def strays(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws × rows × arms: departures from the mean, for unit noise."""
-        design, by_arm = self._design(features), []
-        for covariance in self.state.covariance:
+    def strays(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws × rows × arms: departures from the mean."""
+        if len(inputs) == 1:
+            normals = rng.standard_normal((draws, 1, len(self.weights)))
+            return np.sqrt(self.moments(inputs)[1]) * normals
+        design, by_arm = self._design(inputs), []
+        for covariance in self.covariance:
             variances, axes = np.linalg.eigh(covariance)  # rounding could defeat Cholesky
             steps = rng.standard_normal((draws, len(axes))) * np.sqrt(variances.clip(0))
             by_arm.append(steps @ axes.T @ design.T)
         return np.stack(by_arm, axis=-1)
 
-    def residuals(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        return linear.residuals(self.state.weights, features, arms, rewards)
+    def absorb(
+        self, inputs: np.ndarray, arms: np.ndarray, precisions: np.ndarray, pulls: np.ndarray
+    ) -> tuple[float, float]:
+        """Learn rows from their sites, or unlearn them from their sites negated.
 
-    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
-        """Learn one row. Return its residual beforehand, and that one's variance for unit noise."""
-        return linear.observe(self.state.weights, self.state.covariance, features, arm, reward)
+        It returns the last row's mean and variance beforehand.
+        """
+        return linear.absorb(self.weights, self.covariance, inputs, arms, precisions, pulls)
 
-    def refit(self, chunks: Chunks, origin: float) -> None:
-        """Solve afresh, with `origin` as each intercept's prior mean. Rounding drift goes too."""
-        evidence = np.zeros_like(self.state.weights)
-        precision = np.tile(np.diag(self.penalty), (len(evidence), 1, 1))
-        for features, arms, rewards in chunks:
-            design = self._design(features)
-            for arm in np.unique(arms):
-                rows = design[arms == arm]
-                precision[arm] += rows.T @ rows
-                evidence[arm] += rows.T @ (rewards[arms == arm] - origin)
-        covariance = np.linalg.inv(precision)
-        weights = (covariance @ evidence[..., None])[..., 0]
-        weights[:, -1] += origin
-        self.state = LinearState(weights, covariance)
+    def solve(
+        self, arm: int, rows: int, sites: Sites, variances: np.ndarray, intercept: float
+    ) -> None:
+        """Work out an arm's posterior afresh. The prior has `variances`, and mean `intercept`."""
+        width, pull = len(variances), np.zeros(len(variances))
+        is_short = rows < width / 2
+        whitened, gram = [np.zeros((0, width))], np.diag([] if is_short else 1 / variances).T
+        for inputs, precisions, pulls in sites:
+            design = self._design(inputs)
+            pull += (pulls - precisions * intercept) @ design
+            design *= np.sqrt(precisions)[:, None]
+            if is_short:
+                whitened.append(design * np.sqrt(variances))
+            else:
+                gram = blas.dsyrk(1.0, design.T, 1.0, gram, overwrite_c=True)
+        covariance = self.covariance[arm]
+        if is_short:
+            _invert_by_rows(np.concatenate(whitened), variances, covariance)
+        else:
+            covariance[:] = _inverse(gram).T
+        self.weights[arm] = blas.dsymv(1.0, covariance.T, pull)
+        self.weights[arm, -1] += intercept
 
-    def _design(self, features: np.ndarray) -> np.ndarray:
-        return np.column_stack([features[:, : len(self.penalty) - 1], np.ones(len(features))])
+    def _design(self, inputs: np.ndarray) -> np.ndarray:
+        design = np.empty((len(inputs), self.weights.shape[1]))
+        design[:, :-1], design[:, -1] = inputs[:, : design.shape[1] - 1], 1
+        return design
+
+
+def _inverse(gram: np.ndarray) -> np.ndarray:
+    """Both have only an upper triangle, in Fortran's order."""
+    return lapack.dpotri(_cholesky(gram), overwrite_c=True)[0]
+
+
+def _cholesky(gram: np.ndarray) -> np.ndarray:
+    factor, failure = lapack.dpotrf(gram, overwrite_a=True)
+    require_number(np.nan if failure else factor[-1, -1])
+    return factor
+
+
+def _invert_by_rows(whitened: np.ndarray, variances: np.ndarray, out: np.ndarray) -> None:
+    """Woodbury's identity, whose cost grows with the rows and not with the weights cubed."""
+    if len(whitened):
+        factor = _cholesky(whitened @ whitened.T + np.eye(len(whitened)))
+        taken = blas.dtrsm(1.0, factor, whitened * np.sqrt(variances), trans_a=True)
+        blas.dsyrk(-1.0, taken, 0.0, out.T, trans=True, overwrite_c=True)
+    else:
+        out[:] = 0
+    np.einsum("ii->i", out)[:] += variances

@@ -1,18 +1,24 @@
-"""For each arm, a linear path plus a network that learns what the path misses."""
+"""For each arm, a ridge regression plus, if there is one, a network that learns what it misses."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from banditlab.agents.kernels.linear import add_up_draws
+from banditlab.agents.kernels.linear import scatter
+from banditlab.agents.models.errors import PredictionErrors, RewardScale
 from banditlab.agents.models.likelihoods.gaussian import Gaussian
-from banditlab.agents.models.linear import LinearModel, LinearState
+from banditlab.agents.models.linear import Regression
 from banditlab.agents.models.networks.config import NetworkConfig
-from banditlab.agents.models.networks.network import Batch, Network, NoNetwork, Objective
-from banditlab.agents.models.values import Chunks, Minibatch, RewardScale, ValueModel
+from banditlab.agents.models.networks.network import Batch, NoNetwork, Objective
+from banditlab.agents.models.values import History, Minibatch, ValueModel
 from banditlab.errors import UsageError
 
+_INTERCEPT_RIDGE = 0.01
+_UNIT_PRECISION = np.ones(1)
+_LONGEST_REFIT = 6e8  # in rounds × weights², about a twentieth of a second
 # A regression costs arms × features² in memory, and in time each round.
 _MOST_BESIDE_A_NETWORK = 2**22
 _MOST_ALONE = 2**25
@@ -22,6 +28,8 @@ _MOST_ALONE = 2**25
 class SummedConfig:
     ridge: float | None
     """None for no linear path."""
+    prior_count: float
+    """Imagined plays with a large error that start each arm's noise estimate."""
     network: NetworkConfig | None = None
     posterior_scale: float = 0.0
     """Multiplies the linear path's posterior deviation."""
@@ -29,17 +37,13 @@ class SummedConfig:
     """Multiplies the noise variance in a Bayesian network's ELBO."""
 
     def build(self, features: int, arms: int, rng: np.random.Generator) -> "SummedValues":
-        linear = None
-        if self.ridge is not None:
-            linear = LinearModel(self._regressors(features, arms), arms, self.ridge)
-        network = self.network.build(features, arms, rng) if self.network else NoNetwork(arms)
-        return SummedValues(arms, linear, network, self.posterior_scale, self.temperature)
+        return SummedValues(self, features, arms, rng)
 
     def size(self, features: int, arms: int) -> int:
-        linear = 0 if self.ridge is None else arms * self._regressors(features, arms) ** 2
+        linear = 0 if self.ridge is None else arms * self.regressors(features, arms) ** 2
         return linear + (self.network.size(features, arms) if self.network else 0)
 
-    def _regressors(self, features: int, arms: int) -> int:
+    def regressors(self, features: int, arms: int) -> int:
         if self.network:  # a path that is too large keeps only its intercepts
             return features if arms * features**2 <= _MOST_BESIDE_A_NETWORK else 0
         if arms * features**2 > _MOST_ALONE:
@@ -52,96 +56,118 @@ class SummedConfig:
 
 @dataclass
 class SummedState:
-    linear: LinearState | None
+    linear: Regression | None
     network: Any
+    errors: PredictionErrors
     scale: RewardScale
 
 
 class SummedValues(ValueModel):
+    """The regression's prior variance is the noise's over `ridge`, so it works in unit noise."""
+
+    notes = 2
+    """A round's squared error, less the share of it that unsure weights explain; and that share."""
     likelihood = Gaussian()
 
     def __init__(
-        self,
-        arms: int,
-        linear: LinearModel | None,
-        network: Network,
-        posterior_scale: float = 0.0,
-        temperature: float = 0.0,
+        self, config: SummedConfig, features: int, arms: int, rng: np.random.Generator
     ) -> None:
-        self.arms, self.linear, self.network = arms, linear, network
-        self.posterior_scale, self.temperature = posterior_scale, temperature
-        self.scale = RewardScale(origin=0.0, unit=1.0, noise=1.0, novel_noise=np.ones(arms))
+        self.config, self.arms, self.linear = config, arms, None
+        if config.ridge is not None:
+            if (regressors := config.regressors(features, arms)) < features:
+                message = "with so many arms and features, model=summed has no linear path"
+                warnings.warn(message, stacklevel=2)
+            self.variances = 1 / np.append(np.full(regressors, config.ridge), _INTERCEPT_RIDGE)
+            self.linear = Regression.prior(arms, self.variances)
+        self.network = (
+            config.network.build(features, arms, rng) if config.network else NoNetwork(arms)
+        )
+        self.errors = PredictionErrors.empty(arms)
+        self.rescale(origin=0.0, unit=1.0)
 
     @property
     def state(self) -> SummedState:
-        linear = self.linear.state if self.linear else None
-        return SummedState(linear, self.network.state, self.scale)
+        return SummedState(self.linear, self.network.state, self.errors, self.scale)
 
     @state.setter
     def state(self, state: SummedState) -> None:
-        if self.linear and state.linear:
-            self.linear.state = state.linear
-        self.network.state, self.scale = state.network, state.scale
+        self.linear, self.network.state = self.linear and state.linear, state.network
+        self.errors, self.scale = state.errors, state.scale
 
-    def rescale(self, scale: RewardScale) -> None:
-        self.scale = scale
+    def rescale(self, origin: float, unit: float) -> None:
+        self.scale = self.errors.scale(origin, unit, self.config.prior_count)
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         return self._linear_moments(features)[0] + self._in_rewards(self.network.mean(features))
 
     def std(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        by_path = self._noise() * self._linear_moments(features)[1]
+        by_path = self._noise() * np.sqrt(self._linear_moments(features)[1])
         return np.hypot(by_path, self._in_rewards(self.network.std(features, rng)))
 
     def sample(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        mean, deviation = self._linear_moments(features)
-        if self.linear and len(features) > 1:
-            strays = self.linear.strays(features, draws, rng)
-        else:
-            strays = deviation * rng.standard_normal((draws, 1, self.arms))
+        strays = self.linear.strays(features, draws, rng) if self.linear else 0.0
         by_network = self._in_rewards(self.network.sample(features, draws, rng))
-        return mean + self._noise() * strays + by_network
+        return self._linear_moments(features)[0] + self._noise() * strays + by_network
 
     def draw(
         self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
-        return add_up_draws(
-            self._linear_moments(features),
-            self._noise(),
-            rng.standard_normal((decisions, draws, len(features), self.arms)),
-            self.scale.unit,
-            self.network.draw(features, decisions, draws, rng),
-        )
+        normals = rng.standard_normal((decisions, draws, len(features), self.arms))
+        normals *= self.scale.novel_noise
+        values = scatter(self._linear_moments(features), self.config.posterior_scale, normals)
+        if self.config.network:
+            values += self._in_rewards(self.network.draw(features, decisions, draws, rng))
+        return values
 
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.network.is_random and not (self.linear and self.posterior_scale):
+        if self.network.is_random and not (self.linear and self.config.posterior_scale):
             return None
-        mean, deviation = self._linear_moments(features)
+        mean, variance = self._linear_moments(features)
         outputs, spread = map(self._in_rewards, self.network.moments(features, rng))
-        return mean + outputs, np.hypot(self._noise() * deviation, spread)
+        return mean + outputs, np.hypot(self._noise() * np.sqrt(variance), spread)
 
-    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
+    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
+        """They come one at a time."""
+        arm, mean, unsure = arms.item(), self.scale.origin, 0.0
         if self.linear:
-            residual, variance = self.linear.observe(features, arm, reward)
-        else:
-            residual, variance = reward - self.scale.origin, 1.0
-        error = residual - self.scale.unit * float(self.network.mean(features)[0, arm])
-        return error**2 / variance, 1 - 1 / variance
+            mean, unsure = self.linear.absorb(features, arms, _UNIT_PRECISION, rewards)
+        error = rewards.item() - mean - self.scale.unit * self.network.mean(features).item(0, arm)
+        notes = error**2 / (1 + unsure), 1 - 1 / (1 + unsure)
+        self.errors.add(arm, *notes)
+        return [notes]
 
-    def refit(self, chunks: Chunks) -> None:
-        if self.linear:
-            self.linear.refit(chunks, self.scale.origin)
+    def needs_refits(self, rounds: int) -> bool:
+        return not self.linear or rounds * len(self.variances) ** 2 <= _LONGEST_REFIT
+
+    def forget(
+        self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray, notes: np.ndarray
+    ) -> None:
+        assert self.linear is not None
+        self.linear.absorb(features, arms, -_UNIT_PRECISION, -rewards)
+        self.errors.add(arms.item(), notes[0, 0], notes[0, 1], count=-1)
+
+    def refit(self, history: History, rng: np.random.Generator) -> None:
+        self.errors.recount(history.arms, history.notes[:, 0], history.notes[:, 1])
+        self.rescale(self.scale.origin, self.scale.unit)
+        if not self.linear:
+            return
+        for arm, chunks in enumerate(history.by_arm(self.arms)):
+            sites = (
+                (history.features(rows), np.ones(len(rows)), history.rewards[rows])
+                for rows in chunks
+            )
+            self.linear.solve(arm, sum(map(len, chunks)), sites, self.variances, self.scale.origin)
 
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         scale = self.scale
         if self.linear:
-            residuals = self.linear.residuals(batch.features, batch.arms, batch.rewards)
+            residuals = batch.rewards - self.linear.means(batch.features, batch.arms)
         else:
             residuals = batch.rewards - scale.origin
         # One variance for all arms: a noiseless arm's own would drown the others' gradients.
-        variance = self.temperature * (scale.noise / scale.unit) ** 2
+        variance = self.config.temperature * (scale.noise / scale.unit) ** 2
         objective = Objective(self.likelihood, variance, batch.rounds)
         targets = Batch(
             batch.features, batch.arms, residuals / scale.unit, batch.weights, batch.slots
@@ -149,7 +175,7 @@ class SummedValues(ValueModel):
         return self.network.train(targets, objective, rng) * scale.unit
 
     def _noise(self) -> np.ndarray:
-        return self.posterior_scale * self.scale.novel_noise
+        return self.config.posterior_scale * self.scale.novel_noise
 
     def _linear_moments(self, features: np.ndarray) -> np.ndarray:
         if self.linear:

@@ -1,14 +1,16 @@
-"""What a learner and an exploration rule ask of a value model."""
+"""What a learner and an exploration rule ask of a value model, and what they give it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-Chunks = Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]
-"""Features, arms and rewards, some rounds at a time."""
+from banditlab.agents.models.likelihoods.likelihood import Likelihood, RewardSummary
+
+_CHUNK_ROWS = 2048  # worked on at a time, to bound the scratch memory
 
 
 class Minibatch(NamedTuple):
@@ -21,16 +23,28 @@ class Minibatch(NamedTuple):
     """How many rounds it was drawn from."""
 
 
-@dataclass
-class RewardScale:
-    """All in reward units."""
+@dataclass(frozen=True)
+class History:
+    """The rounds in memory."""
 
-    origin: float
-    unit: float
-    noise: float
-    """The typical error of a prediction, with the arms weighted equally."""
-    novel_noise: np.ndarray
-    """Each arm's typical error on contexts unlike those in which it had been played."""
+    features: Callable[[np.ndarray], np.ndarray]
+    """Of the rounds at some positions."""
+    arms: np.ndarray
+    rewards: np.ndarray
+    notes: np.ndarray
+    """What `observe` returned for each. A model may change them."""
+    summary: RewardSummary
+
+    def __len__(self) -> int:
+        return len(self.arms)
+
+    def by_arm(self, arms: int) -> list[list[np.ndarray]]:
+        """The positions of each arm's rounds, in chunks."""
+        ends = np.bincount(self.arms, minlength=arms).cumsum()
+        return [
+            [own[start : start + _CHUNK_ROWS] for start in range(0, len(own), _CHUNK_ROWS)]
+            for own in np.split(self.arms.argsort(kind="stable"), ends[:-1])
+        ]
 
 
 class ValueModel(ABC):
@@ -38,8 +52,9 @@ class ValueModel(ABC):
 
     arms: int
     state: Any
-    refit_growth = 0.5
-    """It is refitted whenever this share of the rounds in memory has been added."""
+    likelihood: Likelihood
+    notes: int
+    """How many numbers it keeps with each round. The first is the round's squared error."""
 
     @abstractmethod
     def mean(self, features: np.ndarray) -> np.ndarray:
@@ -57,7 +72,10 @@ class ValueModel(ABC):
     def draw(
         self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Decisions × draws × rows × arms, for Thompson sampling, where each row stands alone."""
+        """Decisions × draws × rows × arms, for Thompson sampling.
+
+        Each row stands alone, and the values may be on any scale that rises with the reward.
+        """
 
     @abstractmethod
     def gaussians(
@@ -66,19 +84,38 @@ class ValueModel(ABC):
         """Means and deviations of independent Gaussians like `draw`'s values, if there are such."""
 
     @abstractmethod
-    def observe(self, features: np.ndarray, arm: int, reward: float) -> tuple[float, float]:
-        """Take in one round, and return its squared error and leverage, as in `Rounds`."""
+    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
+        """Take in the latest rounds, and return their notes: rounds × notes."""
 
     @abstractmethod
-    def rescale(self, scale: RewardScale) -> None: ...
+    def rescale(self, origin: float, unit: float) -> None:
+        """Take in the rewards' latest mean and deviation."""
 
     @abstractmethod
-    def refit(self, chunks: Chunks) -> None:
+    def refit(self, history: History, rng: np.random.Generator) -> None:
         """Work out afresh whatever `observe` accumulates."""
 
-    @abstractmethod
+    def patience(self, rounds: int) -> int:
+        """How many rounds may wait to be observed together, with so many in memory."""
+        return 1
+
+    def refit_gap(self, rounds: int) -> int:
+        """How many rounds may pass before the next refit, with so many in memory."""
+        return rounds // 2
+
+    def needs_refits(self, rounds: int) -> bool:
+        """False once a refit would be a long pause, if `forget` can do its work."""
+        return True
+
+    def forget(
+        self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray, notes: np.ndarray
+    ) -> None:
+        """Undo `observe` for one round."""
+        raise NotImplementedError
+
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
-        """Take one gradient step, and return the minibatch's errors."""
+        """Take one gradient step, if it has a network, and return the minibatch's errors."""
+        raise NotImplementedError
 
 
 class ModelConfig(Protocol):
@@ -86,3 +123,8 @@ class ModelConfig(Protocol):
 
     def size(self, features: int, arms: int) -> int:
         """How many numbers the model's state holds, at the least."""
+
+
+def require_number(score: float) -> None:
+    if not -np.inf < score < np.inf:
+        raise FloatingPointError("the value model has diverged; try a lower learning_rate")

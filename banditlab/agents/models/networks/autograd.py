@@ -26,8 +26,10 @@ from banditlab.nn.bayes.module import BayesModule, bayes_layers
 class AutogradNetwork(Network):
     """A Bayesian agent converts a plain module; one with Bayesian layers keeps its own priors."""
 
-    def __init__(self, module: nn.Module, posterior: Point, device: str) -> None:
-        self.posterior, self.device = posterior, device
+    def __init__(
+        self, module: nn.Module, posterior: Point, device: str, shape: tuple[int, ...] | None
+    ) -> None:
+        self.posterior, self.device, self.shape = posterior, device, shape or (-1,)
         self.bayes = posterior if isinstance(posterior, MeanField) else None
         self.is_random = self.bayes is not None
         self.converted: list[BayesModule] = []
@@ -68,11 +70,11 @@ class AutogradNetwork(Network):
     @torch.no_grad()
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         with posterior_mean(self.module):
-            return self.module.eval()(self._tensor(inputs)).float().cpu().numpy()
+            return self.module.eval()(self._rows(inputs)).float().cpu().numpy()
 
     @torch.no_grad()
     def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        rows, values = self._tensor(inputs), []
+        rows, values = self._rows(inputs), []
         self.module.eval()
         with seeded_torch(rng) as generator:
             for _ in range(draws):
@@ -88,7 +90,7 @@ class AutogradNetwork(Network):
             fixed_sample(module, generator) if self.bayes else posterior_mean(module),
         ):
             outputs = torch.as_tensor(batch.outputs, device=self.device)
-            values = module(self._tensor(batch.inputs)).gather(1, outputs[:, None])[:, 0]
+            values = module(self._rows(batch.inputs)).gather(1, outputs[:, None])[:, 0]
             targets = batch.targets.astype(np.float32)
             errors = objective.likelihood.slope(_as_arrays(values.float()), targets)
             fit = values @ self._tensor(batch.weights * errors)  # it has the loss's gradient
@@ -106,6 +108,9 @@ class AutogradNetwork(Network):
                 sigma = self.bayes.prior_sigma(_inputs_of(layer), objective.variance)
                 layer.prior = PretrainedPrior(sigma)
         return objective.variance / objective.rounds * kl_divergence(self.module)
+
+    def _rows(self, inputs: np.ndarray) -> Tensor:
+        return self._tensor(inputs).reshape(len(inputs), *self.shape)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array).to(next(self.module.parameters()))

@@ -25,6 +25,11 @@ class NetworkConfig:
     posterior: Point
     layout: ArmLayout = output_for_each_arm
 
+    @property
+    def has_plain_hidden_layers(self) -> bool:
+        """Whether its last hidden layer is one of ReLUs that reads the features alone."""
+        return bool(self.hidden) and self.layout is output_for_each_arm
+
     def build(self, features: int, arms: int, rng: np.random.Generator) -> Network:
         return self.layout(partial(self._build, rng=rng), features, arms)
 
@@ -49,6 +54,12 @@ class TorchConfig(NetworkConfig):
     device: str
     module: Callable[..., Any] | None
     """The user's own, in place of the ReLU network."""
+    shape: tuple[int, ...] | None = None
+    """The shape in which that module reads a context, unless it is flat."""
+
+    @property
+    def has_plain_hidden_layers(self) -> bool:
+        return self.module is None and super().has_plain_hidden_layers
 
     def size(self, features: int, arms: int) -> int:
         return super().size(features, arms) if self.module is None else 0
@@ -60,13 +71,14 @@ class TorchConfig(NetworkConfig):
             layers = self._layers(inputs, outputs)
             module = modules.default_module(layers.matrices(layers.starting_weights(rng)))
         else:
-            module = modules.users_module(self.module, inputs, outputs, rng)
-        return autograd.AutogradNetwork(module, self.posterior, self.device)
+            module = modules.users_module(self.module, self.shape or inputs, outputs, rng)
+        return autograd.AutogradNetwork(module, self.posterior, self.device, self.shape)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PonderConfig(NetworkConfig):
     halting: Halting
+    has_plain_hidden_layers = False
 
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
         return Pondering(self._weights(inputs, outputs + 1, rng), self.halting)
@@ -75,6 +87,7 @@ class PonderConfig(NetworkConfig):
 @dataclass(frozen=True, kw_only=True)
 class DropoutConfig(NetworkConfig):
     chance: float
+    has_plain_hidden_layers = False
 
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
         return FusedDropout(self._weights(inputs, outputs, rng), self.chance)
@@ -83,6 +96,7 @@ class DropoutConfig(NetworkConfig):
 @dataclass(frozen=True, kw_only=True)
 class EnsembleConfig(NetworkConfig):
     members: int
+    has_plain_hidden_layers = False
 
     def size(self, features: int, arms: int) -> int:
         return self.members * super().size(features, arms)

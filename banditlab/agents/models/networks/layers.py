@@ -38,6 +38,15 @@ class Layers:
             views[f"{2 * index}.bias{suffix}"] = matrix[-1]
         return views
 
+    def gaussians(self, tensors: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The flat means and variances of these layers, from a network's state."""
+        mu, rho = np.zeros(self.length, np.float32), np.full(self.length, -np.inf, np.float32)
+        if "0.weight" in tensors:
+            copy_into(self.tensors(mu), tensors)
+        else:
+            copy_into(self.tensors(mu, "_mu") | self.tensors(rho, "_rho"), tensors)
+        return mu, np.logaddexp(0, rho) ** 2
+
 
 def copy_into(views: dict[str, np.ndarray], saved: dict[str, np.ndarray]) -> None:
     for name, view in views.items():

@@ -39,16 +39,17 @@ def default_module(layers: list[np.ndarray]) -> nn.Module:
 
 
 def users_module(
-    given: Callable[..., Any], inputs: int, outputs: int, rng: np.random.Generator
+    given: Callable[..., Any], inputs: int | tuple[int, ...], outputs: int, rng: np.random.Generator
 ) -> nn.Module:
-    wanted = f"network must map rows × {inputs} to rows × {outputs}"
+    shape = (inputs,) if isinstance(inputs, int) else inputs
+    wanted = f"network must map rows × {' × '.join(map(str, shape))} to rows × {outputs}"
     with seeded_torch(rng) as generator, torch.no_grad():
         module = copy.deepcopy(given) if isinstance(given, nn.Module) else given(inputs, outputs)
         if not isinstance(module, nn.Module) or not list(module.parameters()):
             raise UsageError(f"{wanted} as a torch.nn.Module with parameters")
         try:
             with fixed_sample(module, generator):
-                result = module.eval()(torch.zeros(2, inputs).to(next(module.parameters())))
+                result = module.eval()(torch.zeros(2, *shape).to(next(module.parameters())))
         except RuntimeError as error:
             raise UsageError(f"{wanted}, but it failed: {error}") from None
     if getattr(result, "shape", None) != (2, outputs):
