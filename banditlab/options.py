@@ -19,6 +19,11 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    @property
+    def idle(self) -> set[str]:
+        """The options that change nothing, given the others."""
+        return set()
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check `values`, and name the first that is wrong in a `UsageError`."""

@@ -1,16 +1,16 @@
 """Random search for the greedy baselines on Mushroom, on seeds below 100.
 
-It starts from the defaults that they share with bbb-thompson, and tries as many settings as
-were tried for that agent's final design. Each finished step is kept under runs/out/.
+It starts from the defaults that they share with bbb-thompson, and tries about as many settings
+as were tried on Mushroom for that agent. Each finished step is kept under runs/out/.
 """
 
 import numpy as np
 
 import banditlab
 
-SETTINGS, FINALISTS = 80, 5
+SETTINGS, FINALISTS = 50, 4
 RANGES = {
-    "learning_rate": (1e-4, 5e-3),
+    "learning_rate": (5e-4, 2e-2),
     "anchor": (0.003, 3),
     "ridge": (0.1, 100),
     "warmup": (3, 300),
@@ -22,8 +22,8 @@ RANGES = {
 def random_options(rng: np.random.Generator) -> str:
     options = {name: np.exp(rng.uniform(*np.log(bounds))) for name, bounds in RANGES.items()}
     options["warmup"], options["decay_after"] = int(options["warmup"]), int(options["decay_after"])
-    linear = "true" if rng.random() < 0.6 else "false"
-    return ",".join([f"linear={linear}", *(f"{name}={x:.3g}" for name, x in options.items())])
+    switches = [f"{name}={str(rng.random() < 0.6).lower()}" for name in ("linear", "radial")]
+    return ",".join([*switches, *(f"{name}={x:.3g}" for name, x in options.items())])
 
 
 def ranked(agents: list[str], steps: int, seeds: range, out: str) -> list[str]:

@@ -8,12 +8,10 @@ from banditlab.agents.exploration.upper_bound import UpperBound
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.wide import WideConfig
 from banditlab.agents.settings import LikelihoodOptions, SamplingOptions
-from banditlab.options import with_defaults
 
 _NO_INPUTS = WideConfig(linear_share=0, radial=False)
 
 
-@with_defaults(draws=1, width=1.0)
 class ThompsonOptions(SamplingOptions, LikelihoodOptions):
     pass
 

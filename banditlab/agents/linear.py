@@ -76,6 +76,10 @@ class NeuralLinearOptions(SamplingOptions, MLPOptions):
     linear: bool = True
     """Whether the features are regressed on as well as the last hidden layer."""
 
+    @property
+    def idle(self) -> set[str]:
+        return set() if self.model == "summed" else super().idle
+
 
 class NeuralLinear(ComposedAgent):
     """Thompson sampling from Bayesian linear regression on a plain network's last layer."""

@@ -84,6 +84,12 @@ class TrainingOptions(LikelihoodOptions, RidgeOptions):
     min_updates: NonNegativeFloat = 0.02
     """The rate below which it does not fall."""
 
+    @property
+    def idle(self) -> set[str]:
+        if self.linear:
+            return set()
+        return {"ridge", "width"} if self.model == "summed" else {"ridge"}
+
     @model_validator(mode="after")
     def _summed_is_gaussian(self) -> Self:
         if self.model == "summed" and self.likelihood not in ("auto", "gaussian"):

@@ -33,7 +33,7 @@ FIRST_REPORT_SEED = 100
 _SEARCH_FILE = "search.txt"
 _TOGETHER = 4  # trials asked for at once. It is fixed, so that --jobs changes no result
 _USUAL_RANGES = {
-    "learning_rate": "1e-4:1e-2:log",
+    "learning_rate": "1e-4:3e-2:log",
     "ridge": "0.1:100.0:log",
     "width": "0.1:4.0:log",
     "epsilon": "0.001:0.2:log",
@@ -55,6 +55,7 @@ def search_space(agent: Spec, pairs: list[str]) -> dict[str, Any]:
     if not ranges and hasattr(find_agent(agent), "options_type"):
         # An option that is off by default, such as greedy's epsilon, is part of what the agent is.
         free = {name for name in defaults if defaults[name] and name not in agent.options}
+        free -= find_agent(agent).options_type.parse(agent.options).idle
         ranges = {name: text for name, text in _USUAL_RANGES.items() if name in free}
     if not ranges:
         raise UsageError(f"say what to tune in {agent.label!r}, as in --search rate=0.01:1:log")

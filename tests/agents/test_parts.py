@@ -3,6 +3,7 @@ import pytest
 
 from banditlab.agents.exploration.choices import best_arm
 from banditlab.agents.kernels import mlp
+from banditlab.agents.kernels.linear import deviations
 from banditlab.agents.learning.replay import Replay
 from banditlab.agents.learning.rewards import RewardMoments
 from banditlab.agents.learning.scaler import FeatureScaler, ScalerConfig
@@ -104,6 +105,11 @@ def test_a_likelihoods_derivatives_are_those_of_its_loss(name, target, rng):
     linked = likelihood.link(draws)
     found = likelihood.moments(outputs, np.full(7, 0.64))
     np.testing.assert_allclose(found, [linked.mean(axis=0), linked.std(axis=0)], atol=0.01)
+
+
+def test_curiosity_widens_only_the_draws_with_high_leverage():
+    found = deviations(np.array([[9.0, 0.01]]), 0.5, np.array([3.0, 3.0]), 16 / 3)
+    assert found[0] == pytest.approx([0.5 * 3 * 2, 0.5 * 0.1], rel=1e-3)
 
 
 def test_censored_moments_are_those_of_clipped_draws(rng):

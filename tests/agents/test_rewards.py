@@ -48,6 +48,15 @@ def test_one_stray_reward_does_no_lasting_harm(name, stray, at, memory):
     assert 0.55 < agent.predict(contexts[:50])[0][:, 1].mean() < 0.85
 
 
+@pytest.mark.parametrize("name", LEARNERS)
+def test_nor_do_a_few_sentinels(name):
+    agent, (contexts, rewards) = make(name), coins(np.random.default_rng(0), 1500)
+    for start, stray in [(0, 1000), (200, 999_999), (400, 999_999), (600, -999)]:
+        actions_of(agent, contexts[start : start + 200], rewards[start : start + 200])
+        agent.update(contexts[start], int(stray < 0), stray)
+    assert (actions_of(agent, contexts[800:], rewards[800:])[-400:] == 1).mean() > 0.9
+
+
 def test_a_prize_is_believed_once_it_recurs():
     usual = np.linspace(1, 1.2, 20)
     once, twice = (RewardBounds.of(np.append(usual, [50] * count)) for count in (1, 2))
@@ -80,8 +89,9 @@ def test_a_change_of_level_is_forgotten_unless_the_contexts_explain_it():
 
 
 @pytest.mark.parametrize("name", [*LEARNERS, "greedy"])
-def test_an_arm_that_awaits_feedback_gets_a_bounded_share(name):
-    agent, (contexts, rewards) = make(name), coins(np.random.default_rng(0), 600)
+@pytest.mark.parametrize("warmup", [0, 3])
+def test_an_arm_that_awaits_feedback_gets_a_bounded_share(name, warmup):
+    agent, (contexts, rewards) = make(name, warmup=warmup), coins(np.random.default_rng(0), 600)
     agent.update_batch(contexts[:100], np.arange(100) % 2, rewards[range(100), np.arange(100) % 2])
     assert np.mean([agent.act(x) == 2 for x in contexts]) == pytest.approx(1 / 6, abs=0.05)
     assert agent.decide(contexts, floor=0).probabilities[:, 2] == pytest.approx(1 / 6)
@@ -159,8 +169,7 @@ def test_a_regression_that_no_longer_refits_still_forgets():
 )
 def test_the_likelihood_follows_the_rewards_unless_it_is_stated(values, options, expected):
     agent, rng = make(arms=1, **options), np.random.default_rng(0)
-    rewards = np.sort(values * 200)
-    rng.shuffle(rewards[:400])  # a third value comes late
+    rewards = np.concatenate([rng.choice(values[:2], 100), rng.choice(values, 800)])
     agent.update_batch(contexts := rng.normal(size=(len(rewards), 2)), [0] * len(rewards), rewards)
     assert name_of(agent._model.likelihood) == expected
     assert agent.predict(contexts)[0].mean() == pytest.approx(
@@ -174,6 +183,8 @@ def test_rates_are_never_below_zero(name):
     actions_of(agent, contexts, rewards)
     for rates in (agent.predict(30 * contexts)[0], agent.sample(30 * contexts, 20)):
         assert 0 <= rates.min() <= rates.max() <= 1
+    agent.update(contexts[0], 0, 2)  # a double click
+    assert agent.predict(30 * contexts)[0].min() >= 0
 
 
 def test_a_stated_range_holds_rewards_and_predictions():

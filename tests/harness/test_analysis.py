@@ -69,6 +69,21 @@ def test_whole_numbers_bound_a_range_of_fractions():
     assert [type(each.low) for each in space.values()] == [float, int]
 
 
+@pytest.mark.parametrize(
+    ("agent", "searched"),
+    [
+        ("bbb-thompson", {"learning_rate", "ridge", "width", "warmup"}),
+        ("bbb-thompson,linear=false", {"learning_rate", "width", "warmup"}),
+        ("bbb-paper", {"learning_rate", "warmup"}),
+        ("greedy,protocol=paper", {"learning_rate", "warmup"}),
+        ("thompson", {"width", "warmup"}),
+    ],
+)
+def test_only_options_that_matter_are_searched(agent, searched):
+    search_space = pytest.importorskip("banditlab.harness.tuning").search_space
+    assert set(search_space(parse_specs(agent)[0], [])) == searched
+
+
 def test_tuning_improves_reports_on_fresh_seeds_and_resumes(command, tmp_path):
     pytest.importorskip("optuna")
     flags = "tune --agent lin-ucb,width=500 --env linear --search width=0.1:10:log --trials 4"

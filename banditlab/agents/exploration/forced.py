@@ -35,7 +35,7 @@ class ForcedPlays:
     def is_idle(self, learner: Learner) -> bool:
         """A quick way to tell that no arm is due."""
         fewest = learner.plays.item(learner.plays.argmin())  # several times as quick as min()
-        if fewest < self.warmup:
+        if fewest < max(self.warmup, 1):
             return False
         is_far_ahead = fewest * fewest >= self.revisit**2 * learner.replay.added
         return is_far_ahead or fewest >= self._quota(learner)
@@ -48,12 +48,16 @@ class ForcedPlays:
         # Twice the rate at which the quotas grow. Certainty would overshoot on late feedback.
         retry_chance = min(1.0, quota * len(plays) / max(len(learner.replay), 1))
         chance = np.where(has_new, 1.0, retry_chance * (_count(behind) > 0))
-        others = allowed
-        if self.is_bounded:
-            is_late = has_new & (_count(allowed & (plays > self.warmup)) > 0)
-            chance = np.where(is_late, _WAITING_SHARE * _count(new) / _count(allowed), chance)
-            others = allowed & ~(is_late & new)  # or optimism would send it every request
-        return Due(chance, np.where(has_new, new, behind), others)
+        due = Due(chance, np.where(has_new, new, behind), allowed)
+        if not self.is_bounded:
+            return due
+        awaiting = allowed & (plays < max(self.warmup, 1))
+        is_late = (_count(awaiting) > 0) & (_count(allowed & (plays > self.warmup)) > 0)
+        return Due(
+            np.where(is_late, _WAITING_SHARE * _count(awaiting) / _count(allowed), due.chance),
+            np.where(is_late, awaiting, due.arms),
+            allowed & ~(is_late & awaiting),  # or optimism would send it every request
+        )
 
     def _quota(self, learner: Learner) -> float:
         rounds_for_each = learner.timing.rounds_at_rescale / len(learner.plays)

@@ -55,15 +55,15 @@ def moments(
 
 
 @kernel
-def means(weights: np.ndarray, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
-    """Each row's mean for its own arm."""
-    found = np.empty(len(arms))
-    for at in range(len(arms)):
-        line, row = weights[arms[at]], inputs[at]
-        total = line[-1]
-        for i in range(len(line) - 1):
-            total += line[i] * row[i]
-        found[at] = total
+def means(weights: np.ndarray, inputs: np.ndarray, arms: np.ndarray | None) -> np.ndarray:
+    """The first half of `moments`, at a fraction of the cost."""
+    found = np.empty((len(inputs), len(weights) if arms is None else 1))
+    for at, column in np.ndindex(found.shape):
+        arm = index(column if arms is None else arms[at])
+        total = weights[arm, -1]
+        for i in range(weights.shape[1] - 1):
+            total += weights[arm, i] * inputs[at, i]
+        found[at, column] = total
     return found
 
 
@@ -126,9 +126,24 @@ def absorb(
 
 
 @kernel
-def scatter(moments: np.ndarray, scale: float, normals: np.ndarray) -> np.ndarray:
-    """Turn `normals`, which end in rows × arms, into draws with `scale` times the deviation."""
+def deviations(
+    variance: np.ndarray, scale: float, noise: np.ndarray, curiosity: float
+) -> np.ndarray:
+    """Rows × arms, for exploring. `curiosity` widens them where the leverage is high."""
+    found = np.empty(variance.shape)
+    for row, arm in np.ndindex(found.shape):
+        leverage = variance[row, arm] / (variance[row, arm] + noise[arm]) if curiosity else 0.0
+        found[row, arm] = scale * np.sqrt(variance[row, arm] * (1 + curiosity * leverage**2))
+    return found
+
+
+@kernel
+def scatter(
+    moments: np.ndarray, scale: float, noise: np.ndarray, curiosity: float, normals: np.ndarray
+) -> np.ndarray:
+    """Turn `normals`, which end in rows × arms, into draws with those deviations."""
+    spread = deviations(moments[1], scale, noise, curiosity)
     for decision, draw, row, arm in np.ndindex(normals.shape):
-        stray = scale * np.sqrt(moments[1, row, arm]) * normals[decision, draw, row, arm]
+        stray = spread[row, arm] * normals[decision, draw, row, arm]
         normals[decision, draw, row, arm] = moments[0, row, arm] + stray
     return normals

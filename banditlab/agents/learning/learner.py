@@ -13,6 +13,8 @@ from banditlab.agents.learning.scaler import SETTLED_AFTER, FeatureScaler, Scale
 from banditlab.agents.models.likelihoods.likelihood import RewardSummary
 from banditlab.agents.models.values import History, Minibatch, ValueModel
 
+_HEADROOM = 1e4  # rewards that start at 0 have a floor, but in effect no ceiling
+
 
 @dataclass(frozen=True)
 class TrainingSchedule:
@@ -90,13 +92,18 @@ class Learner:
         self.scaler, self.replay.state, self.plays = state.scaler, state.replay, state.plays
         self.moments, self.bounds = state.moments, state.bounds
         self.unit, self.timing = state.unit, state.timing
+        if not 0 <= self.timing.waiting <= len(self.replay):
+            raise ValueError("its replay is inconsistent")
 
     @property
     def known_range(self) -> tuple[float, float] | None:
         """Where every mean reward must lie, if that was stated or is plain from the rewards."""
-        if self.config.is_robust and self.bounds.is_two_valued:
-            return self.bounds.low, self.bounds.high
-        return self.config.reward_range
+        bounds = self.bounds
+        if self.config.reward_range or not self.config.is_robust:
+            return self.config.reward_range
+        if bounds.is_two_valued:
+            return bounds.low, bounds.high
+        return (0.0, _HEADROOM * bounds.high) if bounds.low == 0 < bounds.high else None
 
     def learn(self, context: np.ndarray, arm: int, reward: float, rng: np.random.Generator) -> None:
         replay, model, timing = self.replay, self.model, self.timing
@@ -133,8 +140,9 @@ class Learner:
         """Return as much of `reward` as is believed."""
         old = self.bounds
         self.bounds = new = self._bounds_of(np.append(self.replay.held.rewards, reward))
-        has_changed = old.has_stray or new.is_two_valued != old.is_two_valued
-        if self.config.is_robust and has_changed:
+        has_changed_kind = new.is_two_valued != old.is_two_valued
+        is_stale = has_changed_kind and self.model.needs_refits(len(self.replay))
+        if self.config.is_robust and (old.has_stray or is_stale):
             self.timing.next_refit = 0
         return float(self._believed(reward))
 

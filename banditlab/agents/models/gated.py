@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from banditlab.agents.kernels import mlp
 from banditlab.agents.kernels.gated import blend, deep_shares
-from banditlab.agents.kernels.linear import scatter
+from banditlab.agents.kernels.linear import deviations, scatter
 from banditlab.agents.models.evidence import Block, EvidenceLayer, LayerState
 from banditlab.agents.models.gate import Gate
 from banditlab.agents.models.networks.config import NetworkConfig
@@ -207,7 +207,7 @@ class GatedOutput(GatedValues):
     ) -> np.ndarray:
         moments, shares = self._wide_part(features)
         normals = rng.standard_normal((decisions, draws, len(features), self.arms))
-        by_wide = scatter(moments, self.config.posterior_scale, normals)
+        by_wide = scatter(moments, *self._widening, normals)
         return by_wide + shares * self.network.draw(features, decisions, draws, rng)
 
     def gaussians(
@@ -215,7 +215,7 @@ class GatedOutput(GatedValues):
     ) -> tuple[np.ndarray, np.ndarray] | None:
         (mean, variance), shares = self._wide_part(features)
         outputs, spread = self.network.moments(features, rng)
-        by_wide = self.config.posterior_scale * np.sqrt(variance)
+        by_wide = deviations(variance, *self._widening)
         return mean + shares * outputs, np.hypot(by_wide, shares * spread)
 
     def _observe_deep(

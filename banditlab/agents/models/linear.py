@@ -45,7 +45,8 @@ class Regression:
         variances = np.vecdot(2 * half - design * self.covariance[arm].diagonal(), design)
         return np.array([design @ self.weights[arm], variances.clip(0)])
 
-    def means(self, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    def means(self, inputs: np.ndarray, arms: np.ndarray | None = None) -> np.ndarray:
+        """Rows × arms; or rows × 1, given each row's own arm."""
         return linear.means(self.weights, inputs, arms)
 
     def strays(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

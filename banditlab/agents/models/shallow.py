@@ -1,12 +1,13 @@
 """A value model that is one Bayesian layer over the wide path's inputs."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from banditlab.agents.kernels.linear import scatter
+from banditlab.agents.kernels.linear import deviations, scatter
 from banditlab.agents.models.evidence import EvidenceLayer, Fitting, LayerState
 from banditlab.agents.models.likelihoods.gaussian import Gaussian
 from banditlab.agents.models.likelihoods.likelihood import Likelihood
@@ -16,6 +17,7 @@ from banditlab.agents.models.wide import WideConfig, WideInputs, WideState
 
 _SAMPLE_ROWS = 3000  # place the radial units, and size the blocks
 _ROUNDS_FOR_A_WAIT, _LONGEST_WAIT = 200, 64
+_CURIOSITY, _CURIOUS_AFTER = 4.0, 2000
 _FEW_ROUNDS = 4096  # until then the prior is still moving, so refits are more frequent and thorough
 
 
@@ -35,17 +37,12 @@ class ShallowConfig:
 
 
 @dataclass
-class LikelihoodState:
-    name: str
-    origin: float
-    unit: float
-    offset: float
-
-
-@dataclass
 class ShallowState:
-    is_fitted: bool
-    likelihood: LikelihoodState
+    rounds_at_refit: int
+    """0 before the first."""
+    likelihood: str
+    frame: dict[str, float]
+    """The likelihood's fields."""
     inputs: WideState
     layer: LayerState
 
@@ -60,19 +57,18 @@ class ShallowValues(ValueModel):
         self.inputs = WideInputs(config.wide, features, arms)
         self.layer = EvidenceLayer(self.inputs.blocks, arms, config.prior_count)
         self.likelihood: Likelihood = Gaussian()
-        self.is_fitted = False
+        self.rounds_at_refit = 0
 
     @property
     def state(self) -> Any:
-        likelihood = LikelihoodState(name_of(self.likelihood), **vars(self.likelihood))
-        return ShallowState(self.is_fitted, likelihood, self.inputs.state, self.layer.state)
+        name, frame = name_of(self.likelihood), vars(self.likelihood)
+        return ShallowState(self.rounds_at_refit, name, frame, self.inputs.state, self.layer.state)
 
     @state.setter
     def state(self, state: Any) -> None:
-        saved = state.likelihood
-        self.likelihood = LIKELIHOODS[saved.name](saved.origin, saved.unit, saved.offset)
+        self.likelihood = LIKELIHOODS[state.likelihood](**state.frame)
         self.inputs.state, self.layer.state = state.inputs, state.layer
-        self.is_fitted = state.is_fitted
+        self.rounds_at_refit = state.rounds_at_refit
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         likelihood = self.likelihood
@@ -89,13 +85,13 @@ class ShallowValues(ValueModel):
         self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
         normals = rng.standard_normal((decisions, draws, len(features), self.arms))
-        return scatter(self._moments(features), self.config.posterior_scale, normals)
+        return scatter(self._moments(features), *self._widening, normals)
 
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray] | None:
         mean, variance = self._moments(features)
-        return mean, self.config.posterior_scale * np.sqrt(variance)
+        return mean, deviations(variance, *self._widening)
 
     def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
         targets = self.likelihood.targets(rewards)
@@ -107,7 +103,7 @@ class ShallowValues(ValueModel):
         return min(rounds // _ROUNDS_FOR_A_WAIT, _LONGEST_WAIT)
 
     def rescale(self, origin: float, unit: float) -> None:
-        if not self.is_fitted:
+        if not self.rounds_at_refit:
             self.likelihood = Gaussian(origin, unit)
 
     def refit_gap(self, rounds: int) -> int:
@@ -117,9 +113,10 @@ class ShallowValues(ValueModel):
         if not history.summary.deviation:
             return
         wanted = choose_likelihood(self.config.likelihood, history.summary)
-        restarts = not (self.is_fitted and self.likelihood.is_near(wanted))
+        restarts = not (self.rounds_at_refit and self.likelihood.is_near(wanted))
         if restarts:
-            self.likelihood, self.is_fitted = wanted, True
+            self.likelihood = wanted
+        self.rounds_at_refit = len(history)
         sample = history.features(rng.permutation(len(history))[:_SAMPLE_ROWS])
         self._refit_layers(history, sample, restarts, rng)
 
@@ -149,6 +146,15 @@ class ShallowValues(ValueModel):
             layer.restart(rounds, self.likelihood)
             sweeps = 3
         layer.refit(rounds, self.likelihood, inputs(sample[:500]), sweeps)
+
+    @property
+    def _widening(self) -> tuple[float, np.ndarray, float]:
+        """The longer a run has lasted, the more it stands to lose in a kind of context where an
+        arm is still untried, so there the draws widen. Leverage tells that only under noise."""
+        age = (
+            math.log1p(self.rounds_at_refit / _CURIOUS_AFTER) if self.likelihood.has_noise else 0.0
+        )
+        return self.config.posterior_scale, self.layer.state.noise, _CURIOSITY * age
 
     def _moments(self, features: np.ndarray) -> np.ndarray:
         """The outputs' mean and variance: 2 × rows × arms."""

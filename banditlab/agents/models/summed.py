@@ -98,7 +98,8 @@ class SummedValues(ValueModel):
         self.scale = self.errors.scale(origin, unit, self.config.prior_count)
 
     def mean(self, features: np.ndarray) -> np.ndarray:
-        return self._linear_moments(features)[0] + self._in_rewards(self.network.mean(features))
+        by_path = self.linear.means(features) if self.linear else self.scale.origin
+        return by_path + self._in_rewards(self.network.mean(features))
 
     def std(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         by_path = self._noise() * np.sqrt(self._linear_moments(features)[1])
@@ -114,7 +115,8 @@ class SummedValues(ValueModel):
     ) -> np.ndarray:
         normals = rng.standard_normal((decisions, draws, len(features), self.arms))
         normals *= self.scale.novel_noise
-        values = scatter(self._linear_moments(features), self.config.posterior_scale, normals)
+        moments = self._linear_moments(features)
+        values = scatter(moments, self.config.posterior_scale, self.scale.novel_noise, 0.0, normals)
         if self.config.network:
             values += self._in_rewards(self.network.draw(features, decisions, draws, rng))
         return values
@@ -163,7 +165,7 @@ class SummedValues(ValueModel):
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         scale = self.scale
         if self.linear:
-            residuals = batch.rewards - self.linear.means(batch.features, batch.arms)
+            residuals = batch.rewards - self.linear.means(batch.features, batch.arms)[:, 0]
         else:
             residuals = batch.rewards - scale.origin
         # One variance for all arms: a noiseless arm's own would drown the others' gradients.
