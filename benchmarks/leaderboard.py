@@ -15,7 +15,7 @@ from banditlab.harness.results.statistics import mean_and_interval
 
 HERE = Path(__file__).parent
 SUITE = tomllib.loads((HERE.parent / "runs/suite.toml").read_text())
-LARGE_REWARDS = ("mushroom", "wheel", "jester")
+LARGE_REWARDS = ("mushroom", "wheel", "pocket", "jester")
 
 
 def environments() -> dict[str, object]:
@@ -40,7 +40,9 @@ def play(name: str, agents: object, envs: dict[str, object], seeds: int) -> pd.D
 
 def cell(scores: pd.Series) -> str:
     mean, _, high = mean_and_interval(scores.to_numpy())
-    return f"{mean:.1f}" + (f" ± {high - mean:.1f}" if len(scores) > 1 else "")
+    digits = 0 if mean >= 10 else 1
+    spread = f" ± {high - mean:.{digits}f} ({scores.max():.{digits}f})" if len(scores) > 1 else ""
+    return f"{mean:.{digits}f}{spread}"
 
 
 def print_table(cells: pd.Series) -> None:
@@ -50,24 +52,22 @@ def print_table(cells: pd.Series) -> None:
         print(f"| {agent} |", " | ".join(row), "|")
 
 
+def print_tables(totals: pd.DataFrame) -> None:
+    totals = totals.assign(score=100 * totals["regret"] / totals["uniform_regret"])
+    for is_hard in (True, False):
+        part = totals[totals["env"].isin(SUITE["env"][:7]) == is_hard]
+        print_table(part.groupby(["agent", "env"], sort=False)["score"].apply(cell))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paper", action="store_true", help="add one seed of bbb-paper")
-    parser.add_argument("--time", action="store_true", help="only time each agent on Mushroom")
-    if parser.parse_args().time:
-        agents = {name: name for name in SUITE["agents"]} | peers("mushroom")
-        timed = banditlab.run(agents, steps=SUITE["steps"], seeds=[SUITE["first_seed"]], jobs=1)
-        return print(timed.totals()[["agent", "seconds"]].round(1).to_string(index=False))
     with_paper, envs, seeds = parser.parse_args().paper, environments(), SUITE["seeds"]
     parts = [play("built-in", SUITE["agents"], envs, seeds)]
     parts += [play(name, peers(name), {name: env}, seeds) for name, env in envs.items()]
     parts += [play("paper", "bbb-paper", envs, seeds=1)] if with_paper else []
     totals = pd.concat(parts, ignore_index=True)
-    uniform = totals[totals["agent"] == "uniform"].groupby("env")["regret"].mean()
-    totals["score"] = 100 * totals["regret"] / totals["env"].map(uniform)
-    groups = totals.groupby(["agent", "env"], sort=False)
-    print_table(groups["score"].apply(cell))
-    print_table(groups["score"].max().map("{:.1f}".format))
+    print_tables(totals)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""A whole 50,000-round Mushroom run against the peers, in turns on one core.
+"""50,000 Mushroom rounds against Vowpal Wabbit, in turns on one core.
 
-Ours goes through the harness, with the environment. Vowpal Wabbit has its own bare loop, with
-every row's text and every reward prepared beforehand. `--mabwiser` adds that LinUCB.
+Each has its own bare loop, with every context and reward prepared beforehand. Ours is also timed
+through the harness, with the environment and the log. `--mabwiser` adds that LinUCB.
 """
 
 import sys
@@ -9,44 +9,67 @@ import time
 
 import numpy as np
 from peers import MabwiserLinUCB
+from threadpoolctl import threadpool_limits
 from vowpalwabbit import Workspace
 
 import banditlab
 from banditlab.envs.mushroom import MushroomEnv
 
 ROUNDS = 50_000
+ENV = MushroomEnv()
 
 
-def vowpal_wabbit_seconds(seed: int, rounds: int = ROUNDS) -> float:
-    env, rng = MushroomEnv(), np.random.default_rng(seed)
-    rows = rng.integers(len(env.features), size=rounds)
-    texts = [
-        "shared |c " + " ".join(f"f{i}" for i in np.flatnonzero(x)) for x in env.features[rows]
-    ]
-    harmed = ~env.edible[rows] & (rng.random(rounds) < 0.5)
-    costs = np.column_stack([np.zeros(rounds), np.where(harmed, 35, -5)]).tolist()
-    uniforms = rng.random(rounds).tolist()
+def rounds(seed: int) -> tuple[np.ndarray, list[list[float]]]:
+    """The contexts, and what each arm pays."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(len(ENV.features), size=ROUNDS)
+    harmed = ~ENV.edible[rows] & (rng.random(ROUNDS) < 0.5)
+    return ENV.features[rows], np.column_stack([np.zeros(ROUNDS), 5 - 40 * harmed]).tolist()
+
+
+def vowpal_wabbit_seconds(seed: int) -> float:
+    contexts, rewards = rounds(seed)
+    texts = ["shared |c " + " ".join(f"f{i}" for i in np.flatnonzero(x)) for x in contexts]
+    uniforms = np.random.default_rng(seed + 1).random(ROUNDS).tolist()
     workspace = Workspace("--cb_explore_adf -q ca --squarecb --quiet")
     start = time.perf_counter()
-    for text, cost, uniform in zip(texts, costs, uniforms, strict=True):
+    for text, paid, uniform in zip(texts, rewards, uniforms, strict=True):
         lines = [text, "|a pass", "|a eat"]
         chances = workspace.predict(lines)
         arm = int(uniform > chances[0])
-        lines[arm + 1] = f"0:{cost[arm]}:{chances[arm]} {lines[arm + 1]}"
+        lines[arm + 1] = f"0:{-paid[arm]}:{chances[arm]} {lines[arm + 1]}"
         workspace.learn(lines)
     return time.perf_counter() - start
 
 
-def seconds(agent: object, seed: int, steps: int = ROUNDS) -> float:
+def own_seconds(seed: int) -> float:
+    contexts, rewards = rounds(seed)
+    agent = banditlab.make_agent("bbb-thompson", ENV.observation_space, ENV.action_space, seed=seed)
+    start = time.perf_counter()
+    for context, paid in zip(contexts, rewards, strict=True):
+        arm = agent.act(context)
+        agent.update(context, arm, paid[arm])
+    return time.perf_counter() - start
+
+
+def harness_seconds(agent: object, seed: int, steps: int = ROUNDS) -> float:
     results = banditlab.run(agent, steps=steps, seeds=[seed], jobs=1, progress=False)
     return results.totals()["seconds"].item()
 
 
+def main() -> None:
+    timers = {"bbb-thompson": own_seconds}
+    timers["through the harness"] = lambda seed: harness_seconds("bbb-thompson", seed)
+    if "--mabwiser" in sys.argv:
+        timers["MABWiser"] = lambda seed: harness_seconds(MabwiserLinUCB, seed)
+    harness_seconds("bbb-thompson", 0, steps=500)  # loads the kernels
+    for seed in range(100, 105):
+        theirs = vowpal_wabbit_seconds(seed)
+        times = {name: timer(seed) for name, timer in timers.items()}
+        ratios = (f"{name} {ours:.1f} s ({ours / theirs:.2f})" for name, ours in times.items())
+        print(f"Vowpal Wabbit {theirs:.1f} s", *ratios, sep=", ", flush=True)
+
+
 if __name__ == "__main__":
-    seconds("bbb-thompson", 0, steps=500)  # loads the kernels
-    for seed in range(100, 103):
-        ours, theirs = seconds("bbb-thompson", seed), vowpal_wabbit_seconds(seed)
-        line = f"bbb-thompson {ours:.1f} s, Vowpal Wabbit {theirs:.1f} s, ratio {ours / theirs:.2f}"
-        if "--mabwiser" in sys.argv:
-            line += f"; MABWiser {seconds(MabwiserLinUCB, seed):.1f} s"
-        print(line, flush=True)
+    with threadpool_limits(1):
+        main()

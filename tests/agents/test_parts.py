@@ -42,6 +42,23 @@ def test_online_updates_and_both_solvers_agree_with_the_closed_form(rng, rows, c
         np.testing.assert_allclose(model.arm_moments(0, probes), expected, rtol=1e-2, atol=1e-3)
 
 
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_rows_absorbed_together_give_the_closed_form(rng, density):
+    arms = rng.permutation([0] * 40 + [1] * 9 + [2] * 3)
+    inputs = (rng.normal(size=(52, 99)) * (rng.random((52, 99)) < density)).astype(np.float32)
+    precisions, targets = rng.uniform(0.1, 3, 52), rng.normal(size=52)
+    regression = Regression.prior(3, np.ones(100))
+    for half in np.split(np.arange(52), 2):
+        pulls = precisions[half] * targets[half]
+        regression.absorb_many(inputs[half], arms[half], precisions[half], pulls)
+    design = np.column_stack([inputs, np.ones(52)])
+    for arm, (mean, variance) in enumerate(regression.moments(inputs).transpose(2, 0, 1)):
+        weighted = design.T * precisions * (arms == arm)
+        covariance = np.linalg.inv(weighted @ design + np.eye(100))
+        assert mean == pytest.approx(design @ covariance @ weighted @ targets)
+        assert variance == pytest.approx(np.vecdot(design @ covariance, design))
+
+
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
     replay = Replay(1, arms=1, capacity=100, notes=1)
     for index in range(130):

@@ -107,7 +107,7 @@ def test_the_folder_reads_back(tmp_path):
     run(agents, out=tmp_path / "out")
     loaded = banditlab.load_results(tmp_path / "out")
     pd.testing.assert_frame_equal(loaded.to_frame(), run(agents).to_frame())
-    assert loaded.record["agents"][1]["options"]["hidden"] == [100, 100]
+    assert loaded.record["agents"][1]["options"]["hidden"] == [100, 50]
     assert pd.read_csv(tmp_path / "out/summary.csv")["agent"].tolist() == ["../=x", "'=1+1"]
     assert (tmp_path / "out/regret.png").read_bytes().startswith(b"\x89PNG")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

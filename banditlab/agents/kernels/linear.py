@@ -24,7 +24,8 @@ def _load(inputs: np.ndarray, at: int, row: np.ndarray, live: np.ndarray) -> int
 
 @inline
 def _is_sparse(live: int, length: int) -> bool:
-    return 4 * live < length
+    """Sparse sums are `while` loops, since `for` compiles to gathers, which can be slow."""
+    return 3 * live < length
 
 
 @kernel
@@ -40,11 +41,13 @@ def moments(
         for column in range(found.shape[2]):
             arm = index(column if arms is None else arms[at])
             mean = variance = 0.0
-            for before in range(count):
-                i, left = live[before], 0.0
-                if _is_sparse(before, i):
-                    for k in range(before):
+            for position in range(count):
+                i, left = live[position], 0.0
+                if _is_sparse(count, width):
+                    k = index(0)
+                    while live[k] < i:
                         left += covariance[arm, i, live[k]] * row[live[k]]
+                        k += index(1)
                 else:
                     for j in range(i):
                         left += covariance[arm, i, j] * row[j]
@@ -74,21 +77,22 @@ def _project(
     arm: int,
     row: np.ndarray,
     live: np.ndarray,
+    count: int,
     gain: np.ndarray,
 ) -> tuple[float, float]:
     """A row's mean and variance for `arm`. `gain` is set to the covariance times the row."""
-    before = 0
     for i in range(len(gain)):
         left = 0.0  # as in `moments`; a shared function's reference counts would double the time
-        if _is_sparse(before, i):
-            for k in range(before):
+        if _is_sparse(count, len(gain)):
+            k = index(0)
+            while live[k] < index(i):
                 left += covariance[arm, i, live[k]] * row[live[k]]
+                k += index(1)
         else:
             for j in range(i):
                 left += covariance[arm, i, j] * row[j]
         gain[i] = left
         if row[i] != 0:
-            before += 1
             value = row[i]
             for j in range(i + 1):
                 gain[j] += value * covariance[arm, i, j]
@@ -113,8 +117,8 @@ def absorb(
     row, live, gain = np.empty(width), np.empty(width, index), np.empty(width)
     for at in range(len(arms)):
         arm = arms[at]
-        _load(inputs, at, row, live)
-        mean, variance = _project(weights, covariance, arm, row, live, gain)
+        count = _load(inputs, at, row, live)
+        mean, variance = _project(weights, covariance, arm, row, live, count, gain)
         total = max(1 + precisions[at] * variance, 1e-9)
         slope, curvature = (pulls[at] - precisions[at] * mean) / total, precisions[at] / total
         for i in range(width):

@@ -199,26 +199,26 @@ class Learner:
 
     def _review_rewards(self) -> None:
         """Let nothing that has left memory, or that is no longer believed, set the scale."""
-        order, held, arms = self.replay.latest(len(self.replay)), self.replay.held, len(self.plays)
-        outdated = (
-            0
-            if self.bounds.is_two_valued
-            else outdated_rounds(
-                held.arms[order],
-                held.rewards[order],
-                lambda rows: self._features(order[rows]),
-                arms,
-            )
-        )
-        if outdated:
-            self.replay.keep(order[outdated:])
-            held = self.replay.held
+        if not self.bounds.is_two_valued:
+            self._forget_outdated()
+        held, arms = self.replay.held, len(self.plays)
         if held.rewards.min() < held.rewards.max():  # else the old scale is the best guess
             self.bounds = self._bounds_of(held.rewards)
             self.moments = RewardMoments.of(held.arms, self._believed(held.rewards), arms)
             span = self.moments.highest - self.moments.lowest
             if self.unit > span / 2:  # the squared errors are on the old scale too
                 self.unit, held.notes[:, 0] = span / 2, held.notes[:, 0].clip(max=span**2)
+
+    def _forget_outdated(self) -> None:
+        order, held = self.replay.latest(len(self.replay)), self.replay.held
+
+        def features(positions: np.ndarray) -> np.ndarray:
+            return self._features(order[positions])
+
+        if count := outdated_rounds(
+            held.arms[order], held.rewards[order], features, len(self.plays)
+        ):
+            self.replay.keep(order[count:])
 
     def _features(self, slots: np.ndarray) -> np.ndarray:
         return self.scaler(self.replay.rounds.contexts.take(slots, axis=0))

@@ -68,7 +68,7 @@ class EvidenceLayer:
         mean, variance = self.state.regression.own_moments(inputs, arms)
         evidence = likelihood.evidence(mean, variance, targets, self.state.noise[arms])
         precisions, pulls = _site(mean, variance, *evidence)
-        self.state.regression.absorb(inputs, arms, precisions, pulls)
+        self.state.regression.absorb_many(inputs, arms, precisions, pulls)
         return mean, precisions, pulls
 
     def restart(self, rounds: Fitting, likelihood: Likelihood) -> None:

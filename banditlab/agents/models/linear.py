@@ -10,6 +10,8 @@ from scipy.linalg import blas, lapack
 from banditlab.agents.kernels import linear
 from banditlab.agents.models.values import require_number
 
+_FEWEST_TOGETHER, _NARROWEST_TOGETHER = 8, 80  # rows and weights; below these a loop is quicker
+
 Sites = Iterable[tuple[np.ndarray, ...]]
 """In chunks: inputs, and each row's Gaussian evidence as precision and precision × mean."""
 
@@ -69,6 +71,31 @@ class Regression:
         It returns the last row's mean and variance beforehand.
         """
         return linear.absorb(self.weights, self.covariance, inputs, arms, precisions, pulls)
+
+    def absorb_many(
+        self, inputs: np.ndarray, arms: np.ndarray, precisions: np.ndarray, pulls: np.ndarray
+    ) -> None:
+        """Learn rows. An arm that has several takes them in one step, which is much quicker."""
+        if len(arms) >= _FEWEST_TOGETHER and self.weights.shape[1] >= _NARROWEST_TOGETHER:
+            has_several = np.bincount(arms) >= _FEWEST_TOGETHER
+            for arm in np.flatnonzero(has_several):
+                own = arms == arm
+                self._absorb_together(arm, inputs[own], precisions[own], pulls[own])
+            rest = ~has_several[arms]
+            inputs, arms, precisions, pulls = (x[rest] for x in (inputs, arms, precisions, pulls))
+        self.absorb(inputs, arms, precisions, pulls)
+
+    def _absorb_together(
+        self, arm: int, inputs: np.ndarray, precisions: np.ndarray, pulls: np.ndarray
+    ) -> None:
+        """Woodbury's identity, on rows that are scaled to unit noise."""
+        covariance, weights, roots = self.covariance[arm].T, self.weights[arm], np.sqrt(precisions)
+        design = self._design(inputs) * roots[:, None]
+        gains = blas.dsymm(1.0, covariance, design.T)
+        factor = _cholesky(design @ gains + np.eye(len(design)))
+        taken = blas.dtrsm(1.0, factor, gains, side=True, overwrite_b=True)
+        weights += taken @ blas.dtrsv(factor, pulls / roots - design @ weights, trans=True)
+        blas.dsyrk(-1.0, taken, 1.0, covariance, overwrite_c=True)
 
     def solve(
         self, arm: int, rows: int, sites: Sites, variances: np.ndarray, intercept: float

@@ -16,7 +16,7 @@ from banditlab.agents.models.values import History, ValueModel
 from banditlab.agents.models.wide import WideConfig, WideInputs, WideState
 
 _SAMPLE_ROWS = 3000  # place the radial units, and size the blocks
-_ROUNDS_FOR_A_WAIT, _LONGEST_WAIT = 200, 64
+_ROUNDS_FOR_A_WAIT, _LONGEST_WAIT = 200, 128
 _CURIOSITY, _CURIOUS_AFTER = 4.0, 2000
 _FEW_ROUNDS = 4096  # until then the prior is still moving, so refits are more frequent and thorough
 
