@@ -78,7 +78,7 @@ class Regression:
         """Learn rows. An arm that has several takes them in one step, which is much quicker."""
         if len(arms) >= _FEWEST_TOGETHER and self.weights.shape[1] >= _NARROWEST_TOGETHER:
             has_several = np.bincount(arms) >= _FEWEST_TOGETHER
-            for arm in np.flatnonzero(has_several):
+            for arm in np.flatnonzero(has_several).tolist():
                 own = arms == arm
                 self._absorb_together(arm, inputs[own], precisions[own], pulls[own])
             rest = ~has_several[arms]
