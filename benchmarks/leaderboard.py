@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 import banditlab
-from banditlab.harness.results.statistics import mean_and_interval
+from banditlab.display.statistics import mean_and_interval
 
 HERE = Path(__file__).parent
 SUITE = tomllib.loads((HERE.parent / "runs/suite.toml").read_text())

@@ -10,8 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from banditlab.display.numbers import interval, number
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.results.formatting import LEGEND, UNIFORM, interval, number, summary_cells
+from banditlab.harness.results.formatting import LEGEND, UNIFORM, summary_cells
 from banditlab.harness.specs.catalogue import catalogue
 from banditlab.options import Options
 

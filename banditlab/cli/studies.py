@@ -26,7 +26,7 @@ def reproduce(
     """Run an experiment from the Bayes-by-Backprop or PonderNet paper. Repeat it to resume."""
     from banditlab import studies
     from banditlab.cli.printing import print_findings, print_settings
-    from banditlab.harness.specs.spec import parse_pairs
+    from banditlab.plugins.spec import parse_pairs
 
     if quick and preset != "default":
         raise UsageError("give --quick or --preset, not both")

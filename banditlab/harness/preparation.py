@@ -13,13 +13,14 @@ from banditlab.agents.composed import ComposedAgent
 from banditlab.envs.drift import Drift
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
-from banditlab.harness.play.adapter import NEEDS_MASK, Adapter, build_agent
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.record import Record, make_record
-from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import build_env, find_agent
+from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.progress import say
-from banditlab.harness.workers.task import one_thread
+from banditlab.plugins.adapter import NEEDS_MASK, Adapter, build_agent
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec
+from banditlab.threads import one_thread
 
 
 def prepare(experiment: Experiment, progress: bool) -> Record:

@@ -19,11 +19,11 @@ from banditlab.harness.runner import Execution, failure_error
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.keys import planned_runs
 from banditlab.harness.specs.record import Record
-from banditlab.harness.specs.spec import Spec, as_toml, parse_pairs
-from banditlab.harness.specs.targets import find_agent
 from banditlab.harness.specs.versions import request_difference
 from banditlab.harness.workers.progress import say
 from banditlab.options import whole_number
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec, as_toml, parse_pairs
 
 with needs_extra("tune"):
     import optuna

@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from pydantic import NonNegativeInt, PositiveInt
 
 from banditlab.archive import pack, read_archive
+from banditlab.display.drawing import saved_panels
 from banditlab.errors import RunsFailed, UsageError, resumable
 from banditlab.files import slug, sole_writer, write_csv, write_file
 from banditlab.harness.failure import Failure
-from banditlab.harness.results.plots.drawing import saved_panels
 from banditlab.harness.specs.experiment import worker_count
 from banditlab.harness.specs.identity import digest
 from banditlab.harness.workers.processes import Send, Worker, run_here, run_in_workers

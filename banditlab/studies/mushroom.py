@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 from pydantic import PositiveInt
 
+from banditlab.display.statistics import mean_and_interval
 from banditlab.harness.preparation import prepare
-from banditlab.harness.results.statistics import mean_and_interval
 from banditlab.harness.runner import Execution, failure_error
 from banditlab.harness.specs.experiment import make_experiment
 from banditlab.options import with_defaults

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from pydantic import Field, PositiveInt
 
+from banditlab.display.drawing import draw_lines
 from banditlab.envs.parity import draw_parity, is_odd
-from banditlab.harness.results.plots.drawing import draw_lines
 from banditlab.nn import GRUStep, MLPStep, RNNStep
 from banditlab.studies.lab import Lab, Trial, gather
 from banditlab.studies.pondering import (

@@ -18,7 +18,7 @@ from pydantic import (
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from banditlab.harness.results.plots.drawing import draw_bars, draw_lines
+from banditlab.display.drawing import draw_bars, draw_lines
 from banditlab.nn import ACT, FixedDepth, PonderNet, TransformerStep
 from banditlab.nn.ponder.base import Ponderer, Rows
 from banditlab.studies.lab import Lab, StudySettings, Trial, gather

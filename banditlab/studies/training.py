@@ -16,7 +16,7 @@ from banditlab.archive import pack, read_archive
 from banditlab.errors import UsageError
 from banditlab.harness.workers.processes import Send
 from banditlab.harness.workers.progress import Reporter
-from banditlab.harness.workers.task import one_thread
+from banditlab.threads import one_thread
 
 _KIND = "training checkpoint"
 _WARM_SHARE, _COOL_SHARE = 0.02, 0.4

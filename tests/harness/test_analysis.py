@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import banditlab
+from banditlab.display.drawing import draw_bands
 from banditlab.harness.results.plots import registry
-from banditlab.harness.results.plots.drawing import draw_bands
 from banditlab.harness.results.report import reproducing_commands
-from banditlab.harness.specs.spec import parse_specs
+from banditlab.plugins.spec import parse_specs
 
 run = partial(banditlab.run, env="wheel,delta=0.5", steps=200, jobs=1, progress=False)
 

@@ -17,9 +17,9 @@ import pytest
 
 import banditlab
 from banditlab.harness.specs.experiment import Schedule
-from banditlab.harness.specs.spec import parse_spec
 from banditlab.harness.workers.progress import Checkpoint
 from banditlab.harness.workers.task import Task
+from banditlab.plugins.spec import parse_spec
 
 run = partial(banditlab.run, steps=100, seeds=2, jobs=1, progress=False)
 posix = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from banditlab.harness.specs.spec import parse_spec
+from banditlab.plugins.spec import parse_spec
 
 
 def test_values_are_toml_or_else_text():

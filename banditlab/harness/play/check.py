@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from banditlab.errors import UsageError
-from banditlab.harness.play.adapter import Adapter, build_agent
-from banditlab.harness.play.contract import PluginAgent
 from banditlab.harness.play.loop import play
-from banditlab.harness.specs.spec import parse_spec
 from banditlab.harness.specs.targets import build_env
+from banditlab.plugins.adapter import Adapter, build_agent
+from banditlab.plugins.contract import PluginAgent
+from banditlab.plugins.spec import parse_spec
 
 _ROUNDS = 200
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from banditlab.agents.state import to_plain
 from banditlab.archive import damage_reported, pack, unpack
-from banditlab.harness.play.adapter import Adapter
 from banditlab.harness.play.loop import COLUMNS
 from banditlab.harness.specs.experiment import Schedule
+from banditlab.plugins.adapter import Adapter
 from banditlab.saved.file import FORMAT_VERSION
 
 _KIND = "run checkpoint"

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
-from banditlab.harness.play.adapter import Adapter
-from banditlab.harness.play.contract import PluginAgent
+from banditlab.plugins.adapter import Adapter
+from banditlab.plugins.contract import PluginAgent
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}

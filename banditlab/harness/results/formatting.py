@@ -4,6 +4,8 @@ import math
 
 import pandas as pd
 
+from banditlab.display.numbers import interval, number
+
 UNIFORM, FINAL = "% of uniform", "Final rate"
 LEGEND = f"{UNIFORM}: regret beside random play's. {FINAL}: regret a round, in the last tenth."
 
@@ -40,13 +42,3 @@ def summary_text(rows: pd.DataFrame) -> str:
 
 def _worst(regret: float, seed: int) -> str:
     return str(seed) if math.isnan(regret) else f"{number(regret)} ({seed})"
-
-
-def interval(low: float, high: float) -> str:
-    return "-" if math.isnan(low) else f"{number(low)} to {number(high)}"
-
-
-def number(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,26 +1,20 @@
 """A run folder as one self-contained HTML page."""
 
-import base64
-import json
 import shlex
-from functools import partial
-from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
-import jinja2
-
-from banditlab.harness.results.formatting import interval, number, summary_cells
-from banditlab.harness.results.plots.drawing import Panel, offscreen_panels, picture
+from banditlab.display.numbers import interval, number
+from banditlab.display.page import image, render_page
+from banditlab.harness.results.formatting import summary_cells
 from banditlab.harness.results.plots.registry import PLOTS
 from banditlab.harness.results.results import Results
 
 
 def render_report(results: Results) -> str:
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters["value"] = partial(json.dumps, ensure_ascii=False)
-    return pages.from_string(template).render(
+    return render_page(
+        "harness/results/report.html",
+        title="banditlab report",
         record=results.record,
         sections=[_section(results, env) for env in results._runs.envs],
         missing=results.missing().to_dict("records"),
@@ -56,7 +50,7 @@ def _section(results: Results, env: str) -> dict[str, Any]:
     pictures: dict[str | None, list[dict[str, str]]] = {}
     for plot in PLOTS:
         for panel in plot.panels(runs, env):
-            pictures.setdefault(plot.heading, []).append(_image(panel))
+            pictures.setdefault(plot.heading, []).append(image(panel))
     return {
         "env": env,
         "table": summary_cells(summary[summary["env"] == env]),
@@ -78,10 +72,3 @@ def _differences(results: Results, env: str, ranking: list[str]) -> list[list[An
             shown = number(pair["difference"]), interval(pair["low"], pair["high"])
             rows.append([other, pair["seeds"], *shown])
     return rows
-
-
-def _image(draw: Panel) -> dict[str, str]:
-    figure, (ax,) = offscreen_panels(1)
-    draw(ax)
-    described = f"{ax.get_title()}: {ax.get_ylabel()} against {ax.get_xlabel()}"
-    return {"png": base64.b64encode(picture(figure)).decode(), "alt": described}

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from banditlab.display.statistics import mean_and_interval
 from banditlab.errors import UsageError
 from banditlab.harness.failure import Failure
 from banditlab.harness.results.formatting import summary_text
 from banditlab.harness.results.run_set import RunSet, pick
 from banditlab.harness.results.runs import Run
-from banditlab.harness.results.statistics import mean_and_interval
 from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.loading import load_agent
 
@@ -192,7 +192,7 @@ class Results:
         self, path: str | Path, *, metric: Metric | None = None, log: bool = False
     ) -> None:
         """Write `plot` to a file, with a panel for each environment."""
-        from banditlab.harness.results.plots.drawing import saved_panels
+        from banditlab.display.drawing import saved_panels
 
         with saved_panels(len(self._runs.envs), Path(path)) as panels:
             for env, ax in zip(self._runs.envs, panels, strict=True):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import joblib
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.specs.spec import Spec, parse_specs
 from banditlab.limits import MOST_STEPS
 from banditlab.options import whole_number
+from banditlab.plugins.spec import Spec, parse_specs
 
 DEFAULTS: dict[str, Any] = {
     "agents": "bbb-thompson",

@@ -14,9 +14,10 @@ from banditlab.errors import UsageError
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.identity import data_fingerprint, digest, identify, source_fingerprint
 from banditlab.harness.specs.keys import planned_runs
-from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import env_creator, find_agent, find_env, named_module
+from banditlab.harness.specs.targets import env_creator, find_env, named_module
 from banditlab.options import Options
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec
 from banditlab.version import __version__
 
 FORMAT_VERSION = 1

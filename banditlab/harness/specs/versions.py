@@ -10,8 +10,9 @@ from typing import Any
 
 from banditlab.harness.specs.experiment import Experiment, Schedule
 from banditlab.harness.specs.record import Record
-from banditlab.harness.specs.spec import Spec, parse_spec
-from banditlab.harness.specs.targets import env_creator, find_agent, find_env
+from banditlab.harness.specs.targets import env_creator, find_env
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec, parse_spec
 
 Comparison = tuple[str, Any, Any]
 """A name, its value in the old record, and its value in the new."""

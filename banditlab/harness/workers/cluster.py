@@ -18,11 +18,12 @@ from gymnasium.envs.registration import EnvSpec
 from banditlab.envs.rows import RowsEnv
 from banditlab.errors import UsageError, needs_extra
 from banditlab.harness.failure import Failure
-from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import build_env, env_creator, find_agent, find_env
+from banditlab.harness.specs.targets import build_env, env_creator, find_env
 from banditlab.harness.workers.processes import Listener, Send, Worker
 from banditlab.harness.workers.progress import Checkpoint, Progress
 from banditlab.harness.workers.task import Task
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec
 from banditlab.version import __version__
 
 with needs_extra("dask"):

@@ -3,29 +3,28 @@
 import pickle
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import dataclass
 
 import cloudpickle
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError
-from banditlab.harness.play.adapter import build_agent
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
-from banditlab.harness.play.contract import PluginAgent
 from banditlab.harness.play.loop import Log, play
 from banditlab.harness.play.table import attach_table
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Schedule
 from banditlab.harness.specs.keys import RunKey
 from banditlab.harness.specs.record import Record, require_unchanged
-from banditlab.harness.specs.spec import Spec
 from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.processes import Send
 from banditlab.harness.workers.progress import Reporter
+from banditlab.plugins.adapter import build_agent
+from banditlab.plugins.contract import PluginAgent
+from banditlab.plugins.spec import Spec
+from banditlab.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -109,18 +108,3 @@ def _if_portable(agent: object) -> object:
 
 class _UnusableCheckpoint(Exception):
     pass
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The thread count can change a sum's rounding, and so an action. Restored afterwards."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else None
-    try:
-        if torch:
-            torch.set_num_threads(1)
-        with threadpool_limits(1):
-            yield
-    finally:
-        if torch:
-            torch.set_num_threads(before)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from banditlab.harness.results.plots.drawing import (
+from banditlab.display.drawing import (
     Panel,
     draw_bands,
     draw_points,

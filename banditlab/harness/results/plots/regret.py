@@ -4,7 +4,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from banditlab.harness.results.plots.drawing import (
+from banditlab.display.drawing import (
     Panel,
     draw_bands,
     start_at_zero,

@@ -2,18 +2,25 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import gymnasium
 import numpy as np
 
 from banditlab.errors import UsageError
-from banditlab.harness.play.contract import HasDiagnostics, PluginAgent, Reseedable, TakesMask
-from banditlab.harness.specs.calls import accepts, blaming, check_call, copy_instance
-from banditlab.harness.specs.spec import Spec
-from banditlab.harness.specs.targets import find_agent
+from banditlab.plugins.calls import accepts, blaming, check_call, copy_instance
+from banditlab.plugins.contract import HasDiagnostics, PluginAgent, Reseedable, TakesMask
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec
 
 NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=None)"
+
+
+class HasSpaces(Protocol):
+    """An environment, or a log."""
+
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
 
 
 class Adapter:
@@ -36,7 +43,7 @@ class Adapter:
         return cast(HasDiagnostics, self.agent).diagnostics() if self.has_diagnostics else {}
 
 
-def build_agent(spec: Spec, env: gymnasium.Env, seed: int) -> PluginAgent:
+def build_agent(spec: Spec, env: HasSpaces, seed: int) -> PluginAgent:
     """A fresh agent for one run, from a class, a factory or an instance."""
     found = find_agent(spec)
     with blaming("agent", spec):
@@ -54,7 +61,7 @@ def build_agent(spec: Spec, env: gymnasium.Env, seed: int) -> PluginAgent:
     return agent
 
 
-def _construct(factory: Any, options: dict[str, Any], env: gymnasium.Env, seed: int) -> Any:
+def _construct(factory: Any, options: dict[str, Any], env: HasSpaces, seed: int) -> Any:
     if "seed" in options:
         raise UsageError("the harness seeds each run; set the first seed instead")
     if accepts(factory, "seed"):

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.specs.spec import Spec
+from banditlab.plugins.spec import Spec
 
 
 def accepts(function: Any, keyword: str) -> bool:

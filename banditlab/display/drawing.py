@@ -18,9 +18,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from banditlab.display.statistics import mean_and_interval
 from banditlab.errors import UsageError, unknown
 from banditlab.files import write_file
-from banditlab.harness.results.statistics import mean_and_interval
 
 Panel = Callable[[Axes], object]
 """Draws on the axes that it is given."""

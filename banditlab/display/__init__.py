@@ -1,0 +1,1 @@
+"""Numbers, plots and pages, for simulations and logs alike."""

@@ -1,0 +1,1 @@
+"""From a SPEC to the code that it names, and one adapter for any agent."""
