@@ -16,18 +16,32 @@ if TYPE_CHECKING:
     from banditlab.harness.results.results import Results
     from banditlab.harness.runner import run
     from banditlab.loading import load_agent
+    from banditlab.offline.evaluation import evaluate
+    from banditlab.offline.fitting import fit
+    from banditlab.offline.importance import Explanation, explain
+    from banditlab.offline.log import Log, read_log
+    from banditlab.offline.replay import LogEnv
+    from banditlab.offline.report import Evaluation
 
 __all__ = [
     "BanditEnv",
     "Drift",
+    "Evaluation",
+    "Explanation",
+    "Log",
+    "LogEnv",
     "Posterior",
     "Results",
     "TableEnv",
     "__version__",
     "check_agent",
+    "evaluate",
+    "explain",
+    "fit",
     "load_agent",
     "load_results",
     "make_agent",
+    "read_log",
     "run",
 ]
 
@@ -42,6 +56,14 @@ _LAZY = {
     "load_results": "banditlab.harness.results.folder",
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",
+    "Evaluation": "banditlab.offline.report",
+    "Explanation": "banditlab.offline.importance",
+    "Log": "banditlab.offline.log",
+    "LogEnv": "banditlab.offline.replay",
+    "evaluate": "banditlab.offline.evaluation",
+    "explain": "banditlab.offline.importance",
+    "fit": "banditlab.offline.fitting",
+    "read_log": "banditlab.offline.log",
 }
 
 

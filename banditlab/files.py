@@ -7,15 +7,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import filelock
 
 from banditlab.errors import UsageError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+FORMULA_START = r"\s*[-=+@]"
 _SCRATCH = ".partial"
 
 
@@ -36,12 +33,6 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_file(path: Path, content: str | bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.map(_as_spreadsheet_text).rename(columns=_as_spreadsheet_text)
-    write_file(path, safe.to_csv(index=False))
 
 
 @contextmanager
@@ -69,8 +60,3 @@ def slug(label: str) -> str:
     """A safe file name. The hash keeps apart labels that differ only in what is left out."""
     readable = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40].strip("-")
     return f"{readable}-{hashlib.sha256(label.encode()).hexdigest()[:8]}".lstrip("-")
-
-
-def _as_spreadsheet_text(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell

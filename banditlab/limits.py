@@ -5,5 +5,6 @@ CHECKPOINT_SECONDS = 10.0  # by default, the least time between checkpoints
 # The largest problems that banditlab takes on. Past them, memory and time would run away.
 MOST_ARMS = 1000
 MOST_FEATURES = 4096
+MOST_LOG_CELLS = 200_000_000  # rows × arms, to evaluate
 MOST_STEPS = 100_000_000
 LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow

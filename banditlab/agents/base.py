@@ -15,6 +15,7 @@ from gymnasium import Space
 from banditlab.agents.exploration.choices import draw_arms, evenly
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.interruption import resumable_rounds
+from banditlab.agents.learning.fixed_log import LoggedRounds
 from banditlab.agents.registry import built_in_name
 from banditlab.agents.state import from_plain, to_plain
 from banditlab.errors import UsageError
@@ -44,6 +45,7 @@ class AgentState:
     acting: Any
     learning: Any
     looking_seed: int
+    fitted_logs: str
     learned: Any
 
 
@@ -76,6 +78,7 @@ class Agent(ABC):
         self._inputs = Inputs(observation_space, action_space)
         self._lock = threading.RLock()
         self._rounds = 0
+        self._fitted_logs = ""  # their digests, so that it is not evaluated on them unawares
         self.reseed(seed)
 
     def reseed(self, seed: int | None) -> None:
@@ -234,7 +237,9 @@ class Agent(ABC):
     @property
     def _state(self) -> AgentState:
         acting, learning = self._acting.bit_generator.state, self._learning.bit_generator.state
-        return AgentState(self._rounds, acting, learning, self._looking_seed, self._learned)
+        return AgentState(
+            self._rounds, acting, learning, self._looking_seed, self._fitted_logs, self._learned
+        )
 
     def _restore(self, plain: dict[str, Any]) -> None:
         """Carry on from `to_plain` of the state of an agent with the same options."""
@@ -242,7 +247,7 @@ class Agent(ABC):
         self._rounds, self._looking_seed = state.rounds, state.looking_seed
         self._acting.bit_generator.state = state.acting
         self._learning.bit_generator.state = state.learning
-        self._learned = state.learned
+        self._fitted_logs, self._learned = state.fitted_logs, state.learned
 
     def _looking(self) -> np.random.Generator:
         """The same every time, so that looking at the agent is repeatable and changes nothing."""
@@ -258,6 +263,13 @@ class Agent(ABC):
 
     @abstractmethod
     def _learn(self, row: np.ndarray, arm: int, reward: float) -> None: ...
+
+    def _learn_log(self, log: LoggedRounds) -> None:
+        for round_ in log.read(np.arange(len(log.arms))):
+            self._learn(*round_)
+
+    def _mean(self, rows: np.ndarray) -> np.ndarray:
+        return self._predict(rows, self._looking())[0]
 
     @abstractmethod
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int: ...

@@ -13,6 +13,7 @@ from banditlab.agents.exploration.own import OwnRule
 from banditlab.agents.exploration.posterior import ModelPosterior
 from banditlab.agents.exploration.rule import Rule
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.learning.fixed_log import LoggedRounds, learn_log
 from banditlab.agents.learning.learner import Learner, LearnerConfig, LearnerState
 from banditlab.agents.models.likelihoods.gaussian import censored_moments
 from banditlab.agents.models.values import ModelConfig
@@ -65,6 +66,13 @@ class ComposedAgent(Agent):
 
     def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
         self._learner.learn(row, arm, reward, self._learning)
+
+    def _learn_log(self, log: LoggedRounds) -> None:
+        learn_log(self._learner, log, self._learning)
+
+    def _mean(self, rows: np.ndarray) -> np.ndarray:
+        mean, known = self._posterior(rows, self._looking()).mean, self._learner.known_range
+        return mean.clip(*known) if known else mean
 
     def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
         arm, allowed = self._forced_arm(allowed)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from banditlab.cli import experiments, folders, studies
+from banditlab.cli import experiments, folders, logs, studies
 from banditlab.errors import RunsFailed, UsageError
 from banditlab.version import __version__
 
@@ -50,7 +50,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Simulate contextual bandits and compare agents by their regret."""
+    """Simulate contextual bandits, compare agents by regret, and learn policies from logs."""
 
 
 def _explaining_stops(command: Callable[..., None]) -> Callable[..., None]:
@@ -81,6 +81,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "plot": folders.plot,
     "report": folders.report,
     "tune": experiments.tune,
+    "evaluate": logs.evaluate,
+    "fit": logs.fit,
+    "decide": logs.decide,
+    "explain": logs.explain,
     "reproduce": studies.reproduce,
 }
 for _name, _command in _COMMANDS.items():

@@ -22,6 +22,12 @@ def run(
     first_seed: Annotated[int | None, Option(help="Seeds count up from here. [default: 0]")] = None,
     delay: Annotated[int | None, Option(help="Rounds that a reward is late. [default: 0]")] = None,
     batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
+    keep_log: Annotated[
+        bool | None, Option("--keep-log", help="Keep contexts and propensities, for evaluate.")
+    ] = None,
+    floor: Annotated[
+        float | None, Option(help="With it, the share spread over all arms. [default: 0.01]")
+    ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     out: Out = None,
@@ -39,8 +45,9 @@ def run(
     from banditlab.harness.runner import Execution, failure_error
     from banditlab.harness.specs.experiment import make_experiment, read_settings
 
-    flags = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
+    flags: dict[str, object] = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
+    flags |= {"keep_log": keep_log, "floor": floor}
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}
     execution = Execution(
@@ -58,6 +65,8 @@ def run(
     if results.record["banditlab"] != __version__:  # it was only read, as a warning has said
         return
     print(f"Saved the curves, summary.csv and regret.png in {out}", file=sys.stderr)
+    if experiment.log_floor is not None:
+        print("Each run's log is there as ENV/AGENT/seed-N.log.parquet.", file=sys.stderr)
     if save_agents:
         print(
             "Each trained built-in agent is there as ENV/AGENT/seed-N.agent. "

@@ -40,10 +40,15 @@ def report(
         write_file(path, render_report(results))
 
 
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise UsageError(f"{path} exists already; choose another name or delete it")
+
+
 @contextmanager
 def _writing(given: Path | None, default: Path) -> Iterator[Path]:
-    if given and given.exists():
-        raise UsageError(f"{given} exists already; choose another name or delete it")
+    if given:
+        require_new(given)
     try:
         yield given or default
     except OSError as error:

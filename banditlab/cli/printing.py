@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from banditlab.harness.results.results import Results
     from banditlab.harness.tuning import Tuned
+    from banditlab.offline.importance import Explanation
+    from banditlab.offline.report import Evaluation
     from banditlab.studies import Findings
 
 
@@ -64,6 +66,25 @@ def _verdict(row: Any) -> str:
         return "These seeds show no clear difference."
     helped = (row.difference > 0) == (row.metric == "reward")
     return "Tuning helped." if helped else "Tuning did harm; keep the untuned agent."
+
+
+def print_evaluation(found: "Evaluation", as_json: bool) -> None:
+    if as_json:
+        words = {"method": found._method, "verdict": found.verdict, "cautions": found.cautions}
+        return print_json({"policies": _records(found.summary())} | words)
+    headings, *lines = found._cells(shown := found._shown())
+    hidden = len(found.summary()) - len(shown)
+    note = f" {hidden} more single arm(s) are in --json and --report." if hidden else ""
+    _print(f"{found._method} The lift is over the logged policy.{note}", _filled(headings, lines))
+    print(found.verdict)
+
+
+def print_explanation(found: "Explanation", as_json: bool) -> None:
+    if as_json:
+        return print_json(_records(found.summary()))
+    lines = ([c, number(lost), f"{changed:.1%}"] for c, lost, changed in found.summary().to_numpy())
+    _print("With each column shuffled:")
+    _print(_filled(["Column", "Predicted reward lost a row", "Choices changed"], lines))
 
 
 def print_findings(study: str, settings: Options, findings: "Findings", as_json: bool) -> None:

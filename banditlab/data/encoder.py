@@ -23,7 +23,7 @@ class Encoder:
 
     @property
     def feature_names(self) -> list[str]:
-        return [name for column in self.columns for name in column.feature_names]
+        return [name for column in self.columns for name in column.feature_names] or ["constant"]
 
     def describe(self) -> dict[str, Any]:
         """Plain values, from which `rebuild` makes it again."""

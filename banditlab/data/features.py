@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -77,8 +78,10 @@ class EncodedRows:
         """Empties `encoded`, which has each column's `encode` result, to free it as it goes."""
         numeric = [isinstance(column, NumberColumn) for column in columns]
         starts = np.cumsum([0, *(len(column.feature_names) for column in columns)])
-        self.width = int(starts[-1])
+        self.width = int(starts[-1]) or 1  # with no context, an agent sees one constant
         self.number_positions = np.flatnonzero(np.repeat(numeric, np.diff(starts)))
+        self.spans = [slice(*ends) for ends in pairwise(starts.tolist())]
+        """Each column's features."""
         self.numbers = np.empty((rows, len(self.number_positions)), np.float32)
         self.hot = np.empty((rows, numeric.count(False)), np.int16)
         number_slots, hot_slots = iter(self.numbers.T), iter(self.hot.T)
@@ -98,6 +101,14 @@ class EncodedRows:
         features[self.number_positions] = self.numbers[row]
         features[self.hot[row]] = 1
         return features[:-1]
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Rows × features."""
+        hot = self.hot[rows]
+        features = np.zeros((len(hot), self.width + 1), np.float32)
+        features[:, self.number_positions] = self.numbers[rows]
+        np.put_along_axis(features, hot, 1, axis=1)
+        return np.ascontiguousarray(features[:, :-1])
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.zeros(self.width, np.float32), np.ones(self.width, np.float32)

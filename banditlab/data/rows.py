@@ -15,14 +15,20 @@ _SUMMARY = "^((grand )?totals?|sum|average|mean):?$"
 def choose_rows(
     source: Source, targets: list[int], missing: Collection[str]
 ) -> tuple[np.ndarray, dict[str, Column], list[str]]:
-    """Whether to keep each row, the target columns by name, and notes on the rows left out."""
+    """Whether to keep each row, the target columns by name, and notes on the rows left out.
+
+    A row is kept if it has a value in any of `targets`; with no targets, in any column.
+    """
     positions = sorted({0, *targets})
     columns = dict(zip(positions, source.columns(positions), strict=True))
-    name, target = source.names[targets[0]], as_text(columns[targets[0]], [])
-    keep = np.any(
-        [as_text(columns[p], missing).is_valid().to_numpy(False) for p in targets], axis=0
-    )
-    notes = []
+    telling = targets[0] if targets else 0
+    name, target = source.names[telling], as_text(columns[telling], [])
+    keep, notes = np.full(len(target), not (targets or source.separator)), []
+    others = source.columns(range(len(source.names)))
+    for column in (columns[position] for position in targets) if targets else others:
+        keep |= as_text(column, missing if targets else [""]).is_valid().to_numpy(False)
+        if keep.all():
+            break
     if not keep.all():
         spellings = ", ".join(map(repr, pc.unique(target.filter(~keep)).drop_null().to_pylist()))
         notes.append(f"skipped {(~keep).sum():,} row(s) where {name} is missing {spellings}")

@@ -4,6 +4,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +15,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from banditlab.data.layout import find_layout
+from banditlab.data.options import ReadingOptions
 from banditlab.errors import UsageError
+from banditlab.files import FORMULA_START
 
 Column: TypeAlias = pd.Series | pa.ChunkedArray
 _BYTES_AT_A_TIME = 200_000_000
@@ -29,7 +32,27 @@ class Source(ABC):
     def columns(self, positions: Sequence[int]) -> Iterator[Column]: ...
 
 
-def open_table(
+@contextmanager
+def naming(table: object) -> Iterator[None]:
+    """Put a file's name in front of whatever goes wrong in reading it."""
+    try:
+        yield
+    except (UsageError, OSError, UnicodeError, pa.ArrowException) as error:
+        if not isinstance(table, str | Path):
+            raise
+        raise UsageError(f"{table}: {error}") from None
+
+
+def open_source(table: object, wanted: Sequence[str], options: ReadingOptions) -> Source:
+    """`wanted` has columns by which the header of a text file is known."""
+    if isinstance(table, pd.DataFrame):
+        return FrameSource(table)
+    if not isinstance(table, str | Path):
+        raise UsageError(f"a table is a file's path or a DataFrame, not a {type(table).__name__}")
+    return _open_file(Path(table).expanduser(), wanted, options.separator, options.encoding)
+
+
+def _open_file(
     path: Path, wanted: Sequence[str], separator: str | None, encoding: str | None
 ) -> Source:
     if not path.is_file():
@@ -129,7 +152,12 @@ class TextSource(Source):
 
 
 def _unquoted(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A space before an opening quote makes the parser keep both quotes."""
+    """A space before an opening quote makes the parser keep both quotes.
+
+    An apostrophe before a formula is how text is written for a spreadsheet, by us too.
+    """
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, rf"^'({FORMULA_START})", r"\1")
     if pc.any(pc.match_substring(column, '"')).as_py():
         return pc.replace_substring_regex(column, r'^\s+"(.*)"\s*$', r"\1")
     return column

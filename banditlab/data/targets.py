@@ -1,7 +1,7 @@
 """What each arm pays on each row of a table."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditlab.data.cells import match_level, readings
-from banditlab.data.columns import category_text
+from banditlab.data.columns import category_text, level_text
 from banditlab.data.features import require_usable
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS
 
 Payoff = float | list[float]
 """A reward, or a list of equally likely ones."""
+USE_A_LOG = "For a log of single actions, use banditlab evaluate, or read_log"
 PayoffTable = Mapping[str, Mapping[str, Payoff] | Sequence[Payoff]]
 
 
@@ -31,10 +32,10 @@ class Targets:
 
 
 def from_label(name: str, text: pa.Array, table: PayoffTable | None) -> Targets:
-    classes, cases = _classes(name, category_text(text))
+    classes, cases = _label_classes(name, text)
     if table is None:
         return Targets(classes, np.eye(len(classes)), cases)
-    by_class = {_class_for(key, classes): row for key, row in table.items()}
+    by_class = {_payoff_class(key, classes): row for key, row in table.items()}
     if absent := [label for label in classes if label not in by_class]:
         raise UsageError(f"payoffs needs an entry for the class {absent[0]!r}")
     named = [
@@ -62,7 +63,7 @@ def from_rewards(columns: dict[str, np.ndarray]) -> Targets:
             raise UsageError(
                 f"the reward column {name!r} has no value in data row "
                 f"{np.isnan(values).argmax() + 1}. Every arm's reward must be known: fill it in or "
-                "remove the row. To learn from a log of single actions, use agent.update_batch"
+                f"remove the row. {USE_A_LOG}"
             )
     payoffs = np.column_stack(list(columns.values()))
     if (
@@ -74,44 +75,76 @@ def from_rewards(columns: dict[str, np.ndarray]) -> Targets:
     return Targets(list(columns), payoffs, np.arange(len(payoffs)))
 
 
-def _classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
+def sorted_classes(text: pa.Array) -> tuple[list[str], np.ndarray]:
     """The classes in order, and the index of each row's. As numbers, 1 and 1.0 are one class."""
+    text = category_text(text)
     levels = pc.unique(text)
     values = next(iter(readings(levels).values()), None)
     spellings = {re.sub(r"[.,]0+$", "", level) for level in levels.to_pylist()}
     if values is not None and len(set(values)) < len(spellings):  # 1.1 and 1.10 may be two classes
         values = None
-    distinct, of_level = np.unique(
-        np.array(levels.to_pylist(), object) if values is None else values, return_inverse=True
-    )
-    classes = [label if values is None else f"{label:.15g}" for label in distinct]
-    if len(classes) < 2:
-        raise UsageError(
-            f"the label {name!r} has the single class {classes[0]!r}, so there is nothing to "
-            "choose between; name a column with two classes or more"
-        )
-    is_measurement = values is not None and (values % 1).any() and len(classes) > 20
-    if len(classes) > MOST_ARMS or is_measurement or len(classes) == len(text) > 20:
-        raise UsageError(
-            f"the label {name!r} has {len(classes):,} different values in {len(text):,} rows, and "
-            f"each would be an arm (the limit is {MOST_ARMS:,}). Name a column of classes, or give "
-            "a reward column for each arm with the option rewards"
-        )
+    if values is None:
+        classes, of_level = np.unique(np.array(levels.to_pylist(), object), return_inverse=True)
+    else:
+        _, first, of_level = np.unique(values, return_index=True, return_inverse=True)
+        classes = np.array([_whole(levels[index].as_py(), values[index]) for index in first])
+    return classes.tolist(), of_level[pc.index_in(text, levels).to_numpy()]
+
+
+def class_for(name: object, classes: Collection[str]) -> str | None:
+    """The class that is `name`, however software has respelled it."""
+    label = match_level(level_text(str(name).strip()), classes)
+    return label if label in classes else None
+
+
+def class_indices(names: Sequence[object], classes: list[str]) -> np.ndarray:
+    """The position of each name among `classes`, or -1."""
+    index: dict[str | None, int] = {label: position for position, label in enumerate(classes)}
+    return np.array([index.get(class_for(name, classes), -1) for name in names], int)
+
+
+def require_distinct(subject: str, classes: list[str]) -> None:
     seen: dict[str, str] = {}
     for label in classes:
         other = seen.setdefault(label.casefold().rstrip("."), label)
         if len(label) > 1 and other != label:
             raise UsageError(
-                f"the label {name!r} has both {other!r} and {label!r}; "
-                "spell them alike, or rename one if they are different classes"
+                f"{subject} has both {other!r} and {label!r}; "
+                "spell them alike, or rename one if they are different"
             )
-    return classes, of_level[pc.index_in(text, levels).to_numpy()]
 
 
-def _class_for(key: str, classes: list[str]) -> str:
-    for label in (match_level(key, classes), key.lower()):
-        if label in classes:
-            return label
+def _whole(label: str, value: float) -> str:
+    """Without the ".0" that software adds to a whole number."""
+    found = re.fullmatch(r"(-?\d+)[.,]0+", label)
+    return found[1] if found and int(found[1]) == value else label
+
+
+def _label_classes(name: str, text: pa.Array) -> tuple[list[str], np.ndarray]:
+    classes, cases = sorted_classes(text)
+    if len(classes) < 2:
+        raise UsageError(
+            f"the label {name!r} has the single class {classes[0]!r}, so there is nothing to "
+            "choose between; name a column with two classes or more"
+        )
+    values = next(iter(readings(pa.array(classes)).values()), None)
+    is_measurement = values is not None and (values % 1).any() and len(classes) > 20
+    if len(classes) > MOST_ARMS or is_measurement or len(classes) == len(text) > 20:
+        reason = "a measurement" if is_measurement else "an id"
+        if len(classes) > MOST_ARMS and not is_measurement:
+            reason = f"too many (the limit is {MOST_ARMS:,})"
+        raise UsageError(
+            f"the label {name!r} has {len(classes):,} different values in {len(text):,} rows, "
+            f"which is {reason}, and each would be an arm. Name a column of classes, or give "
+            "a reward column for each arm with the option rewards"
+        )
+    require_distinct(f"the label {name!r}", classes)
+    return classes, cases
+
+
+def _payoff_class(key: str, classes: list[str]) -> str:
+    if label := class_for(key, classes) or class_for(key.lower(), classes):
+        return label
     raise UsageError(f"payoffs: {unknown('class', key, classes)}")
 
 

@@ -50,6 +50,7 @@ class Transformer:
             else:
                 self._writers.append(_CategoryWriter(column, self._width, missing))
             self._width += len(column.feature_names)
+        self._width = self._width or 1
 
     def __call__(self, rows: Any) -> np.ndarray:
         if isinstance(rows, Mapping | pd.Series):

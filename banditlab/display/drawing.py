@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -31,6 +32,7 @@ _COLOURS = (
     *("#0173B2", "#DE8F05", "#029E73", "#CC78BC", "#949494"),
     *("#56B4E9", "#D55E00", "#CA9161", "#ECE133", "#FBAFE4"),
 )
+_GREY = "#606060"
 _MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markeredgewidth": 0.75}
 
 
@@ -103,6 +105,34 @@ def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -
     return finish_panel(ax, points, **names)
 
 
+def draw_estimates(
+    table: pd.DataFrame, own: int, reference: float, x: str, ax: Axes | None
+) -> Axes:
+    """A line for each row's `value`, `low` and `high`. The first `own` rows stand out."""
+    ax = ax or new_panel()
+    ax.axvline(reference, color=_GREY, linestyle=":")
+    for place, (value, low, high) in enumerate(table[["value", "low", "high"]].to_numpy()):
+        colour, marker = (_COLOURS[0], "o") if place < own else (_GREY, "s")
+        ax.plot([low, high], [place, place], color=colour)
+        ax.plot(value, place, marker, color=colour)
+    _name_rows(ax, table.index)
+    return finish_panel(ax, {}, x=x, y="Policy")
+
+
+def draw_sizes(sizes: pd.Series, ax: Axes | None, **names: str) -> Axes:
+    """A bar for each, the first at the top."""
+    ax = ax or new_panel()
+    ax.barh(range(len(sizes)), sizes, color=_COLOURS[0])
+    _name_rows(ax, sizes.index)
+    return finish_panel(ax, {}, **names)
+
+
+def _name_rows(ax: Axes, names: pd.Index) -> None:
+    shown = [name if len(name) <= 40 else f"{name[:39]}…" for name in names]
+    ax.set_yticks(range(len(names)), shown, parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
 def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
     """Stack the columns of `shares`. Beyond the ten largest, they are drawn as one."""
     largest = sorted(shares.mean().nlargest(10).index)
@@ -159,13 +189,17 @@ def picture(figure: Figure, file_type: str = "png") -> bytes:
     return buffer.getvalue()
 
 
+def picture_type(path: Path) -> str:
+    file_type, types = path.suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes()
+    if file_type not in types:
+        raise UsageError(f"{path}: {unknown('picture type', file_type, types)}")
+    return file_type
+
+
 @contextmanager
 def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
     """Yield `count` panels of a figure that needs no screen, then write it to `path`."""
-    figure, panels = offscreen_panels(count)
-    file_type, types = path.suffix[1:].lower(), figure.canvas.get_supported_filetypes()
-    if file_type not in types:
-        raise UsageError(f"{path}: {unknown('picture type', file_type, types)}")
+    file_type, (figure, panels) = picture_type(path), offscreen_panels(count)
     yield panels
     write_file(path, picture(figure, file_type))
 

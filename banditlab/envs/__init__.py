@@ -10,9 +10,9 @@ ENVIRONMENTS: dict[str, str] = {}
 """Short names, and the Gymnasium id of each."""
 
 
-def _register(name: str, entry_point: str) -> None:
+def _register(name: str, entry_point: str, package: str = "envs") -> None:
     ENVIRONMENTS[name] = f"banditlab/{name.capitalize()}-v0"
-    gymnasium.register(ENVIRONMENTS[name], f"banditlab.envs.{entry_point}")
+    gymnasium.register(ENVIRONMENTS[name], f"banditlab.{package}.{entry_point}")
 
 
 _register("mushroom", "mushroom:MushroomEnv")
@@ -32,3 +32,4 @@ _register("blind", "rare:BlindEnv")
 _register("revenue", "rare:RevenueEnv")
 _register("parity", "parity:ParityEnv")
 _register("table", "table:TableEnv")
+_register("log", "replay:LogEnv", package="offline")

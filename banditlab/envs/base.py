@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 from banditlab.errors import UsageError
 
 
+def require_action(action: Any, arms: int) -> None:
+    if getattr(action, "ndim", 0) or action not in range(arms):
+        raise UsageError(f"action must be an integer from 0 to {arms - 1}, not {action!r}")
+
+
 class BanditEnv(gymnasium.Env, ABC):
     """Subclass this with `sample_context` and `expected_rewards`; add noise in `sample_rewards`.
 
@@ -45,10 +50,7 @@ class BanditEnv(gymnasium.Env, ABC):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if getattr(action, "ndim", 0) or action not in self._arms:
-            raise UsageError(
-                f"action must be an integer from 0 to {self._arms[-1]}, not {action!r}"
-            )
+        require_action(action, len(self._arms))
         expected = np.array(self.expected_rewards(self._context), dtype=float)
         if expected.shape != (len(self._arms),):
             raise UsageError(

@@ -32,6 +32,11 @@ class PackedRows(Protocol):
         """All that is stored, for a fingerprint."""
 
 
+def bounded_space(low: np.ndarray, high: np.ndarray) -> spaces.Box:
+    """Reaching out to 0 and 1 keeps a constant column's bounds apart, as Gymnasium wants."""
+    return spaces.Box(np.minimum(low, 0), np.maximum(high, 1))
+
+
 class RowsEnv(BanditEnv):
     """Each round shows a row of `features`. The arms' means are `payoffs[cases[row]]`."""
 
@@ -50,9 +55,7 @@ class RowsEnv(BanditEnv):
         else:
             low, high = features.bounds()
         self.features = features
-        # Reaching out to 0 and 1 keeps a constant column's bounds apart, as Gymnasium wants.
-        space = spaces.Box(np.minimum(low, 0), np.maximum(high, 1))
-        super().__init__(space, arms=payoffs.shape[1])
+        super().__init__(bounded_space(low, high), arms=payoffs.shape[1])
         self.row, self._shown = 0, 0
         self._sequence = np.arange(len(features))
 

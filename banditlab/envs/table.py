@@ -1,19 +1,22 @@
 """A user's own table as a bandit."""
 
 import json
+import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from banditlab.data.sources import FrameSource, open_table
+from banditlab.data.reader import Features
+from banditlab.data.sources import naming, open_source
+from banditlab.data.suspects import log_column
 from banditlab.data.table import ColumnOptions, Table, load_table
+from banditlab.data.targets import USE_A_LOG, Targets
 from banditlab.envs.rows import Order, RowsEnv
-from banditlab.errors import UsageError
 
 
 class TableOptions(ColumnOptions):
@@ -23,10 +26,6 @@ class TableOptions(ColumnOptions):
     """In place of path: a DataFrame."""
     order: Order = "replacement"
     """How rows are drawn: with replacement, shuffled, or in file order."""
-    separator: str | None = Field(None, pattern="^[\t -~]$")
-    """The character between cells, where it cannot be worked out."""
-    encoding: str | None = None
-    """The text encoding, where it is not Unicode or Windows-1252."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -49,14 +48,16 @@ class TableEnv(RowsEnv):
         if source is not None:
             options["data" if isinstance(source, pd.DataFrame) else "path"] = source
         chosen = TableOptions.parse(options)
-        self._table = table = _load(chosen)
-        self.encoder, self.dropped = table.encoder, table.dropped
-        self.feature_names, self.arm_names = table.encoder.feature_names, table.targets.arm_names
-        super().__init__(table.features, table.targets.payoffs, table.targets.cases, chosen.order)
+        self._table = features, targets = _load(chosen)
+        self.encoder, self.dropped = features.encoder, features.dropped
+        self.feature_names, self.arm_names = features.encoder.feature_names, targets.arm_names
+        super().__init__(features.rows, targets.payoffs, targets.cases, chosen.order)
+        for caution in _cautions(features, targets, chosen.label):
+            warnings.warn(caution, stacklevel=2)
 
     def describe(self) -> str:
         """What was understood of the table."""
-        return self._table.describe()
+        return self._table.features.describe(self.arm_names)
 
     def caution(self, steps: int) -> str | None:
         if steps <= len(self.features):
@@ -74,20 +75,26 @@ class TableEnv(RowsEnv):
         return np.array([rewards[int(rng.random() * len(rewards))] for rewards in lottery])
 
 
+def _cautions(features: Features, targets: Targets, label: str | None) -> Iterator[str]:
+    if label is not None and (column := log_column(features, label)):
+        yield (
+            f"with its column {column!r}, this looks like a log of actions that were taken. As a "
+            f"table it asks an agent to guess {label!r}, which says nothing of a better policy. "
+            f"{USE_A_LOG}"
+        )
+
+
 def _load(options: TableOptions) -> Table:
     if options.path is None:
-        return load_table(FrameSource(options.data), options)
+        return load_table(open_source(options.data, [], options), options)
     path = options.path.expanduser()
-    try:
+    with naming(path):
         status = path.stat() if path.exists() else None
         version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
         return _load_file(path.resolve(), version, options.model_dump_json())
-    except (UsageError, OSError, UnicodeError, pa.ArrowException) as error:
-        raise UsageError(f"{path}: {error}") from None
 
 
 @lru_cache(maxsize=1)  # each run of an experiment builds the environment again
 def _load_file(path: Path, version: object, options_json: str) -> Table:
     options = TableOptions.parse(json.loads(options_json))
-    source = open_table(path, options.target_names, options.separator, options.encoding)
-    return load_table(source, options)
+    return load_table(open_source(path, options.target_names, options), options)

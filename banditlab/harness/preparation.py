@@ -13,11 +13,14 @@ from banditlab.agents.composed import ComposedAgent
 from banditlab.envs.drift import Drift
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
+from banditlab.harness.play.keeping import Deciding
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.record import Record, make_record
 from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.progress import say
+from banditlab.offline.replay import LogEnv
 from banditlab.plugins.adapter import NEEDS_MASK, Adapter, build_agent
+from banditlab.plugins.calls import blaming
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 from banditlab.threads import one_thread
@@ -29,19 +32,19 @@ def prepare(experiment: Experiment, progress: bool) -> Record:
             stack.enter_context(_announcing_compilation())
         envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
         for env_spec, env in zip(experiment.envs, envs, strict=True):
-            if progress and isinstance(env.unwrapped, TableEnv):
+            if progress and isinstance(env.unwrapped, TableEnv | LogEnv):
                 say(f"{env_spec.label}: {env.unwrapped.describe()}")
             for caution in _cautions(env, experiment.schedule.steps):
                 warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
             for spec in experiment.agents:
-                _check_pair(spec, env)
+                _check_pair(spec, env, experiment.log_floor)
         return make_record(experiment, envs)
 
 
 def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
     if isinstance(env, Drift) and env.schedule.at >= steps:
         yield f"it drifts after round {env.schedule.at:,}, which {steps:,} rounds never reach"
-    if isinstance(env.unwrapped, TableEnv) and (caution := env.unwrapped.caution(steps)):
+    if isinstance(env.unwrapped, TableEnv | LogEnv) and (caution := env.unwrapped.caution(steps)):
         yield caution
     first, second = (joblib.hash(env.reset(seed=0)[0]) for _ in range(2))
     if first != second:
@@ -51,7 +54,7 @@ def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
         )
 
 
-def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
+def _check_pair(spec: Spec, env: gymnasium.Env, log_floor: float | None) -> None:
     find_agent(spec)
     try:
         agent = build_agent(spec, env, seed=0)
@@ -62,6 +65,9 @@ def _check_pair(spec: Spec, env: gymnasium.Env) -> None:
     context, info = env.reset(seed=0)
     if info.get("action_mask") is not None and not Adapter(agent).takes_mask:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
+    if log_floor is not None:
+        with blaming("agent", spec):
+            Deciding(agent, log_floor)
     if isinstance(agent, ComposedAgent):
         try:
             with one_thread():  # on a busy machine, BLAS's threads spin waiting for each other

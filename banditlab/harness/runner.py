@@ -39,6 +39,8 @@ def run(
     first_seed: int = 0,
     delay: int = 0,
     batch: int = 1,
+    keep_log: bool = False,
+    floor: float = 0.01,
     jobs: int | None = None,
     scheduler: Any = None,
     out: str | Path | None = None,
@@ -57,6 +59,9 @@ def run(
         seeds: How many seeds to count up from `first_seed`, or the seeds themselves.
         delay: How many rounds late each reward reaches the agent.
         batch: Rewards reach the agent only after every this many rounds.
+        keep_log: Keep each round's context and propensity, for `Results.log`. Agents then play
+            through `decide`.
+        floor: With `keep_log`, the share of play that is spread evenly over the arms.
         jobs: Worker processes; by default one for each core. With 1, runs play in this process.
             Results do not depend on it.
         scheduler: A `dask.distributed.Client`, or a scheduler's address, to play the runs on.
@@ -72,6 +77,8 @@ def run(
         first_seed=first_seed,
         delay=delay,
         batch=batch,
+        keep_log=keep_log,
+        floor=floor,
     )
     execution = Execution(jobs, scheduler, save_agents=save_agents, progress=progress)
     folder = None if out is None else Path(out)
@@ -172,6 +179,7 @@ class Execution:
                 keep_agent=self.save_agents,
                 checkpoint_seconds=self.checkpoint_seconds if checkpoints else float("inf"),
                 recorded=(env_entry, agent_entry),
+                log_floor=experiment.log_floor,
             )
             for (env, env_entry), (agent, agent_entry), seed in combinations
         ]

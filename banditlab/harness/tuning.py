@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from banditlab.data.writing import write_table
 from banditlab.errors import UsageError, needs_extra, resumable
-from banditlab.files import sole_writer, write_csv, write_file
+from banditlab.files import sole_writer, write_file
 from banditlab.harness.preparation import prepare
 from banditlab.harness.results.folder import RunFolder
 from banditlab.harness.results.results import Results
@@ -101,7 +102,7 @@ class Tuning:
         is_own = RunFolder.of_another_version(out / "trials") is None
         if is_own:
             rows = [{"score": score, **options} for score, options in trials]
-            write_csv(out / "trials.csv", pd.DataFrame(rows))
+            write_table(out / "trials.csv", pd.DataFrame(rows))
         _, best = min(trials, key=lambda trial: trial[0])
         agents = [self._variant("tuned", best), self._variant("untuned", {})]
         seeds = list(range(FIRST_REPORT_SEED, FIRST_REPORT_SEED + self.report_seeds))

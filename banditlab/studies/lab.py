@@ -14,9 +14,10 @@ from matplotlib.axes import Axes
 from pydantic import NonNegativeInt, PositiveInt
 
 from banditlab.archive import pack, read_archive
+from banditlab.data.writing import write_table
 from banditlab.display.drawing import saved_panels
 from banditlab.errors import RunsFailed, UsageError, resumable
-from banditlab.files import slug, sole_writer, write_csv, write_file
+from banditlab.files import slug, sole_writer, write_file
 from banditlab.harness.failure import Failure
 from banditlab.harness.specs.experiment import worker_count
 from banditlab.harness.specs.identity import digest
@@ -114,7 +115,7 @@ class Lab:
 
     def save_tables(self, tables: dict[str, pd.DataFrame]) -> None:
         for name, table in tables.items():
-            write_csv(self.folder / f"{name}.csv", table)
+            write_table(self.folder / f"{name}.csv", table)
 
     def _file(self, key: Any, ending: str) -> Path:
         return self.folder / "trials" / f"{slug(str(key))}.{ending}"

@@ -188,7 +188,7 @@ def test_ids_and_free_text_do_not_explode(people, load):
 
 
 def test_limits(people):
-    with pytest.raises(ValueError, match="the limit is 1,000"):
+    with pytest.raises(ValueError, match="which is a measurement"):
         TableEnv(people, label="x")
     with pytest.raises(ValueError, match="the limit is 4,096"):
         TableEnv(pd.DataFrame(np.eye(2, 5000)), label=0)

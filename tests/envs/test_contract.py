@@ -11,7 +11,8 @@ from banditlab.envs import ENVIRONMENTS
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(params=ENVIRONMENTS)
+# A log knows the reward of one arm alone. It is tested in offline/.
+@pytest.fixture(params=[name for name in ENVIRONMENTS if name != "log"])
 def arguments(request):
     options = {}
     table = pd.DataFrame({"x": [0.5, 1, None], "c": ["a", "b", "a"], "y": ["u", "v", "v"]})

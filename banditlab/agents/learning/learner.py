@@ -105,7 +105,14 @@ class Learner:
             return bounds.low, bounds.high
         return (0.0, _HEADROOM * bounds.high) if bounds.low == 0 < bounds.high else None
 
-    def learn(self, context: np.ndarray, arm: int, reward: float, rng: np.random.Generator) -> None:
+    def learn(
+        self,
+        context: np.ndarray,
+        arm: int,
+        reward: float,
+        rng: np.random.Generator,
+        trains: bool = True,
+    ) -> None:
         replay, model, timing = self.replay, self.model, self.timing
         if stated := self.config.reward_range:
             reward = min(max(reward, stated[0]), stated[1])
@@ -120,18 +127,19 @@ class Learner:
         is_due = replay.added >= timing.next_refit
         refits = is_due and (not timing.next_refit or model.needs_refits(len(replay)))
         if refits or timing.waiting >= model.patience(len(replay)):
-            self._catch_up(refits, rng)
+            self.catch_up(refits, trains, rng)
 
-    def _catch_up(self, refits: bool, rng: np.random.Generator) -> None:
+    def catch_up(self, refits: bool, trains: bool, rng: np.random.Generator) -> None:
+        """Let the model observe the rounds that are waiting."""
         replay, rounds = self.replay, self.timing.waiting
         slots, self.timing.waiting = replay.latest(rounds), 0
-        if self.unit:
+        if self.unit and rounds:
             replay.annotate(slots, self.model.observe(*self._rounds(slots)))
         else:
             replay.annotate(slots, np.zeros((rounds, self.model.notes)))
         if refits:
             self._refit(rng)
-        if self.config.training:
+        if self.config.training and trains:
             self._train_on_schedule(self.config.training, rounds, rng)
         elif replay.added < 1000 or replay.added % 20 < rounds:
             self._rescale()
@@ -144,12 +152,12 @@ class Learner:
         is_stale = has_changed_kind and self.model.needs_refits(len(self.replay))
         if self.config.is_robust and (old.has_stray or is_stale):
             self.timing.next_refit = 0
-        return float(self._believed(reward))
+        return float(self.believed(reward))
 
     def _bounds_of(self, rewards: np.ndarray) -> RewardBounds:
         return RewardBounds.of(rewards, self.config.reward_range)
 
-    def _believed(self, rewards: np.ndarray | float) -> np.ndarray:
+    def believed(self, rewards: np.ndarray | float) -> np.ndarray:
         if self.config.is_robust and self.bounds.has_stray:
             return np.clip(rewards, self.bounds.low, self.bounds.high)
         return np.asarray(rewards)
@@ -168,7 +176,7 @@ class Learner:
         if updates:
             self._rescale()
             for _ in range(int(updates) if self.unit else 0):
-                self._train(schedule, rng)
+                self.train(schedule, rng)
 
     def _rescale(self) -> None:
         origin, deviation = self.moments.under_uniform_play()
@@ -191,7 +199,7 @@ class Learner:
         unit = self.unit if bounds.low < bounds.high else 0.0
         summary = RewardSummary(origin, unit, bounds.low, bounds.high, bounds.is_two_valued)
         history = History(
-            self._features, held.arms, self._believed(held.rewards), held.notes, summary
+            self._features, held.arms, self.believed(held.rewards), held.notes, summary
         )
         self.model.refit(history, rng)
         gap = min(self.model.refit_gap(len(replay)), replay.capacity // 4)
@@ -204,7 +212,7 @@ class Learner:
         held, arms = self.replay.held, len(self.plays)
         if held.rewards.min() < held.rewards.max():  # else the old scale is the best guess
             self.bounds = self._bounds_of(held.rewards)
-            self.moments = RewardMoments.of(held.arms, self._believed(held.rewards), arms)
+            self.moments = RewardMoments.of(held.arms, self.believed(held.rewards), arms)
             span = self.moments.highest - self.moments.lowest
             if self.unit > span / 2:  # the squared errors are on the old scale too
                 self.unit, held.notes[:, 0] = span / 2, held.notes[:, 0].clip(max=span**2)
@@ -225,9 +233,9 @@ class Learner:
 
     def _rounds(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rounds = self.replay.rounds
-        return self._features(slots), rounds.arms[slots], self._believed(rounds.rewards[slots])
+        return self._features(slots), rounds.arms[slots], self.believed(rounds.rewards[slots])
 
-    def _train(self, schedule: TrainingSchedule, rng: np.random.Generator) -> None:
+    def train(self, schedule: TrainingSchedule, rng: np.random.Generator) -> None:
         slots, weights = self.replay.sample(schedule.batch_size, schedule.priority, rng)
         batch = Minibatch(*self._rounds(slots), weights, slots, len(self.replay))
         self.replay.set_errors(slots, self.model.train(batch, rng))

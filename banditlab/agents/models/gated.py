@@ -1,7 +1,7 @@
 """A network with a wide path and a deep one, and a gate that learns how far to trust the deep."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,13 @@ class GatedValues(ShallowValues):
         return self.network.train(
             Batch(batch.features, batch.arms, targets, batch.weights, batch.slots), objective, rng
         )
+
+    def network_loss(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> float:
+        outputs = self.network.mean(features)[np.arange(len(arms)), arms].astype(float)
+        return float(self.likelihood.loss(outputs, self.likelihood.targets(rewards)).mean())
+
+    def doubt_network(self) -> None:
+        self.gate, self.share = replace(Gate.shut(), rounds=self.gate.rounds), 0.0
 
     def _refit_layers(
         self, history: History, sample: np.ndarray, restarts: bool, rng: np.random.Generator

@@ -1,7 +1,6 @@
 """The neural-linear value model (Riquelme, Tucker and Snoek 2018, arXiv:1802.09127)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,8 +47,8 @@ class LastLayerValues(ValueModel):
 
     def __init__(self, body: SummedValues, head: SummedValues, with_inputs: bool) -> None:
         self.arms, self.head, self.with_inputs = head.arms, head, with_inputs
-        network: Any = body.network
-        self.weights, self.body = network.weights, body
+        self.body, self.network = body, body.network
+        self.weights = self.network.weights
         self.frozen = self.weights.mu.copy()
 
     @property
@@ -96,6 +95,9 @@ class LastLayerValues(ValueModel):
 
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         return self.body.train(batch, rng)
+
+    def network_loss(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> float:
+        return self.body.network_loss(features, arms, rewards)
 
     def _regressors(self, features: np.ndarray) -> np.ndarray:
         hidden = np.maximum(mlp.forward(self.frozen, self.weights.layers.sizes[:-1], features), 0)

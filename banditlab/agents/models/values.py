@@ -53,6 +53,8 @@ class ValueModel(ABC):
     arms: int
     state: Any
     likelihood: Likelihood
+    network: Any
+    """If it is trained by minibatches."""
     notes: int
     """How many numbers it keeps with each round. The first is the round's squared error."""
 
@@ -116,6 +118,13 @@ class ValueModel(ABC):
     def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
         """Take one gradient step, if it has a network, and return the minibatch's errors."""
         raise NotImplementedError
+
+    def network_loss(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> float:
+        """What `train` lowers, on these rounds."""
+        return float(np.mean((self.mean(features)[np.arange(len(arms)), arms] - rewards) ** 2))
+
+    def doubt_network(self) -> None:  # noqa: B027
+        """Forget how well the network has predicted so far, since it has changed much."""
 
 
 class ModelConfig(Protocol):

@@ -31,15 +31,16 @@ def make_checkpoint(agent: Any, rounds: pd.DataFrame, seconds: float) -> bytes:
 
 
 class Resumed:
-    """Stands in for a fresh `agent`: it repeats the checkpoint's rounds, then hands over."""
+    """Stands in for a fresh `agent`: it repeats the checkpoint's rounds, then hands over to
+    `player`, which acts for it."""
 
-    def __init__(self, agent: Any, checkpoint: bytes, schedule: Schedule) -> None:
+    def __init__(self, agent: Any, player: Any, checkpoint: bytes, schedule: Schedule) -> None:
         content = unpack(_KIND, checkpoint, "its checkpoint", FORMAT_VERSION).content
         with damage_reported(_KIND, "its checkpoint"):
             agent._restore(content["agent"])
             self._past: Mapping[str, np.ndarray] = content["rounds"]
             self.seconds, self.rounds = content["seconds"], len(self._past["step"])
-        self.agent, self._player = agent, Adapter(agent)
+        self.agent, self._player = agent, Adapter(player)
         self._acts = self._updates = 0
         last_handover = self.rounds - self.rounds % schedule.batch
         self._past_updates = max(0, last_handover - schedule.delay)

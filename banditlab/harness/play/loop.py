@@ -26,43 +26,50 @@ def play(
     env: gymnasium.Env,
     steps: int,
     env_seed: int,
-    report: Callable[[int, "Log"], None] = lambda rounds_done, log: None,
+    report: Callable[[int, "Tally"], None] = lambda rounds_done, tally: None,
     *,
     delay: int = 0,
     batch: int = 1,
+    record: Callable[[int, Any], None] | None = None,
 ) -> pd.DataFrame:
     """Play `steps` rounds and return a row for each.
 
     A round's feedback is ready `delay` rounds later, and is handed over every `batch` rounds.
+    One that the environment rejects is neither counted nor learned from.
     """
-    log = Log(env.action_space, steps)
+    tally = Tally(env.action_space, steps)
     player = Adapter(agent)
     waiting: deque[tuple[Any, int, Any]] = deque()
     context, info = env.reset(seed=env_seed)
-    for step in range(steps):
+    while (step := tally.rounds) < steps:
         context = _snapshot(context)
         mask = info.get("action_mask")
         if mask is not None:
-            mask = log.check_mask(step, mask)
-        action = log.check_action(step, player.act(context, mask), mask)
+            mask = tally.check_mask(step, mask)
+        action = tally.check_action(step, player.act(context, mask), mask)
         if player.has_diagnostics:
-            log.add_diagnostics(step, player.diagnostics())
+            tally.add_diagnostics(step, player.diagnostics())
         outcome = env.step(action)
         if len(outcome) != 5:
             raise UsageError("step() must return observation, reward, terminated, truncated, info")
         next_context, reward, terminated, truncated, info = outcome
-        log.add(step, action, reward, info.get("expected_rewards"), mask)
-        if "difficulty" in info:
-            log.add_diagnostics(step, {"difficulty": info["difficulty"]})
-        waiting.append((context, action, reward))
-        while (step + 1) % batch == 0 and len(waiting) > delay:
-            agent.update(*waiting.popleft())
+        if info.get("discard_round"):
+            tally.rejected += 1
+        else:
+            tally.add(step, action, reward, info.get("expected_rewards"), mask)
+            if "difficulty" in info:
+                tally.add_diagnostics(step, {"difficulty": info["difficulty"]})
+            if record:
+                record(step, context)
+            waiting.append((context, action, reward))
+            while tally.rounds % batch == 0 and len(waiting) > delay:
+                agent.update(*waiting.popleft())
         context = next_context
         if terminated or truncated:
             context, info = env.reset()
         if step % _REPORT_EVERY == 0:
-            report(step + 1, log)
-    return log.frame(steps)
+            report(tally.rounds, tally)
+    return tally.frame(steps)
 
 
 def _snapshot(value: Any) -> Any:
@@ -70,12 +77,13 @@ def _snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
 
 
-class Log:
+class Tally:
     """The rounds so far. Each value is checked as it is added."""
 
     def __init__(self, action_space: Any, steps: int) -> None:
         self.first, self.arms = int(action_space.start), int(action_space.n)
         self.last = self.first + self.arms - 1
+        self.rounds = self.rejected = 0
         self.action = np.zeros(steps, np.int64)
         self.reward = np.full(steps, np.nan)
         self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
@@ -103,7 +111,7 @@ class Log:
     def add(self, step: int, action: int, reward: Any, means: Any, mask: np.ndarray | None) -> None:
         if not (isinstance(reward, _NUMBERS) and math.isfinite(reward)):
             raise UsageError(f"in round {step + 1} the reward was {reward!r}, not a finite number")
-        self.action[step], self.reward[step] = action, reward
+        self.action[step], self.reward[step], self.rounds = action, reward, step + 1
         if means is None:
             return
         means = np.asarray(means, dtype=float)

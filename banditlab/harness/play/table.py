@@ -6,13 +6,19 @@ import gymnasium
 
 from banditlab.agents.base import Agent
 from banditlab.envs.table import TableEnv
+from banditlab.offline.replay import LogEnv
 
 
 def attach_table(agent: Any, env: gymnasium.Env) -> None:
-    """Let a built-in agent `choose` for raw rows, if its contexts are a table's own encoding."""
-    table = env.unwrapped
-    if isinstance(agent, Agent) and isinstance(table, TableEnv) and not _is_transformed(env):
+    """Let a built-in agent `choose` for raw rows."""
+    if isinstance(agent, Agent) and (table := own_table(env)):
         agent.encoder, agent.arm_names = table.encoder, table.arm_names
+
+
+def own_table(env: gymnasium.Env) -> TableEnv | LogEnv | None:
+    """The table or log inside `env`, if its contexts and actions are that one's own."""
+    table = env.unwrapped
+    return table if isinstance(table, TableEnv | LogEnv) and not _is_transformed(env) else None
 
 
 def _is_transformed(env: gymnasium.Env) -> bool:

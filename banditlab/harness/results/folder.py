@@ -10,12 +10,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditlab.agents.registry import built_in_name
+from banditlab.data.writing import write_table
 from banditlab.errors import UsageError, resumable
-from banditlab.files import atomic, slug, sole_writer, write_csv, write_file
+from banditlab.files import atomic, slug, sole_writer, write_file
 from banditlab.harness.failure import Failure
 from banditlab.harness.results.results import Results
 from banditlab.harness.results.runs import Run, damaged_run
@@ -31,6 +33,7 @@ from banditlab.version import __version__
 
 RECORD_FILE = "experiment.json"
 ROUNDS, AGENT, CHECKPOINT, ERROR = "parquet", "agent", "checkpoint", "error.txt"
+LOG = "log.parquet"
 
 
 def load_results(folder: str | Path) -> Results:
@@ -92,6 +95,8 @@ class RunFolder:
     def add(self, run: Run) -> None:
         if built_in_name(run.agent):
             run.agent.save(self.file(run.key, AGENT))
+        if isinstance(run.log, pd.DataFrame):
+            write_table(self.file(run.key, LOG), run.log)
         table = pa.Table.from_pandas(run.rounds(), preserve_index=False)
         table = table.replace_schema_metadata({"seconds": repr(run.seconds)})
         with atomic(self.file(run.key, ROUNDS)) as scratch:
@@ -122,7 +127,7 @@ class RunFolder:
         if not any(map(self.has, planned_runs(self.record))):
             return
         results = self.results()
-        write_csv(self.path / "summary.csv", results.summary())
+        write_table(self.path / "summary.csv", results.summary())
         load_plotting().save_plots(results._runs, self.path)
 
     def _without_unplayed_changes(self, new: Record) -> Record:
@@ -149,9 +154,9 @@ class RunFolder:
 
     def _open(self, key: RunKey) -> Run:
         path = self.file(key, ROUNDS).resolve()
-        agent = self.file(key, AGENT).resolve() if self.has(key, AGENT) else None
+        kept = [self.file(key, x).resolve() if self.has(key, x) else None for x in (AGENT, LOG)]
         try:
-            return Run(key, float(pq.read_schema(path).metadata[b"seconds"]), path, agent)
+            return Run(key, float(pq.read_schema(path).metadata[b"seconds"]), path, *kept)
         except (OSError, ValueError, KeyError, TypeError):
             raise damaged_run(path) from None
 
@@ -165,7 +170,7 @@ def _read_record(folder: Path) -> Record:
         record = json.loads(path.read_bytes())
         version = int(record["format_version"])
         if version <= FORMAT_VERSION and _is_whole(record):
-            return record
+            return {"log_floor": None} | record  # version 1 kept no logs
     if version and version > FORMAT_VERSION:
         raise UsageError(
             f"{folder} has format {version}, and this banditlab reads up to {FORMAT_VERSION}; "

@@ -17,6 +17,7 @@ from banditlab.harness.results.run_set import RunSet, pick
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.loading import load_agent
+from banditlab.offline.log import Log, read_log
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -127,10 +128,7 @@ class Results:
 
         `network` and `exploration` are as for `load_agent`.
         """
-        runs = {run.key.seed: run for run in self._runs.seeds_of(env, agent)}
-        if seed is None:
-            seed = next(iter(runs))
-        kept = runs[pick("seed", seed, list(runs))].agent
+        kept = self._run(env, agent, seed).agent
         if kept is None:
             raise UsageError(
                 "that agent was not kept; run with save_agents=True or --save-agents. "
@@ -139,6 +137,15 @@ class Results:
         if isinstance(kept, Path):
             return load_agent(kept, network=network, exploration=exploration)
         return kept
+
+    def log(
+        self, agent: str | None = None, *, env: str | None = None, seed: int | None = None
+    ) -> Log:
+        """A run's log, by default the first seed's. It needs `keep_log=True`."""
+        kept = self._run(env, agent, seed).log
+        if kept is None:
+            raise UsageError("that run has no log; run with keep_log=True or --keep-log")
+        return read_log(kept, propensity="propensity")
 
     def plot(
         self,
@@ -206,6 +213,10 @@ class Results:
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(index=False, classes="tex2jax_ignore mathjax_ignore")
+
+    def _run(self, env: str | None, agent: str | None, seed: int | None) -> Run:
+        runs = {run.key.seed: run for run in self._runs.seeds_of(env, agent)}
+        return runs[pick("seed", next(iter(runs)) if seed is None else seed, list(runs))]
 
     def _env(self, label: str | None) -> str:
         return pick("environment", label, self._runs.envs)

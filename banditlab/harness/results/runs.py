@@ -35,6 +35,8 @@ class Run:
     source: pd.DataFrame | Path
     agent: Any = None
     """The trained agent or its file, if it was kept."""
+    log: pd.DataFrame | Path | None = None
+    """The same for its log."""
 
     def rounds(self) -> pd.DataFrame:
         if not isinstance(self.source, Path):

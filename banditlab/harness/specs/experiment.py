@@ -22,6 +22,8 @@ DEFAULTS: dict[str, Any] = {
     "first_seed": 0,
     "delay": 0,
     "batch": 1,
+    "keep_log": False,
+    "floor": 0.01,
 }
 
 
@@ -37,6 +39,8 @@ class Experiment:
     envs: list[Spec]
     schedule: Schedule
     seeds: list[int]
+    log_floor: float | None = None
+    """If logs are kept, the floor under which agents decide."""
 
 
 def make_experiment(**given: Any) -> Experiment:
@@ -61,7 +65,12 @@ def make_experiment(**given: Any) -> Experiment:
     )
     if schedule.steps > MOST_STEPS:
         raise UsageError(f"steps may be {MOST_STEPS:,} at most, since each round is kept in memory")
-    return Experiment(agents, envs, schedule, seeds)
+    floor, keep_log = settings["floor"], settings["keep_log"]
+    if not (isinstance(floor, int | float) and 0 <= floor <= 1):
+        raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
+    if not isinstance(keep_log, bool) or (floor != DEFAULTS["floor"] and not keep_log):
+        raise UsageError("keep_log must be true or false, and floor applies only with it")
+    return Experiment(agents, envs, schedule, seeds, float(floor) if keep_log else None)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

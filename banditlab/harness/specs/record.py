@@ -20,10 +20,10 @@ from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 from banditlab.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIBRARIES = ("gymnasium", "numba", "numpy", "pandas", "scipy", "torch")
 
-_SHARED = ("banditlab", "steps", "delay", "batch")
+_SHARED = ("banditlab", "steps", "delay", "batch", "log_floor")
 
 Record = dict[str, Any]
 
@@ -34,6 +34,7 @@ def make_record(experiment: Experiment, envs: list[gymnasium.Env]) -> Record:
         "format_version": FORMAT_VERSION,
         "banditlab": __version__,
         **experiment.schedule._asdict(),
+        "log_floor": experiment.log_floor,
         "requests": [
             {
                 "envs": [spec.label for spec in experiment.envs],

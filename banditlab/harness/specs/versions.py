@@ -38,7 +38,7 @@ def as_recorded(old: Record, new: Record) -> Record:
 
 
 def _comparisons(old: Record, new: Record, experiment: Experiment) -> Iterator[Comparison]:
-    for name in Schedule._fields:
+    for name in (*Schedule._fields, "log_floor"):
         yield name, old[name], new[name]
     for kind, specs in (("agents", experiment.agents), ("envs", experiment.envs)):
         known = {entry["label"]: entry for entry in old[kind]}

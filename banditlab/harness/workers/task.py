@@ -12,7 +12,8 @@ import numpy as np
 from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
-from banditlab.harness.play.loop import Log, play
+from banditlab.harness.play.keeping import ContextRecorder, Deciding
+from banditlab.harness.play.loop import Tally, play
 from banditlab.harness.play.table import attach_table
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Schedule
@@ -40,6 +41,7 @@ class Task:
     checkpoint: bytes | None = None
     recorded: tuple[Record, Record] | None = None
     """The record's entries for the environment and the agent."""
+    log_floor: float | None = None
 
     @property
     def key(self) -> RunKey:
@@ -63,6 +65,9 @@ class Task:
         with closing(build_env(self.env)) as env:
             agent = build_agent(self.agent, env, agent_seed)
             player: PluginAgent = agent
+            recorder = None
+            if self.log_floor is not None:
+                player, recorder = Deciding(agent, self.log_floor), ContextRecorder(env, steps)
             if self.recorded:
                 require_unchanged(self.env, self.recorded[0], env)
                 require_unchanged(self.agent, self.recorded[1])
@@ -71,21 +76,31 @@ class Task:
             start = time.perf_counter()
             if checkpoint:
                 try:
-                    resumed = Resumed(agent, checkpoint, self.schedule)
+                    resumed = Resumed(agent, player, checkpoint, self.schedule)
                 except UsageError:
                     raise _UnusableCheckpoint from None
                 player, first_new_round = resumed, resumed.rounds
                 start -= resumed.seconds
 
-            def report(done: int, log: Log) -> None:
+            def report(done: int, tally: Tally) -> None:
                 def save() -> bytes:
-                    return make_checkpoint(agent, log.frame(done), time.perf_counter() - start)
+                    return make_checkpoint(agent, tally.frame(done), time.perf_counter() - start)
 
-                reporter(done, save if done > first_new_round else None)
+                # A rejected round leaves no row, so a checkpoint could not repeat it.
+                reporter(done, save if done > first_new_round and not tally.rejected else None)
 
             with one_thread():
                 try:
-                    rounds = play(player, env, steps, env_seed, report, delay=delay, batch=batch)
+                    rounds = play(
+                        player,
+                        env,
+                        steps,
+                        env_seed,
+                        report,
+                        delay=delay,
+                        batch=batch,
+                        record=recorder,
+                    )
                 except FloatingPointError as error:
                     raise UsageError(str(error)) from error
         return Run(
@@ -93,6 +108,7 @@ class Task:
             time.perf_counter() - start,
             rounds,
             _if_portable(agent) if self.keep_agent else None,
+            recorder.log(rounds) if recorder else None,
         )
 
 

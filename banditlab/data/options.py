@@ -1,0 +1,42 @@
+"""The options with which any table is read."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from banditlab.options import Options
+
+
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, str) and given[:1] + given[-1:] == "[]":  # a shell ate the quotes
+        return [name.strip() for name in given[1:-1].split(",")]
+    return np.atleast_1d(np.array(given, object)).tolist()
+
+
+Name = Annotated[str, BeforeValidator(lambda given: str(given))]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+
+
+class ReadingOptions(Options):
+    drop: Names = ()
+    """Columns to leave out."""
+    categories: Names = ()
+    """Columns to keep as categories, whatever they look like."""
+    numbers: Names = ()
+    """Columns to keep as numbers, whatever they look like."""
+    missing: Names = ()
+    """Further spellings of a missing value."""
+    not_missing: Names = ()
+    """Spellings, such as NA, that are real values in this table."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the table leaves it in doubt."""
+    separator: str | None = Field(None, pattern="^[\t -~]$")
+    """The character between cells, where it cannot be worked out."""
+    encoding: str | None = None
+    """The text encoding, where it is not Unicode or Windows-1252."""
+
+    def spellings(self, usual: frozenset[str]) -> frozenset[str]:
+        """Of a missing value."""
+        extra, real = ({t.strip().lower() for t in g} for g in (self.missing, self.not_missing))
+        return (usual | extra) - real

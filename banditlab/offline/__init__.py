@@ -1,0 +1,1 @@
+"""Logs: reading them, evaluating policies on them, and training agents from them."""

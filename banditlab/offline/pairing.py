@@ -1,0 +1,72 @@
+"""An agent beside a log: its contexts for the log's rows, and its arms among the log's."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from banditlab.agents.base import Agent
+from banditlab.errors import UsageError
+from banditlab.offline.log import Log
+
+_CHUNK_ROWS = 4096
+
+
+def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _CHUNK_ROWS] for start in range(0, len(rows), _CHUNK_ROWS))
+
+
+class Pairing:
+    """An agent that knows a table is matched by names, and any other by position."""
+
+    def __init__(self, agent: Any, log: Log) -> None:
+        self.agent, self.log = agent, log
+        self.encoder = getattr(agent, "encoder", None) or log.encoder
+        self.arm_names: list[str] = getattr(agent, "arm_names", None) or log.arm_names
+        self.first = 0
+        if isinstance(agent, Agent):
+            self.first = agent._inputs.first_action
+            has = agent._inputs.features, agent._inputs.arms
+            needs = len(self.encoder.feature_names), len(self.arm_names)
+            if has != needs:
+                raise UsageError(
+                    f"the agent has {has[0]} features and {has[1]} arms, and the log "
+                    f"{needs[0]} and {needs[1]}. An agent from fit is matched by name instead"
+                )
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def contexts(self, rows: np.ndarray) -> np.ndarray:
+        if self.encoder == self.log.encoder:
+            return self.log._contexts(rows)
+        return self.encoder.transform(self.log._columns.iloc[rows])
+
+    def means(self, rows: np.ndarray) -> np.ndarray:
+        """Rows × the agent's arms."""
+        if isinstance(self.agent, Agent):
+            return self._by_chunks(self.agent._mean, rows)
+        if not hasattr(self.agent, "predict"):
+            raise UsageError(f"a {type(self.agent).__name__} has no predict() method")
+        return self._by_chunks(lambda contexts: self.agent.predict(contexts)[0], rows)
+
+    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """Rows × the agent's arms: how it would play them, learning nothing more."""
+        return self._by_chunks(self._probabilities, rows)
+
+    def _probabilities(self, contexts: np.ndarray) -> Any:
+        agent = self.agent
+        if isinstance(agent, Agent):
+            allowed = agent._inputs.masks(None, len(contexts))
+            return agent._distribution(contexts, allowed, agent._looking())
+        if hasattr(agent, "probabilities"):
+            return [agent.probabilities(context) for context in contexts]
+        # One draw for a row has the same mean as its distribution.
+        actions = np.array([agent.act(context) for context in contexts])
+        return actions[:, None] == np.arange(len(self.arm_names))
+
+    def _by_chunks(self, function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
+        found = np.empty((len(rows), len(self.arm_names)))
+        for at in chunks(np.arange(len(rows))):
+            found[at] = function(self.contexts(rows[at]))
+        return found

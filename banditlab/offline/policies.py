@@ -1,0 +1,168 @@
+"""The forms in which a policy can be given, each turned into rows × arms probabilities."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from banditlab.agents import AGENTS
+from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
+from banditlab.data.targets import class_indices, sorted_classes
+from banditlab.errors import UsageError
+from banditlab.loading import load_agent
+from banditlab.offline.fitting import is_agent_file, is_instance, new_agent
+from banditlab.offline.log import Log
+from banditlab.offline.pairing import Pairing
+from banditlab.plugins.spec import Spec, parse_spec
+
+_ROUNDING = 1e-3  # that a sum may be off by
+_NEGLIGIBLE = 1e-3  # share of play on arms that the log lacks
+
+Policy = Spec | np.ndarray
+"""One to learn by cross-fitting, or the probabilities."""
+
+
+def read_policies(given: Any, log: Log) -> dict[str, Policy]:
+    """From one policy, a list of them, or a mapping from labels to them."""
+    if isinstance(given, Mapping) and "target" not in given:
+        entries = [(str(label), policy) for label, policy in given.items()]
+    else:
+        is_list = isinstance(given, list | tuple) and not _is_by_row(given, log)
+        listed = given if is_list else [given]
+        entries = [(_label(policy, place), policy) for place, policy in enumerate(listed, 1)]
+    policies: dict[str, Policy] = {}
+    for label, policy in entries:
+        if label in policies:
+            raise UsageError(f"two policies are called {label!r}; give each its own label")
+        try:
+            policies[label] = _read(policy, log)
+        except UsageError as error:
+            raise UsageError(f"policy {label!r}: {error}") from None
+    return policies
+
+
+def _is_by_row(given: list | tuple, log: Log) -> bool:
+    return len(given) == len(log) and not (isinstance(given[0], str) and given[0] in AGENTS)
+
+
+def _label(policy: Any, place: int) -> str:
+    if isinstance(policy, str | Mapping | Spec) and not is_agent_file(policy):
+        return parse_spec(policy).label
+    if isinstance(policy, str | Path):
+        return str(policy)
+    name = getattr(policy, "name" if isinstance(policy, pd.Series) else "__name__", None)
+    return name if isinstance(name, str) and name != "<lambda>" else f"policy {place}"
+
+
+def _read(policy: Any, log: Log) -> Policy:
+    if isinstance(policy, str) and policy not in AGENTS and _is_column(policy, log):
+        policy = log._columns[find_column(policy, log._columns)]
+    elif is_agent_file(policy):
+        policy = load_agent(policy)
+    if is_instance(policy):
+        if log._digest in getattr(policy, "_fitted_logs", ""):
+            raise UsageError(
+                "it was fitted on this very log, which would flatter it. Evaluate it on a later "
+                "log, or give its SPEC, which is learned and scored on different rows"
+            )
+        pairing = Pairing(policy, log)
+        return _on_logged_arms(pairing.probabilities(np.arange(len(log))), pairing.arm_names, log)
+    if _takes_rows(policy):
+        policy = policy(log._context_columns())
+    elif isinstance(policy, str | Mapping | Spec) or callable(policy):
+        spec = parse_spec(policy)
+        new_agent(spec, log, seed=0)  # so that a mistake shows before any training
+        return spec
+    return _on_logged_arms(*_from_values(policy, log), log)
+
+
+def _is_column(name: str, log: Log) -> bool:
+    return simplified(name) in map(simplified, log._columns)
+
+
+def _takes_rows(policy: Any) -> bool:
+    """A function of one argument; an agent's factory takes two."""
+    if not callable(policy) or inspect.isclass(policy):
+        return False
+    parameters = inspect.signature(policy).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) < 2
+
+
+def _from_values(given: Any, log: Log) -> tuple[np.ndarray, list[str]]:
+    """Rows × its arms, and their names."""
+    try:
+        shape = np.shape(given)
+    except ValueError:
+        raise UsageError("its rows of probabilities differ in length") from None
+    if len(shape) not in (1, 2) or shape[0] != len(log):
+        raise UsageError(
+            f"it must give an action, or a probability for each arm, for each of the log's "
+            f"{len(log):,} rows, not shape {shape}"
+        )
+    if len(shape) == 1:
+        return _from_actions(pd.Series(given), log)
+    names = log.arm_names
+    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        names = [str(name) for name in given.columns]
+    elif shape[1] != len(names):
+        raise UsageError(
+            f"it has {shape[1]} columns, and the log has the {len(names)} arms {names}"
+        )
+    return _checked(given), names
+
+
+def _from_actions(actions: pd.Series, log: Log) -> tuple[np.ndarray, list[str]]:
+    text = as_text(actions, MISSING_LABELS)
+    if text.null_count:
+        raise UsageError(f"its action is missing in row {text.is_null().index(True).as_py() + 1}")
+    names, codes = sorted_classes(text)
+    positions = list(map(str, range(len(log.arm_names))))
+    are_positions = set(names) <= set(positions) and not any(map(str.isdigit, log.arm_names))
+    if are_positions and actions.dtype.kind in "iu":
+        names = [log.arm_names[int(name)] for name in names]
+    if len(names) > len(log.arm_names):
+        _refuse_unlogged(names, class_indices(names, log.arm_names)[codes] < 0, codes, log)
+    return codes[:, None] == np.arange(len(names)), names
+
+
+def _checked(given: Any) -> np.ndarray:
+    try:
+        probabilities = np.asarray(given, float)
+    except (TypeError, ValueError):
+        raise UsageError("its probabilities must be numbers") from None
+    sums = probabilities.sum(axis=1)
+    if (wrong := ~(np.abs(sums - 1) <= _ROUNDING) | (probabilities < 0).any(axis=1)).any():
+        row = int(wrong.argmax())
+        raise UsageError(
+            f"its probabilities must be at least 0 and sum to 1, but in row {row + 1} they are "
+            f"{probabilities[row].round(4)}, which sum to {sums[row]:.4g}"
+        )
+    return probabilities
+
+
+def _on_logged_arms(probabilities: np.ndarray, names: list[str], log: Log) -> np.ndarray:
+    arms = class_indices(names, log.arm_names)
+    is_logged = (arms >= 0) & (log._counts[arms] > 0)
+    elsewhere = probabilities[:, ~is_logged]
+    if elsewhere.sum() > (_NEGLIGIBLE * len(log) if probabilities.dtype != bool else 0):
+        likeliest = np.flatnonzero(~is_logged)[elsewhere.argmax(axis=1)]
+        _refuse_unlogged(names, elsewhere.sum(axis=1), likeliest, log)
+    if names == log.arm_names:
+        return probabilities
+    arranged = np.zeros((len(log), len(log.arm_names)))
+    for own in np.flatnonzero(is_logged):
+        arranged[:, arms[own]] += probabilities[:, own]
+    return arranged
+
+
+def _refuse_unlogged(names: list[str], chances: np.ndarray, arms: np.ndarray, log: Log) -> None:
+    row = int(chances.argmax())
+    played = [name for name, count in zip(log.arm_names, log._counts, strict=True) if count]
+    raise UsageError(
+        f"in row {row + 1} it plays the arm {names[arms[row]]!r}, which the log never did, so the "
+        f"log cannot tell what that earns. Such arms get {chances.mean():.1%} of its play. The "
+        f"log's arms are {', '.join(played[:30])}"
+    )

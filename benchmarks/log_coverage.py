@@ -1,0 +1,122 @@
+"""Off-policy evaluation on logs whose truth is known. Name some cases, or none for all.
+
+In each, `evaluate` has its defaults. The given policy is best under half of the true weights.
+"""
+
+import sys
+import warnings
+
+import gymnasium
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+import banditlab
+
+SEEDS, ROWS, FEATURES, ARMS = range(100, 300), 2000, 4, 4
+
+
+def uniform(contexts, paid, rng):
+    """A logger goes from the contexts and what every arm pays to actions and propensities."""
+    return draw(np.full(paid.shape, 1 / paid.shape[1]), rng)
+
+
+def skewed(contexts, paid, rng):
+    """Its chances fall to 0.005, and have nothing to do with the rewards."""
+    return draw(0.98 * softmax(2 * contexts @ rng.normal(size=(FEATURES, ARMS)), 1) + 0.005, rng)
+
+
+def learning(contexts, paid, rng):
+    """Thompson sampling with the usual floor, which learns after every 20 rows."""
+    spaces = gymnasium.spaces.Box(-9, 9, (FEATURES,)), gymnasium.spaces.Discrete(ARMS)
+    agent, made = banditlab.make_agent("lin-ts", *spaces, seed=int(rng.integers(2**31))), []
+    for rows in np.arange(len(paid)).reshape(-1, 20):
+        made.append(agent.decide(contexts[rows]))
+        agent.update_batch(contexts[rows], made[-1].actions, paid[rows, made[-1].actions])
+    return tuple(np.concatenate(part) for part in list(zip(*made, strict=True))[:2])
+
+
+def draw(chances, rng):
+    actions = rng.multinomial(1, chances).argmax(axis=1)
+    return actions, chances[np.arange(len(actions)), actions]
+
+
+def make_log(contexts, paid, logger, rng) -> banditlab.Log:
+    actions, propensities = logger(contexts, paid, rng)
+    rewards = paid[np.arange(len(actions)), actions]
+    frame = pd.DataFrame(contexts).add_prefix("x").assign(action=actions, reward=rewards)
+    arms = list(range(paid.shape[1]))
+    return banditlab.read_log(frame.assign(p=propensities), propensity="p", arms=arms)
+
+
+def coverage(logger, logit: float) -> str:
+    rows = []
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        contexts = rng.normal(size=(ROWS, FEATURES))
+        weights = rng.normal(0, 0.5, (FEATURES, ARMS))
+        means = expit(logit + contexts @ weights + 0.5 * np.sin(2 * contexts[:, :ARMS]))
+        log = make_log(contexts, (rng.random(means.shape) < means) * 1.0, logger, rng)
+        given = (contexts[:, :2] @ weights[:2]).argmax(axis=1)
+        found = banditlab.evaluate(log, {"given": given}, progress=False).summary()
+        truths = {"given": means[np.arange(ROWS), given].mean(), "uniform": means.mean()}
+        truths |= {f"always {arm}": mean for arm, mean in enumerate(means.mean(axis=0))}
+        rows.append(found.assign(truth=found["policy"].map(truths)).dropna(subset="truth"))
+    table = pd.concat(rows).replace({"policy": {r"always \d": "single arms"}}, regex=True)
+    table["covered"] = table["truth"].between(table["low"], table["high"])
+    table["width"], table["error"] = table["high"] - table["low"], table["value"] - table["truth"]
+    groups = table.groupby("policy", sort=False)
+    summary = (
+        groups[["truth", "covered", "width"]].mean().assign(ideal=3.92 * groups["error"].std())
+    )
+    return summary.round(4).to_string()
+
+
+def noise() -> str:
+    claims, misses = [], []
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        paid = (rng.random((ROWS, ARMS)) < 0.3) * 1.0
+        log = make_log(rng.normal(size=(ROWS, FEATURES)), paid, uniform, rng)
+        report = banditlab.evaluate(log, ["bbb-thompson", "lin-ucb"], progress=False)
+        claims.append("earned more" in report.verdict)
+        misses.append(report.summary().eval("lift_low > 0 or lift_high < 0")[:2])
+    return f"a lift is claimed in {np.mean(claims):.1%}; lifts miss 0 in {np.mean(misses, 0)}"
+
+
+def classification() -> str:
+    """MAGIC under a uniform logger. The policy is `lin-ts`, trained on other rows."""
+    env, errors = gymnasium.make("banditlab/Magic-v0").unwrapped, []
+    agent = banditlab.run("lin-ts", "magic", steps=1000, seeds=1, save_agents=True, jobs=1).agent()
+    contexts, paid = env.features.take(slice(None)), env.payoffs[env.cases]
+    policy = agent.decide(contexts).probabilities
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        rows = rng.integers(len(paid), size=ROWS)
+        log, truth = (
+            make_log(contexts[rows], paid[rows], uniform, rng),
+            np.vecdot(policy, paid).mean(),
+        )
+        reports = (
+            banditlab.evaluate(log, policy[rows], estimator=e, progress=False)
+            for e in ("ips", "dr")
+        )
+        errors.append([report.summary()["value"][0] - truth for report in reports])
+    ips, dr = np.square(errors).mean(axis=0)
+    return f"squared error: IPS {ips:.3g}, DR {dr:.3g}, ratio {dr / ips:.2f}"
+
+
+CASES = {
+    "uniform": lambda: coverage(uniform, logit=-0.5),
+    "skewed": lambda: coverage(skewed, logit=-0.5),
+    "learning": lambda: coverage(learning, logit=-0.5),
+    "rare": lambda: coverage(uniform, logit=-4.6),
+    "rare-skewed": lambda: coverage(skewed, logit=-4.6),
+    "noise": noise,
+    "classification": classification,
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for case in sys.argv[1:] or CASES:
+        print(case, CASES[case](), sep="\n", flush=True)
