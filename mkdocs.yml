@@ -8,6 +8,7 @@ nav:
   - leaderboard.md
   - environments.md
   - tables.md
+  - logs.md
   - plugins.md
   - scaling.md
   - bayes.md

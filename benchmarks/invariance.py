@@ -35,5 +35,5 @@ if __name__ == "__main__":
         "rewards × 0.001 - 7": {"scale": 0.001, "shift": -7},
     }
     envs = {label: {"target": Disguised, **options} for label, options in disguises.items()}
-    summary = banditlab.run("bbb-thompson", envs, seeds=10, first_seed=100).summary()
+    summary = banditlab.run("bbb-thompson", envs, seeds=5, first_seed=100).summary()
     print(summary[["env", "regret_mean", "regret_low", "regret_high", "regret_worst"]].round())

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from gymnasium import spaces
 from torch import nn
 
@@ -87,5 +88,23 @@ def record_agents(folder):
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def record_run(folder):
+    table = pd.DataFrame({"city": ["Oslo", "Rome"] * 20, "age": np.arange(40) * 7 % 50 + 20})
+    env = banditlab.TableEnv(table.assign(plan=["ski", "sun"] * 20), label="plan")
+    agents = {"bbb-thompson": "bbb-thompson,hidden=[4]", "lin-ucb": "lin-ucb"}
+    settings = {"steps": 40, "seeds": 1, "jobs": 1, "save_agents": True, "keep_log": True}
+    results = banditlab.run(agents, {"plans": env}, out=folder / "run", **settings)
+    context = env.encoder.transform(row := {"city": "Rome", "age": 35})
+    expected = {
+        "regret": results.summary().set_index("agent")["regret_mean"].to_dict(),
+        "row": row,
+        "predictions": {x: results.agent(x).predict(context)[0].tolist() for x in agents},
+        "propensities": {x: results.log(x).propensities.sum() for x in agents},
+    }
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    (folder / "run/regret.png").unlink()
+
+
 if __name__ == "__main__":
+    record_run(Path(sys.argv[1]))
     record_agents(Path(sys.argv[1], "agents"))

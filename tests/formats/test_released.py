@@ -39,6 +39,8 @@ def test_a_run_folder_and_its_agents_open_whole(version):
         np.testing.assert_allclose(agent.predict(contexts)[0], mean, atol=1e-4)
         assert agent.choose(expected["row"]) in ("ski", "sun")
         agent.update(contexts[0], 0, 1.0)
+    for label, total in expected.get("propensities", {}).items():
+        assert results.log(label).propensities.sum() == pytest.approx(total)
 
 
 @pytest.mark.filterwarnings("ignore:left with point weights")

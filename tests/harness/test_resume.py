@@ -57,6 +57,14 @@ def test_a_run_carries_on_from_any_checkpoint(eager, agent, env, delay, batch):
     pd.testing.assert_frame_equal(checkpoints_and_run(task(checkpoints[1][:-5]))[1], unbroken)
 
 
+def test_a_resumed_run_keeps_the_whole_log(eager):
+    settings = parse_spec("wheel"), parse_spec("lin-ts"), 3, Schedule(160, 0, 1), False, 0
+    task = partial(Task, *settings, log_floor=0.1)
+    checkpoints, _ = checkpoints_and_run(task())
+    assert len(checkpoints_and_run(task(checkpoints[1]))[0]) == 2
+    pd.testing.assert_frame_equal(task(checkpoints[1])(print).log, task()(print).log)
+
+
 def test_an_environment_that_does_not_repeat_starts_again(eager):
     def unseeded():
         env = gymnasium.make("banditlab/Wheel-v0")

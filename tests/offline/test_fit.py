@@ -11,6 +11,7 @@ from logs import ARMS, campaign, means, read
 
 import banditlab
 from banditlab.agents import AGENTS
+from banditlab.envs.parity import draw_parity, is_odd
 
 FRAME = campaign()
 LOG = read(FRAME)
@@ -38,13 +39,14 @@ def test_fitting_on_clicks_beats_each_arms_average_and_the_best_arm():
 
 
 def test_fitting_learns_what_one_pass_cannot():
-    signs = np.random.default_rng(0).choice([-1, 1], (3000, 7))
-    frame = pd.DataFrame(signs[:, :6]).assign(action=signs[:, 6], reward=signs.prod(axis=1) > 0)
+    rng = np.random.default_rng(0)
+    signs, arms = draw_parity(8000, 6, 1, 6, rng), rng.integers(2, size=8000)
+    frame = pd.DataFrame(signs).assign(action=arms, reward=arms == is_odd(signs))
     log = banditlab.read_log(frame, propensity=0.5)
     replayed = banditlab.make_agent("bbb-thompson", log.observation_space, log.action_space, seed=0)
     replayed.update_batch(log.contexts, log.actions, log.rewards)
     fitted, passed = (
-        np.abs(agent.predict(log.contexts)[0][range(3000), log.actions] - log.rewards).mean()
+        np.abs(agent.predict(log.contexts)[0][range(8000), log.actions] - log.rewards).mean()
         for agent in (banditlab.fit("bbb-thompson", log), replayed)
     )
     assert fitted < 0.1 and fitted < passed / 2
