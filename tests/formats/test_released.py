@@ -112,4 +112,6 @@ def test_the_released_options_still_take_the_released_actions(label):
         hidden = [100, 50] if name == "neural-linear" else [100, 100]
         released = {"hidden": hidden, "memory": 100_000, "units": 64, "members": 4}
         options |= {key: released[key] for key in given}
-    assert recordings.trace(name, options) == TRACES[label]
+    # These train so often that one processor's rounding soon leads away from another's.
+    rounds = 60 if "paper" in case or "ponder" in case else 300
+    assert recordings.trace(name, options)[:rounds] == TRACES[label][:rounds]

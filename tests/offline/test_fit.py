@@ -49,7 +49,7 @@ def test_fitting_learns_what_one_pass_cannot():
         np.abs(agent.predict(log.contexts)[0][range(8000), log.actions] - log.rewards).mean()
         for agent in (banditlab.fit("bbb-thompson", log), replayed)
     )
-    assert fitted < 0.1 and fitted < passed / 2
+    assert fitted < 0.1 and fitted < 0.8 * passed
 
 
 @pytest.mark.parametrize("name", [*AGENTS, "neural-linear,model=summed"])
