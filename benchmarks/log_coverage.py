@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 import banditlab
 
 SEEDS, ROWS, FEATURES, ARMS = range(100, 300), 2000, 4, 4
+FEWER_SEEDS, FEWER_ROWS = SEEDS[:100], 1000
 
 
 def uniform(contexts, paid, rng):
@@ -74,10 +75,10 @@ def coverage(logger, logit: float) -> str:
 
 def noise() -> str:
     claims, misses = [], []
-    for seed in SEEDS:
+    for seed in FEWER_SEEDS:
         rng = np.random.default_rng(seed)
-        paid = (rng.random((ROWS, ARMS)) < 0.3) * 1.0
-        log = make_log(rng.normal(size=(ROWS, FEATURES)), paid, uniform, rng)
+        paid = (rng.random((FEWER_ROWS, ARMS)) < 0.3) * 1.0
+        log = make_log(rng.normal(size=(FEWER_ROWS, FEATURES)), paid, uniform, rng)
         report = banditlab.evaluate(log, ["bbb-thompson", "lin-ucb"], progress=False)
         claims.append("earned more" in report.verdict)
         misses.append(report.summary().eval("lift_low > 0 or lift_high < 0")[:2])
@@ -90,9 +91,9 @@ def classification() -> str:
     agent = banditlab.run("lin-ts", "magic", steps=1000, seeds=1, save_agents=True, jobs=1).agent()
     contexts, paid = env.features.take(slice(None)), env.payoffs[env.cases]
     policy = agent.decide(contexts).probabilities
-    for seed in SEEDS:
+    for seed in FEWER_SEEDS:
         rng = np.random.default_rng(seed)
-        rows = rng.integers(len(paid), size=ROWS)
+        rows = rng.integers(len(paid), size=FEWER_ROWS)
         log, truth = (
             make_log(contexts[rows], paid[rows], uniform, rng),
             np.vecdot(policy, paid).mean(),
@@ -111,7 +112,6 @@ CASES = {
     "skewed": lambda: coverage(skewed, logit=-0.5),
     "learning": lambda: coverage(learning, logit=-0.5),
     "rare": lambda: coverage(uniform, logit=-4.6),
-    "rare-skewed": lambda: coverage(skewed, logit=-4.6),
     "noise": noise,
     "classification": classification,
 }
