@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.envs import BanditEnv
 from banditlab.version import __version__
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from banditlab.agents import make_agent
     from banditlab.agents.exploration.posterior import Posterior
     from banditlab.envs.drift import Drift
+    from banditlab.envs.grouped import GroupedTableEnv
     from banditlab.envs.table import TableEnv
     from banditlab.harness.play.check import check_agent
     from banditlab.harness.results.folder import load_results
@@ -24,10 +26,12 @@ if TYPE_CHECKING:
     from banditlab.offline.report import Evaluation
 
 __all__ = [
+    "ArmFeatures",
     "BanditEnv",
     "Drift",
     "Evaluation",
     "Explanation",
+    "GroupedTableEnv",
     "Log",
     "LogEnv",
     "Posterior",
@@ -48,6 +52,7 @@ __all__ = [
 # Imported on first use, so that `import banditlab` loads neither pandas nor Numba.
 _LAZY = {
     "Drift": "banditlab.envs.drift",
+    "GroupedTableEnv": "banditlab.envs.grouped",
     "Posterior": "banditlab.agents.exploration.posterior",
     "TableEnv": "banditlab.envs.table",
     "check_agent": "banditlab.harness.play.check",

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from banditlab.agents.base import Agent
-from banditlab.agents.inputs import Inputs
+from banditlab.agents.candidates import inputs_for
 from banditlab.agents.registry import agent_class
 from banditlab.archive import damage_reported
 from banditlab.errors import UsageError
+from banditlab.options import whole_number
 from banditlab.saved.file import KIND, SavedAgent
 
 
@@ -28,17 +30,23 @@ def load_agent(
         options = _with_code(saved.options, network=network, exploration=exploration)
         if device is not None:
             options["device"] = device
-        cls, spaces = agent_class(saved.agent), (saved.observation_space, saved.action_space)
-        needed = cls._least_size(cls.options_type.parse(options), Inputs(*spaces))
+        cls, actions = agent_class(saved.agent), saved.action_space
+        inputs = inputs_for(saved.observation_space, actions)
+        if saved.added_arms:
+            inputs.sized_for = inputs.arms - whole_number("added_arms", saved.added_arms, least=0)
+            actions = Discrete(inputs.sized_for, start=inputs.first_action)
+        needed = cls._least_size(cls.options_type.parse(options), inputs)
         if needed > (held := _count_numbers(saved.state)):
             raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
-        agent = cls(*spaces, seed=0, **options)
+        agent = cls(saved.observation_space, actions, seed=0, **options)
+        if saved.added_arms:
+            agent._widen(saved.added_arms)
         agent._restore(saved.state)
         agent.arm_names = saved.arm_names
         if saved.encoder:
-            from banditlab.data.encoder import Encoder  # it loads pandas
+            from banditlab.data.candidates import rebuild_encoder  # it loads pandas
 
-            agent.encoder = Encoder.rebuild(saved.encoder)
+            agent.encoder = rebuild_encoder(saved.encoder)
     return agent
 
 

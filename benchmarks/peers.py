@@ -96,3 +96,32 @@ class VowpalWabbit:
 
     def _shared(self, context: np.ndarray) -> str:
         return "shared |c " + " ".join(f"f{i}:{x:.5g}" for i, x in enumerate(context.tolist()) if x)
+
+
+class VowpalWabbitCandidates:
+    """Vowpal Wabbit on arms with features, each crossed with the context's."""
+
+    def __init__(
+        self, observation_space: Space, action_space: Space, seed: int, flags: str
+    ) -> None:
+        from vowpalwabbit import Workspace
+
+        self.workspace = Workspace(f"--cb_explore_adf --quiet -q ca {flags}")
+        self.rng = np.random.default_rng(seed)
+
+    def act(self, seen: dict[str, np.ndarray]) -> int:
+        self.lines = candidate_lines(seen)
+        self.chances = np.array(self.workspace.predict(self.lines))
+        return int(self.rng.choice(len(self.chances), p=self.chances / self.chances.sum()))
+
+    def update(self, seen: dict[str, np.ndarray], action: int, reward: float) -> None:
+        """For the latest `act` alone."""
+        self.lines[action + 1] = f"0:{-reward}:{self.chances[action]} {self.lines[action + 1]}"
+        self.workspace.learn(self.lines)
+
+
+def candidate_lines(seen: dict[str, np.ndarray]) -> list[str]:
+    def text(row: np.ndarray) -> str:
+        return " ".join(f"f{i}:{x:.4g}" for i, x in enumerate(row.tolist()) if x)
+
+    return [f"shared |c {text(seen['context'])}", *(f"|a {text(row)}" for row in seen["arms"])]

@@ -88,6 +88,23 @@ def record_agents(folder):
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+OFFERS = [{"context": x, "arms": PROBES[:3, :2] * x[0]} for x in PROBES[:2]]
+
+
+def record_other_arms(folder):
+    """One agent with an added arm, and one whose arms have features."""
+    added = banditlab.make_agent("bbb-thompson", *SPACES, seed=100, **SMALL)
+    play(added, 1, 70)
+    added.add_arm()
+    space = banditlab.ArmFeatures(SPACES[0], spaces.Box(-9, 9, (2,)), 3)
+    shared = banditlab.make_agent("bbb-thompson", space, SPACES[1], seed=100, **SMALL)
+    shared.update_batch(OFFERS * 20, np.arange(40) % 3, np.arange(40) % 7)
+    (folder := folder / "arms").mkdir()
+    added.save(folder / "added.agent"), shared.save(folder / "shared.agent")
+    expected = {"added": added.predict(PROBES), "shared": shared.predict(OFFERS)}
+    (folder / "expected.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
+
+
 def record_run(folder):
     table = pd.DataFrame({"city": ["Oslo", "Rome"] * 20, "age": np.arange(40) * 7 % 50 + 20})
     env = banditlab.TableEnv(table.assign(plan=["ski", "sun"] * 20), label="plan")
@@ -102,9 +119,11 @@ def record_run(folder):
         "propensities": {x: results.log(x).propensities.sum() for x in agents},
     }
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-    (folder / "run/regret.png").unlink()
+    for name in ("regret.png", ".lock"):
+        (folder / "run" / name).unlink()
 
 
 if __name__ == "__main__":
     record_run(Path(sys.argv[1]))
+    record_other_arms(Path(sys.argv[1]))
     record_agents(Path(sys.argv[1], "agents"))

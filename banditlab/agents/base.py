@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
+from banditlab.agents.candidates import inputs_for
 from banditlab.agents.exploration.choices import draw_arms, evenly
+from banditlab.agents.growing import grown
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.interruption import resumable_rounds
 from banditlab.agents.learning.fixed_log import LoggedRounds
@@ -64,6 +66,8 @@ class Agent(ABC):
 
     _learned: Any
     """The typed state of a subclass's own parts."""
+    _spare_outputs = 0
+    """How many of its network's outputs follow those of the arms."""
 
     def __init__(
         self,
@@ -75,7 +79,8 @@ class Agent(ABC):
     ) -> None:
         self.options: Any = self.options_type.parse(options)
         self.observation_space, self.action_space = observation_space, action_space
-        self._inputs = Inputs(observation_space, action_space)
+        self._inputs = inputs_for(observation_space, action_space)
+        self._added_arms = 0
         self._lock = threading.RLock()
         self._rounds = 0
         self._fitted_logs = ""  # their digests, so that it is not evaluated on them unawares
@@ -95,9 +100,9 @@ class Agent(ABC):
 
     def act(self, context: Any, mask: Any = None) -> int:
         """Choose an action. `mask` has a boolean for each arm: whether it may be played."""
-        row, allowed = self._inputs.context(context), self._inputs.mask(mask)
+        row = self._inputs.context(context)
         with self._lock:
-            return self._inputs.first_action + self._choose(row, allowed)
+            return self._inputs.first_action + self._choose(row, self._inputs.mask(mask, row))
 
     def decide(self, contexts: Iterable[Any], masks: Any = None, floor: float = 0.01) -> Decisions:
         """Choose an action for each row, by a draw from a distribution that is handed back too.
@@ -107,12 +112,12 @@ class Agent(ABC):
             floor: The share of each distribution that is spread evenly over the allowed arms.
         """
         rows = self._inputs.contexts(contexts)
-        allowed = self._inputs.masks(masks, len(rows))
         if not (isinstance(floor, Real) and 0 <= float(floor) <= 1):
             raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
-        arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
         with self._lock:
-            for chunk in _chunks(len(rows)):
+            allowed = self._inputs.masks(masks, rows)
+            arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
+            for chunk in self._chunks(rows):
                 by_rule = self._distribution(rows[chunk], allowed[chunk], self._looking())
                 probabilities[chunk] = (1 - floor) * by_rule + floor * evenly(allowed[chunk])
                 arms[chunk] = draw_arms(probabilities[chunk], self._acting)
@@ -121,12 +126,11 @@ class Agent(ABC):
 
     def rank(self, context: Any, k: int, mask: Any = None) -> list[int]:
         """`k` different actions, best first. The first is chosen as `act` would choose."""
-        row = self._inputs.context(context)
-        allowed = self._inputs.masks(self._inputs.mask(mask), rows=1)[0]
-        k = whole_number("k", k, least=1)
-        if k > allowed.sum():
-            raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
+        row, k = self._inputs.context(context), whole_number("k", k, least=1)
         with self._lock:
+            allowed = self._allowed(mask, row)[0]
+            if k > allowed.sum():
+                raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
             return [self._inputs.first_action + arm for arm in self._rank(row, k, allowed)]
 
     def choose(self, row: Any, mask: Any = None) -> str | list[str]:
@@ -134,6 +138,8 @@ class Agent(ABC):
 
         Given more rows than one, or none, it returns a list.
         """
+        if self.encoder and self._inputs.crossing and self.arm_names is None:
+            raise UsageError("its candidates have no names; call act on encoder.transform(rows)[0]")
         if self.encoder is None or self.arm_names is None:
             raise UsageError(
                 "this agent knows no table; call act(context), or set its encoder and arm_names "
@@ -149,7 +155,7 @@ class Agent(ABC):
     def update(self, context: Any, action: int, reward: float) -> None:
         """Learn from one round, whenever and by whomever it was played."""
         inputs = self._inputs
-        row, arm, reward = inputs.context(context), inputs.arm(action), inputs.reward(reward)
+        (row, arm), reward = inputs.played(inputs.context(context), action), inputs.reward(reward)
         with self._lock:
             self._learn(row, arm, reward)
             self._rounds += 1
@@ -169,27 +175,28 @@ class Agent(ABC):
         Args:
             progress: Whether to show progress on standard error.
         """
-        rows = self._inputs.contexts(contexts)
-        arms = [self._inputs.arm(action) for action in actions]
+        rows, arms = self._inputs.contexts(contexts), list(actions)
         values = [self._inputs.reward(reward) for reward in rewards]
         if not len(rows) == len(arms) == len(values):
             raise UsageError(
                 "contexts, actions and rewards must be equally long, "
                 f"not {len(rows)}, {len(arms)} and {len(values)}"
             )
+        played = list(map(self._inputs.played, rows, arms))
         with resumable_rounds(len(rows), progress) as indices:
             for index in indices:
                 with self._lock:  # for a round at a time, so that other threads can go on acting
-                    self._learn(rows[index], arms[index], values[index])
+                    self._learn(*played[index], values[index])
                     self._rounds += 1
 
     def predict(self, contexts: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's expected reward and the uncertainty of that mean: two rows × arms arrays."""
         rows = self._inputs.contexts(contexts)
-        mean, std = np.empty((2, len(rows), self._inputs.arms))
         with self._lock:
-            for chunk in _chunks(len(rows)):
+            mean, std = found = np.empty((2, len(rows), self._inputs.arms))
+            for chunk in self._chunks(rows):
                 mean[chunk], std[chunk] = self._predict(rows[chunk], self._looking())
+            found[:, ~self._inputs.present(rows)] = np.nan
         return mean, std
 
     def sample(self, contexts: Iterable[Any], draws: int) -> np.ndarray:
@@ -201,14 +208,36 @@ class Agent(ABC):
         if not len(rows):
             return np.empty((draws, 0, self._inputs.arms))
         with self._lock:
-            return self._sample(rows, draws, self._looking())
+            values = self._sample(rows, draws, self._looking())
+            return np.where(self._inputs.present(rows), values, np.nan)
 
     def probabilities(self, context: Any, mask: Any = None) -> np.ndarray:
         """The chance that `act` would play each arm: `decide`'s distribution with no floor."""
         row = self._inputs.context(context)
-        allowed = self._inputs.masks(self._inputs.mask(mask), rows=1)
         with self._lock:
-            return self._distribution(row[None], allowed, self._looking())[0]
+            rows, allowed = self._inputs.batch(row), self._allowed(mask, row)
+            return self._distribution(rows, allowed, self._looking())[0]
+
+    def add_arm(self, name: str | None = None) -> int:
+        """Add an arm after the others, keeping what was learned, and return its action.
+
+        Args:
+            name: Needed if the agent has `arm_names`.
+        """
+        with self._lock:
+            if self._inputs.crossing:
+                raise UsageError("arms have features here, so just pass the new one as a candidate")
+            if (name is None) != (self.arm_names is None):
+                raise UsageError("give the arm a name if, and only if, the agent has arm_names")
+            if self.arm_names and str(name) in self.arm_names:
+                raise UsageError(f"there is an arm called {name!r} already")
+            larger = copy.deepcopy(self)  # so that a failure leaves this one as it was
+            larger._widen(1)
+            larger._learned = grown(self._learned, larger._learned, self._spare_outputs)
+            larger._refit_soon()
+            larger.arm_names = self.arm_names and [*self.arm_names, str(name)]
+            vars(self).update(vars(larger), _lock=self._lock)
+            return self._inputs.first_action + self._inputs.arms - 1
 
     def save(self, path: str | Path) -> None:
         """Write one file, from which `banditlab.load_agent` carries on exactly."""
@@ -221,6 +250,7 @@ class Agent(ABC):
                 options=dict(self.options),
                 observation_space=self.observation_space,
                 action_space=self.action_space,
+                added_arms=self._added_arms,
                 encoder=self.encoder and self.encoder.describe(),
                 arm_names=self.arm_names,
                 state=to_plain(self._state),
@@ -248,6 +278,26 @@ class Agent(ABC):
         self._acting.bit_generator.state = state.acting
         self._learning.bit_generator.state = state.learning
         self._fitted_logs, self._learned = state.fitted_logs, state.learned
+
+    def _widen(self, added: int) -> None:
+        """Start afresh with more arms, and with the sizes that it has now."""
+        old = self._inputs
+        self.action_space = spaces.Discrete(old.arms + added, start=old.first_action)
+        self._inputs = Inputs(self.observation_space, self.action_space)
+        self._inputs.sized_for, self._added_arms = old.sized_for, self._added_arms + added
+        self._build(self._learning)
+
+    def _refit_soon(self) -> None:  # noqa: B027
+        """Work out afresh, at the next update, whatever the arms share."""
+
+    def _allowed(self, mask: Any, row: Any) -> np.ndarray:
+        """1 × arms."""
+        allowed = self._inputs.mask(mask, row)
+        return np.ones((1, self._inputs.arms), bool) if allowed is None else allowed[None]
+
+    def _chunks(self, rows: Any) -> Iterator[slice]:
+        size = max(1, _CHUNK_ROWS * self._inputs.outputs // self._inputs.arms)
+        return (slice(start, start + size) for start in range(0, len(rows), size))
 
     def _looking(self) -> np.random.Generator:
         """The same every time, so that looking at the agent is repeatable and changes nothing."""
@@ -289,7 +339,3 @@ class Agent(ABC):
 
     @abstractmethod
     def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray: ...
-
-
-def _chunks(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK_ROWS) for start in range(0, rows, _CHUNK_ROWS))

@@ -15,7 +15,7 @@ class BBBThompson(ComposedAgent):
     @staticmethod
     def _parts(options: BayesOptions, inputs: Inputs) -> Parts:
         network = parts.network(options, parts.mean_field(options), inputs)
-        model = parts.value_model(options, network, options.width, options.temperature)
+        model = parts.value_model(options, network, inputs, options.width, options.temperature)
         return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 

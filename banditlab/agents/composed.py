@@ -12,11 +12,14 @@ from banditlab.agents.exploration.forced import ForcedPlays
 from banditlab.agents.exploration.own import OwnRule
 from banditlab.agents.exploration.posterior import ModelPosterior
 from banditlab.agents.exploration.rule import Rule
+from banditlab.agents.exploration.shared import SharedValues
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.learning.fixed_log import LoggedRounds, learn_log
 from banditlab.agents.learning.learner import Learner, LearnerConfig, LearnerState
 from banditlab.agents.models.likelihoods.gaussian import censored_moments
 from banditlab.agents.models.values import ModelConfig
+
+_CANDIDATE_WARMUP = 10  # random rounds for each play of `warmup`
 
 
 class Parts(NamedTuple):
@@ -39,15 +42,18 @@ class ComposedAgent(Agent):
 
     @classmethod
     def _least_size(cls, options: Any, inputs: Inputs) -> int:
-        return cls._parts(options, inputs).model.size(inputs.features, inputs.arms)
+        parts = cls._parts(options, inputs)
+        return parts.model.size(parts.learner.scaler.width(inputs.features), inputs.outputs)
 
     def _build(self, rng: np.random.Generator) -> None:
-        options, features, arms = self.options, self._inputs.features, self._inputs.arms
+        options, features, arms = self.options, self._inputs.features, self._inputs.outputs
         parts = self._parts(options, self._inputs)
-        self._model = parts.model.build(features, arms, rng)
+        self._model = parts.model.build(parts.learner.scaler.width(features), arms, rng)
         self._learner = Learner(self._model, features, arms, parts.learner)
         self._rule = parts.rule if options.exploration is None else OwnRule(options.exploration)
         self._forced = ForcedPlays(options.warmup, options.revisit, options.robust)
+        if self._inputs.crossing:  # a row's number means nothing, so none is owed a retry
+            self._forced = ForcedPlays(_CANDIDATE_WARMUP * options.warmup, 0.0, is_bounded=False)
 
     @property
     def _learned(self) -> Learned:
@@ -61,8 +67,11 @@ class ComposedAgent(Agent):
         """Run each kernel of a run once. This spoils the agent for real use."""
         row = self._inputs.context(context)
         for reward in (0.0, 1.0, 0.0, 2.0):
-            self._learn(row, 0, reward)
-        self._rule.choose(self._posterior(row[None], self._acting), None, self._acting)
+            self._learn(*self._inputs.played(row, self._inputs.first_action), reward)
+        self._rule.choose(self._one_posterior(row), None, self._acting)
+
+    def _refit_soon(self) -> None:
+        self._learner.timing.next_refit = 0
 
     def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
         self._learner.learn(row, arm, reward, self._learning)
@@ -78,13 +87,10 @@ class ComposedAgent(Agent):
         arm, allowed = self._forced_arm(allowed)
         if arm is not None:
             return arm
-        return self._rule.choose(self._posterior(row[None], self._acting), allowed, self._acting)
+        return self._rule.choose(self._one_posterior(row), allowed, self._acting)
 
     def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]:
-        posterior, (first, others) = (
-            self._posterior(row[None], self._acting),
-            self._forced_arm(allowed),
-        )
+        posterior, (first, others) = self._one_posterior(row), self._forced_arm(allowed)
         if first is None and others is allowed:
             return self._rule.rank(posterior, k, allowed, self._acting)
         if first is None:
@@ -112,7 +118,16 @@ class ComposedAgent(Agent):
 
     def _posterior(self, rows: np.ndarray, rng: np.random.Generator) -> ModelPosterior:
         learner = self._learner
-        return ModelPosterior(self._model, learner.scaler(rows), self._rounds, learner.unit, rng)
+        if not self._inputs.crossing:
+            return ModelPosterior(
+                self._model, learner.scaler(rows), self._rounds, learner.unit, rng
+            )
+        shared = SharedValues(self._model, self._inputs.arms)
+        features = [learner.scaler(row.pairs()) for row in rows]
+        return ModelPosterior(shared, features, self._rounds, learner.unit, rng)
+
+    def _one_posterior(self, row: Any) -> ModelPosterior:
+        return self._posterior(self._inputs.batch(row), self._acting)
 
     def _forced_arm(self, allowed: np.ndarray | None) -> tuple[int | None, np.ndarray | None]:
         """The arm, if a play is forced, and those that are left to the rule if not."""

@@ -1,15 +1,24 @@
 """The classic baselines, which ignore the context."""
 
+from dataclasses import replace
+
 from pydantic import NonNegativeFloat
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.exploration.rule import Rule
 from banditlab.agents.exploration.upper_bound import UpperBound
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.wide import WideConfig
 from banditlab.agents.settings import LikelihoodOptions, SamplingOptions
 
-_NO_INPUTS = WideConfig(linear_share=0, radial=False)
+
+def _blind(options: LikelihoodOptions, inputs: Inputs, scale: float, rule: Rule) -> Parts:
+    """Where arms have features, an arm's mean is linear in those."""
+    crossing = inputs.crossing and replace(inputs.crossing, reads_context=False)
+    wide = WideConfig(1.0 if crossing else 0.0, radial=False, sized_for=inputs.sized_for)
+    model = parts.shallow(options, wide, scale)
+    return Parts(model, parts.closed_form_learner(options, crossing), rule)
 
 
 class ThompsonOptions(SamplingOptions, LikelihoodOptions):
@@ -23,8 +32,7 @@ class ContextFreeThompson(ComposedAgent):
 
     @staticmethod
     def _parts(options: ThompsonOptions, inputs: Inputs) -> Parts:
-        model = parts.shallow(options, _NO_INPUTS, options.width)
-        return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
+        return _blind(options, inputs, options.width, parts.thompson(options))
 
 
 class UCBOptions(LikelihoodOptions):
@@ -39,5 +47,4 @@ class ContextFreeUCB(ComposedAgent):
 
     @staticmethod
     def _parts(options: UCBOptions, inputs: Inputs) -> Parts:
-        model = parts.shallow(options, _NO_INPUTS, posterior_scale=1.0)
-        return Parts(model, parts.closed_form_learner(options), UpperBound(options.width))
+        return _blind(options, inputs, 1.0, UpperBound(options.width))

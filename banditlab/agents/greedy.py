@@ -32,7 +32,8 @@ class EpsGreedy(ComposedAgent):
 
     @staticmethod
     def _parts(options: EpsGreedyOptions, inputs: Inputs) -> Parts:
-        model = parts.value_model(options, parts.network(options, parts.point(options), inputs))
+        network = parts.network(options, parts.point(options), inputs)
+        model = parts.value_model(options, network, inputs)
         return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))
 
 

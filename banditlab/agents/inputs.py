@@ -1,6 +1,6 @@
 """Checking what an agent is given, and turning it into arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from banditlab.agents.kernels.vector_math import kernel
+from banditlab.agents.learning.crossing import Crossing
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
 
@@ -17,6 +18,9 @@ _NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 class Inputs:
     """Each method returns a clean value or raises a `ValueError` that names the fault."""
+
+    crossing: Crossing | None = None
+    """Set where arms have features."""
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         if not isinstance(action_space, spaces.Discrete):
@@ -32,6 +36,10 @@ class Inputs:
         is_vector = isinstance(self.space, _NUMERIC_SPACES) and len(self.space.shape) == 1
         self._flat_shape = self.space.shape if is_vector else None
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
+        self.outputs = self.arms
+        """How many values a model gives for what it reads."""
+        self.sized_for = self.arms
+        """The arms by which a model's sizes are chosen. Adding an arm leaves it."""
         if self.arms > MOST_ARMS or not 1 <= self.features <= MOST_FEATURES:
             raise UsageError(
                 f"the problem has {self.arms:,} arms and {self.features:,} features; built-in "
@@ -56,34 +64,39 @@ class Inputs:
             and not (np.ptp(space.low) or np.ptp(space.high))
         )
 
-    def context(self, context: Any) -> np.ndarray:
+    def context(self, context: Any) -> Any:
         is_ready = type(context) is np.ndarray and context.dtype is _FLOAT32
         if is_ready and context.shape == self._flat_shape and _first_unusable(context) < 0:
             return context.copy()  # the usual case, at a third of the cost
-        return _flatten(self.space, context, "context")
+        return flatten(self.space, context, "context")
 
-    def contexts(self, contexts: Iterable[Any]) -> np.ndarray:
+    def contexts(self, contexts: Iterable[Any]) -> Any:
         if hasattr(contexts, "to_numpy"):
             contexts = contexts.to_numpy()
-        if isinstance(self.space, _NUMERIC_SPACES) and isinstance(contexts, np.ndarray | list):
-            with suppress(UsageError, TypeError):  # going row by row names the one at fault
-                shape = (len(contexts), *self.space.shape)
-                return _numbers(contexts, shape, "contexts").reshape(-1, self.features)
-        rows = [
-            _flatten(self.space, context, f"context {index} of the batch")
-            for index, context in enumerate(contexts)
-        ]
-        return np.array(rows, np.float32).reshape(len(rows), self.features)
+        return self._rows(self.space, contexts, "context {} of the batch")
 
-    def arm(self, action: Any) -> int:
-        """The index, from 0, of `action`."""
+    def batch(self, row: Any) -> Any:
+        """What `contexts` gives for this one row."""
+        return row[None]
+
+    def played(self, row: Any, action: Any) -> tuple[np.ndarray, int]:
+        """What a model learns from: its features, and which of its outputs the reward is for."""
         arm = _whole(action, self.first_action, self.arms)
         if arm is None:
             last = self.first_action + self.arms - 1
             raise UsageError(
                 f"action must be an integer from {self.first_action} to {last}, not {action!r}"
             )
-        return arm
+        return row, arm
+
+    def _rows(self, space: spaces.Space, values: Iterable[Any], name: str) -> np.ndarray:
+        """`name` has a place for a row's number."""
+        width = spaces.flatdim(space)
+        if isinstance(space, _NUMERIC_SPACES) and isinstance(values, np.ndarray | list):
+            with suppress(UsageError, TypeError):  # going row by row names the one at fault
+                return _numbers(values, (len(values), *space.shape), name).reshape(-1, width)
+        rows = [flatten(space, value, name.format(index)) for index, value in enumerate(values)]
+        return np.array(rows, np.float32).reshape(len(rows), width)
 
     def reward(self, reward: Any) -> float:
         try:
@@ -94,7 +107,7 @@ class Inputs:
             pass
         raise UsageError(f"reward must be a finite number within ±{LARGEST:g}, not {reward!r}")
 
-    def mask(self, mask: Any) -> np.ndarray | None:
+    def mask(self, mask: Any, row: Any) -> np.ndarray | None:
         if mask is None:
             return None
         given = np.asarray(mask)
@@ -105,12 +118,12 @@ class Inputs:
             raise UsageError("mask allows no arm")
         return allowed
 
-    def masks(self, masks: Any, rows: int) -> np.ndarray:
+    def masks(self, masks: Any, rows: Sequence[Any]) -> np.ndarray:
         """Rows × arms, from a mask for each row, one for them all, or None."""
-        shape = (rows, self.arms)
+        shape = (len(rows), self.arms)
         if masks is None:
             return np.broadcast_to(True, shape)
-        wanted = f"masks must hold {rows} × {self.arms} booleans, or one mask for all the rows"
+        wanted = f"masks must hold {len(rows)} × {self.arms} booleans, or one mask for all the rows"
         try:
             given = np.asarray(masks)
             allowed = given.astype(bool)
@@ -125,6 +138,10 @@ class Inputs:
             raise UsageError(f"mask {has_arm.argmin()} of the batch allows no arm")
         return allowed
 
+    def present(self, rows: Sequence[Any]) -> np.ndarray:
+        """Rows × arms: false for padding."""
+        return np.broadcast_to(True, (len(rows), self.arms))
+
 
 def _whole(value: Any, first: int, count: int) -> int | None:
     """`value - first`, if `value` is one of the `count` whole numbers from `first`."""
@@ -135,7 +152,7 @@ def _whole(value: Any, first: int, count: int) -> int | None:
         return None
 
 
-def _flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
+def flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
     """Like `gymnasium.spaces.flatten`, which checks nothing; a Box's bounds are not enforced."""
     if isinstance(space, _NUMERIC_SPACES):
         return _numbers(value, space.shape, name)
@@ -154,7 +171,7 @@ def _flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
         if not space.contains(value):
             raise UsageError(f"{name} must lie in {space}, not be {value!r}")
         return np.asarray(spaces.flatten(space, value), np.float32)
-    return np.concatenate([_flatten(part, item, f"{name}[{key!r}]") for key, part, item in parts])
+    return np.concatenate([flatten(part, item, f"{name}[{key!r}]") for key, part, item in parts])
 
 
 def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:

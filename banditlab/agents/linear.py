@@ -9,7 +9,6 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.last_layer import LastLayerConfig
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.summed import SummedConfig
-from banditlab.agents.models.wide import WideConfig
 from banditlab.agents.settings import (
     USUAL_RIDGE,
     LikelihoodOptions,
@@ -33,7 +32,9 @@ class LinUCB(ComposedAgent):
     @staticmethod
     def _parts(options: LinUCBOptions, inputs: Inputs) -> Parts:
         model = SummedConfig(options.ridge, options.doubt, posterior_scale=1.0)
-        return Parts(model, parts.closed_form_learner(options), UpperBound(options.width))
+        return Parts(
+            model, parts.closed_form_learner(options, inputs.crossing), UpperBound(options.width)
+        )
 
 
 @with_defaults(width=0.7, draws=16, ridge=5.0)
@@ -49,7 +50,9 @@ class LinTS(ComposedAgent):
     @staticmethod
     def _parts(options: LinTSOptions, inputs: Inputs) -> Parts:
         model = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
-        return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
+        return Parts(
+            model, parts.closed_form_learner(options, inputs.crossing), parts.thompson(options)
+        )
 
 
 @with_defaults(likelihood="bernoulli")
@@ -64,9 +67,11 @@ class LogisticTS(ComposedAgent):
 
     @staticmethod
     def _parts(options: LogisticTSOptions, inputs: Inputs) -> Parts:
-        wide = WideConfig(USUAL_RIDGE / options.ridge, radial=False)
+        wide = parts.wide(USUAL_RIDGE / options.ridge, radial=False, inputs=inputs)
         model = parts.shallow(options, wide, options.width)
-        return Parts(model, parts.closed_form_learner(options), parts.thompson(options))
+        return Parts(
+            model, parts.closed_form_learner(options, inputs.crossing), parts.thompson(options)
+        )
 
 
 @with_defaults(radial=False)
@@ -89,7 +94,7 @@ class NeuralLinear(ComposedAgent):
     @staticmethod
     def _parts(options: NeuralLinearOptions, inputs: Inputs) -> Parts:
         body = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
-        model = parts.value_model(options, body, options.width)
+        model = parts.value_model(options, body, inputs, options.width)
         if options.model == "summed":
             head = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
             model = LastLayerConfig(body, head, with_inputs=options.linear)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from banditlab.agents.exploration.thompson import Thompson
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.learning.crossing import Crossing
 from banditlab.agents.learning.learner import LearnerConfig, TrainingSchedule
 from banditlab.agents.learning.scaler import ScalerConfig
 from banditlab.agents.models.gated import GatedConfig
@@ -23,10 +24,11 @@ from banditlab.agents.settings import (
     SamplingOptions,
     TrainingOptions,
 )
+from banditlab.errors import UsageError
 
 
-def closed_form_learner(options: LearnerOptions) -> LearnerConfig:
-    scaler = ScalerConfig(centres_constants=options.robust)
+def closed_form_learner(options: LearnerOptions, crossing: Crossing | None) -> LearnerConfig:
+    scaler = ScalerConfig(centres_constants=options.robust, crossing=crossing)
     return LearnerConfig(options.memory, None, options.robust, options.reward_range, scaler)
 
 
@@ -38,8 +40,11 @@ def network_learner(options: TrainingOptions, inputs: Inputs) -> LearnerConfig:
         decay_after=options.decay_after,
         min_updates=options.min_updates,
     )
-    scaler = ScalerConfig(options.robust, is_image=inputs.is_image and options.model == "gated")
-    return replace(closed_form_learner(options), training=schedule, scaler=scaler)
+    is_gated = options.model == "gated"  # its wide path learns a prior, so any scale serves it
+    crossing = inputs.crossing and replace(inputs.crossing, is_muted=is_gated)
+    learner = closed_form_learner(options, crossing)
+    scaler = replace(learner.scaler, is_image=inputs.is_image and is_gated)
+    return replace(learner, training=schedule, scaler=scaler)
 
 
 def point(options: TrainingOptions) -> Point:
@@ -60,6 +65,8 @@ def mean_field(options: PosteriorOptions) -> MeanField:
 
 
 def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> NetworkConfig:
+    if inputs.crossing and not options.flatten:
+        raise UsageError("flatten=false does not apply to arms with features")
     layout: ArmLayout = ArmAsInput if options.action_input else output_for_each_arm
     if options.fused and options.device == "cpu" and options.network is None:
         return NetworkConfig(hidden=options.hidden, posterior=posterior, layout=layout)
@@ -76,14 +83,20 @@ def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> Networ
 def value_model(
     options: TrainingOptions,
     network: NetworkConfig,
+    inputs: Inputs,
     posterior_scale: float = 0.0,
     temperature: float = 0.0,
 ) -> ModelConfig:
     if options.model == "summed":
         ridge = options.ridge if options.linear else None
         return SummedConfig(ridge, options.doubt, network, posterior_scale, temperature)
-    wide = WideConfig(USUAL_RIDGE / options.ridge if options.linear else 0, options.radial)
-    return GatedConfig(shallow(options, wide, posterior_scale), network, temperature)
+    path = wide(USUAL_RIDGE / options.ridge if options.linear else 0, options.radial, inputs)
+    return GatedConfig(shallow(options, path, posterior_scale), network, temperature)
+
+
+def wide(linear_share: float, radial: bool, inputs: Inputs) -> WideConfig:
+    crosses = inputs.crossing.blocks if inputs.crossing else ()
+    return WideConfig(linear_share, radial, inputs.sized_for, crosses)
 
 
 def shallow(options: LikelihoodOptions, wide: WideConfig, posterior_scale: float) -> ShallowConfig:

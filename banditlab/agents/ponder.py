@@ -18,16 +18,18 @@ from banditlab.options import with_defaults
 
 class _PonderAgent(ComposedAgent):
     _model: Any
-    _last_steps = 0
+    _last_steps = 0.0
+    _spare_outputs = 1  # the halting logit
 
     def diagnostics(self) -> dict[str, float]:
         """The steps behind the latest action; 0 if it was played without asking the network."""
         return {"ponder_steps": self._last_steps}
 
-    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
+    def _choose(self, row: Any, allowed: np.ndarray | None) -> int:
         self._model.network.steps_taken = 0
         arm = super()._choose(row, allowed)
-        self._last_steps = self._model.network.steps_taken
+        passes = len(row.arms) if self._inputs.crossing else 1
+        self._last_steps = self._model.network.steps_taken / passes
         return arm
 
 
@@ -54,7 +56,7 @@ class PonderThompson(_PonderAgent):
     @staticmethod
     def _parts(options: PonderThompsonOptions, inputs: Inputs) -> Parts:
         network = _network(options, parts.mean_field(options))
-        model = parts.value_model(options, network, options.width, options.temperature)
+        model = parts.value_model(options, network, inputs, options.width, options.temperature)
         return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 
@@ -71,5 +73,5 @@ class PonderGreedy(_PonderAgent):
 
     @staticmethod
     def _parts(options: PonderGreedyOptions, inputs: Inputs) -> Parts:
-        model = parts.value_model(options, _network(options, parts.point(options)))
+        model = parts.value_model(options, _network(options, parts.point(options)), inputs)
         return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))

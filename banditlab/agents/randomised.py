@@ -24,7 +24,7 @@ class Bootstrap(ComposedAgent):
         network = EnsembleConfig(
             hidden=options.hidden, posterior=parts.point(options), members=options.members
         )
-        model = parts.value_model(options, network, options.width)
+        model = parts.value_model(options, network, inputs, options.width)
         return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
 
 
@@ -43,5 +43,5 @@ class Dropout(ComposedAgent):
         network = DropoutConfig(
             hidden=options.hidden, posterior=parts.point(options), chance=options.dropout
         )
-        model = parts.value_model(options, network, options.width)
+        model = parts.value_model(options, network, inputs, options.width)
         return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))

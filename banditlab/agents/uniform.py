@@ -16,7 +16,7 @@ class Uniform(Agent):
     _learned: RewardMoments
 
     def _build(self, rng: np.random.Generator) -> None:
-        self._learned = RewardMoments.empty(self._inputs.arms)
+        self._learned = RewardMoments.empty(self._inputs.outputs)
 
     def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
         self._learned.add(arm, reward)
@@ -34,8 +34,9 @@ class Uniform(Agent):
 
     def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         means, errors = self._learned.means_and_errors()
-        return np.tile(means, (len(rows), 1)), np.tile(errors, (len(rows), 1))
+        every = np.ones((len(rows), self._inputs.arms))
+        return every * means, every * errors
 
     def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         means, errors = self._predict(rows, rng)
-        return means + errors * rng.standard_normal((draws, 1, self._inputs.arms))
+        return means + errors * rng.standard_normal((draws, 1, self._inputs.outputs))

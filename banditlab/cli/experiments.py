@@ -22,6 +22,7 @@ def run(
     first_seed: Annotated[int | None, Option(help="Seeds count up from here. [default: 0]")] = None,
     delay: Annotated[int | None, Option(help="Rounds that a reward is late. [default: 0]")] = None,
     batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
+    top: Annotated[int | None, Option(help="Arms shown in each round. [default: 1]")] = None,
     keep_log: Annotated[
         bool | None, Option("--keep-log", help="Keep contexts and propensities, for evaluate.")
     ] = None,
@@ -47,7 +48,7 @@ def run(
 
     flags: dict[str, object] = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
-    flags |= {"keep_log": keep_log, "floor": floor}
+    flags |= {"top": top, "keep_log": keep_log, "floor": floor}
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}
     execution = Execution(

@@ -32,6 +32,10 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="OPTION=VALUE", help="A table's option, such as decimal. Repeat it."),
 ]
+ArmFile = Annotated[
+    Path | None,
+    Option(metavar="TABLE", help="A row of features for each arm, named as in the action column."),
+]
 Plot = Annotated[Path | None, Option(help="A picture to write.")]
 Seed = Annotated[int, Option(help="For whatever is random.")]
 
@@ -58,6 +62,7 @@ def evaluate(
     clip: Annotated[float | None, Option(help="The largest weight. [default: none]")] = None,
     folds: Annotated[int, Option(help="For cross-fitting.")] = 5,
     drop: Drop = None,
+    arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Seed = 0,
     plot: Plot = None,
@@ -70,7 +75,7 @@ def evaluate(
     from banditlab.offline.evaluation import evaluate
 
     _require_outputs(plot, report)
-    log = _read(file, action, reward, propensity, drop, settings)
+    log = _read(file, action, reward, propensity, drop, arm_features, settings)
     policies = [
         *(agents or []),
         *(log._columns[find_column(x, log._columns)] for x in columns or []),
@@ -98,6 +103,7 @@ def fit(
         str, Option(metavar="SPEC|FILE", help="A new agent, or a trained one to go on from.")
     ] = "bbb-thompson",
     drop: Drop = None,
+    arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Seed = 0,
 ) -> None:
@@ -109,7 +115,7 @@ def fit(
     require_new(out)
     if not is_agent_file(agent) and ":" in (target := parse_spec(agent).target):
         raise UsageError(f"{target} cannot be saved; use one of {', '.join(AGENTS)}")
-    log = _read(file, action, reward, propensity, drop, settings)
+    log = _read(file, action, reward, propensity, drop, arm_features, settings)
     fit(agent, log, seed=seed).save(out)
     print(out)
 
@@ -121,16 +127,25 @@ def decide(
     floor: Annotated[float, Option(help="The share of play that is spread over all arms.")] = 0.01,
     action: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "action",
     propensity: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "propensity",
+    arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Annotated[
         int | None, Option(help="For the draws. [default: worked out from the rows]")
     ] = None,
 ) -> None:
     """Choose an action for each row of a table, and write the rows with their propensities."""
+    from banditlab.data.candidates import ArmTable
+    from banditlab.data.options import ReadingOptions
     from banditlab.offline.decisions import NewRows, table_agent, write_decisions
+    from banditlab.offline.items import knows_arm_features, offered
 
     require_new(out)
     agent = table_agent(agent_file)
+    if arm_features:
+        if not knows_arm_features(agent):
+            raise UsageError("--arm-features needs an agent that was fitted with it")
+        chosen = ReadingOptions.parse(_options(settings))
+        agent = offered(agent, ArmTable.read(arm_features, action, chosen))
     rows = NewRows(agent, file, _options(settings))
     counts = write_decisions(agent, rows, out, (action, propensity), floor, seed)
     shares = ", ".join(f"{arm} {count:,}" for arm, count in counts[:20].items())
@@ -179,12 +194,13 @@ def _read(
     reward: str,
     propensity: str | None,
     drop: list[str] | None,
+    arm_features: Path | None,
     settings: list[str] | None,
 ) -> "Log":
     from banditlab.offline.log import Log, LogOptions
 
     named = {"action": action, "reward": reward, "propensity": propensity, "drop": drop or []}
-    log = Log(file, LogOptions.parse(named | _options(settings)))
+    log = Log(file, LogOptions.parse(named | {"arm_features": arm_features} | _options(settings)))
     print(f"{file}: {log.describe()}", file=sys.stderr)
     for caution in log._cautions:
         warnings.warn(caution, stacklevel=1)

@@ -110,6 +110,18 @@ class EncodedRows:
         np.put_along_axis(features, hot, 1, axis=1)
         return np.ascontiguousarray(features[:, :-1])
 
+    def differ(self, others: np.ndarray) -> list[bool]:
+        """For each column, whether some row differs there from the row that `others` names."""
+        by_number = [(values != values[others]).any() for values in self.numbers.T]
+        by_hot = (bool((codes != codes[others]).any()) for codes in self.hot.T)
+        changed = set(self.number_positions[np.array(by_number, bool)])
+        return [
+            not changed.isdisjoint(range(span.start, span.stop))
+            if span.start in self.number_positions
+            else next(by_hot)
+            for span in self.spans
+        ]
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.zeros(self.width, np.float32), np.ones(self.width, np.float32)
         low[self.number_positions] = self.numbers.min(axis=0)

@@ -1,10 +1,12 @@
 """The options with which any table is read."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from banditlab.data.cells import simplified
 from banditlab.options import Options
 
 
@@ -35,6 +37,15 @@ class ReadingOptions(Options):
     """The character between cells, where it cannot be worked out."""
     encoding: str | None = None
     """The text encoding, where it is not Unicode or Windows-1252."""
+
+    def for_columns(self, names: Collection[str]) -> Self:
+        """Without those in `drop`, `categories` and `numbers` that are not among `names`."""
+        known = set(map(simplified, names))
+        return self.keeping(lambda name: simplified(name) in known)
+
+    def keeping(self, is_kept: Callable[[str], bool]) -> Self:
+        lists = {"drop": self.drop, "categories": self.categories, "numbers": self.numbers}
+        return self.model_copy(update={key: tuple(filter(is_kept, x)) for key, x in lists.items()})
 
     def spellings(self, usual: frozenset[str]) -> frozenset[str]:
         """Of a missing value."""

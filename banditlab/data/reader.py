@@ -34,7 +34,9 @@ class Features:
     """Why each column was left out."""
     notes: list[str]
 
-    def describe(self, arm_names: Sequence[str], notes: Sequence[str] = ()) -> str:
+    def describe(
+        self, arm_names: Sequence[str], notes: Sequence[str] = (), choices: str = ""
+    ) -> str:
         numbers = [c.name for c in self.encoder.columns if isinstance(c, NumberColumn)]
         categories = [
             f"{c.name} ({len(c.levels)} levels{' and the rest as one' if c.has_other else ''})"
@@ -49,7 +51,7 @@ class Features:
         }
         lines = [f"{title}: {', '.join(items)}" for title, items in lists.items() if items]
         width = f"{self.rows.width} features" if self.encoder.columns else "no context"
-        size = f"{len(self.rows):,} rows, {len(arm_names)} arms, {width}"
+        size = f"{len(self.rows):,} rows, {choices or f'{len(arm_names)} arms'}, {width}"
         indents: Any = {"initial_indent": "  ", "subsequent_indent": "    "}
         lines += [*notes, *self.notes]
         return "\n".join([size, *(textwrap.fill(x, 100, max_lines=8, **indents) for x in lines)])
@@ -225,6 +227,17 @@ class TableReader:
                 return {".": truths.cast(pa.float64()).to_numpy(zero_copy_only=False) % 2}
             raise self.number_reader.refusal(name, found)
         return found
+
+    def settled(self, name: str, readings: dict) -> np.ndarray:
+        """A column of `numbers` with no gaps. Fit the features first: they may prove the mark."""
+        values = self.number_reader.settle(name, readings)
+        require_usable(name, values)
+        if (gaps := np.isnan(values)).any():
+            raise UsageError(
+                f"{name!r} is missing in data row {gaps.argmax() + 1}, and in {gaps.sum():,} "
+                "row(s) in all. Fill it in, or remove those rows if only chance left them empty"
+            )
+        return values
 
     def _kept(self, column: Column) -> Column:
         if self.keep.all():

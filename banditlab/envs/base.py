@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 
 
@@ -19,13 +20,14 @@ def require_action(action: Any, arms: int) -> None:
 class BanditEnv(gymnasium.Env, ABC):
     """Subclass this with `sample_context` and `expected_rewards`; add noise in `sample_rewards`.
 
-    No hook is told the action, so for one seed every agent meets the same luck.
+    No hook is told the action, so for one seed every agent meets the same luck. With
+    `ArmFeatures`, a context may have fewer candidates than arms: it is then padded and masked.
     """
 
     def __init__(self, observation_space: spaces.Space, arms: int) -> None:
         self.observation_space = observation_space
         self.action_space = spaces.Discrete(arms)
-        self._arms = range(arms)
+        self._arms, self._offered = range(arms), arms
         self._context: Any = None
 
     @abstractmethod
@@ -44,25 +46,41 @@ class BanditEnv(gymnasium.Env, ABC):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._context = self.sample_context(self.np_random)
-        return self._context, {}
+        return self._next_round({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        require_action(action, len(self._arms))
+        require_action(action, self._offered)
         expected = np.array(self.expected_rewards(self._context), dtype=float)
-        if expected.shape != (len(self._arms),):
+        if expected.shape != (self._offered,):
             raise UsageError(
-                f"expected_rewards must give {len(self._arms)} values, not shape {expected.shape}"
+                f"expected_rewards must give {self._offered} values, not shape {expected.shape}"
             )
-        rng = self.np_random
-        rewards = np.asarray(self.sample_rewards(expected, rng))
+        rewards = np.array(self.sample_rewards(expected, self.np_random), dtype=float)
         if rewards.shape != expected.shape:
             raise UsageError(
                 f"sample_rewards(expected, rng) must give {len(expected)} values, one for each "
                 f"arm, not {rewards}"
             )
-        reward = float(rewards[int(action)])
-        self._context = self.sample_context(rng)
-        return self._context, reward, False, False, {"expected_rewards": expected}
+        if padding := len(self._arms) - self._offered:
+            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)])
+        context, info = self._next_round({"expected_rewards": expected, "rewards": rewards})
+        return context, rewards.item(int(action)), False, False, info
+
+    def _next_round(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        self._context = context = self.sample_context(self.np_random)
+        self._offered = most = len(self._arms)
+        if type(context) is np.ndarray or not isinstance(self.observation_space, ArmFeatures):
+            return context, info
+        self._offered = len(context["arms"])
+        if not 1 <= self._offered <= most:
+            raise UsageError(f"sample_context gave {self._offered} candidates, not 1 to {most}")
+        if self._offered < most:
+            info["action_mask"] = np.arange(most) < self._offered
+        arms = np.asarray(context["arms"])[np.arange(most).clip(max=self._offered - 1)]
+        shared = context.get("context")
+        return {
+            "context": np.zeros(0, np.float32) if shared is None else shared,
+            "arms": arms,
+        }, info

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 from pydantic import NonNegativeInt
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 from banditlab.options import Options
 
@@ -29,6 +30,10 @@ class Drift(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self.schedule = DriftOptions.parse({"at": at, "over": over})
         if not isinstance(env.action_space, gymnasium.spaces.Discrete):
             raise UsageError(f"drift needs a Discrete action space, not {env.action_space}")
+        if isinstance(env.observation_space, ArmFeatures):
+            raise UsageError(
+                "drift reorders fixed arms, so it does not apply to arms with features"
+            )
         self._first, self._arms = int(env.action_space.start), int(env.action_space.n)
         self._rounds, self._rng = 0, np.random.default_rng()
 
@@ -47,9 +52,11 @@ class Drift(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             raise ValueError(f"action must lie in {self.action_space}, not be {action!r}")
         self._rounds += 1
         share = min(max((self._rounds - self.schedule.at) / (self.schedule.over + 1), 0), 1)
-        if self._rng.random() < share:
+        if has_moved := self._rng.random() < share:
             action = self._first + (action - self._first + 1) % self._arms
         context, reward, terminated, truncated, info = self.env.step(action)
+        if has_moved and "rewards" in info:
+            info = info | {"rewards": np.roll(info["rewards"], -1)}
         if share and "expected_rewards" in info:
             means = np.asarray(info["expected_rewards"], dtype=float)
             info = info | {"expected_rewards": (1 - share) * means + share * np.roll(means, -1)}

@@ -37,6 +37,34 @@ def bounded_space(low: np.ndarray, high: np.ndarray) -> spaces.Box:
     return spaces.Box(np.minimum(low, 0), np.maximum(high, 1))
 
 
+def repetition_caution(steps: int, count: int, what: str) -> str | None:
+    if steps <= count:
+        return None
+    return (
+        f"{steps:,} rounds is more than its {count:,} {what}, so {what} repeat and an agent is "
+        f"rewarded for memorising them. For regret on fresh {what}, use at most {count:,} steps "
+        "and order=shuffled"
+    )
+
+
+class RowOrder:
+    def __init__(self, rows: int, order: Order) -> None:
+        self.order, self._sequence, self._shown = order, np.arange(rows), 0
+
+    def restart(self, is_seeded: bool) -> None:
+        """An episode's end goes on from the row that was shown last and not played."""
+        self._shown = 0 if is_seeded else max(self._shown - 1, 0)
+
+    def next(self, rng: np.random.Generator) -> int:
+        rows = len(self._sequence)
+        if self.order == "replacement":
+            return int(rng.random() * rows)
+        if self.order == "shuffled" and self._shown % rows == 0:
+            self._sequence = rng.permutation(rows)
+        self._shown += 1
+        return int(self._sequence[(self._shown - 1) % rows])
+
+
 class RowsEnv(BanditEnv):
     """Each round shows a row of `features`. The arms' means are `payoffs[cases[row]]`."""
 
@@ -56,8 +84,7 @@ class RowsEnv(BanditEnv):
             low, high = features.bounds()
         self.features = features
         super().__init__(bounded_space(low, high), arms=payoffs.shape[1])
-        self.row, self._shown = 0, 0
-        self._sequence = np.arange(len(features))
+        self.row, self._order = 0, RowOrder(len(features), order)
 
     def data_fingerprint(self) -> str:
         arrays = (
@@ -71,18 +98,11 @@ class RowsEnv(BanditEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self._shown = 0
+        self._order.restart(is_seeded=seed is not None)
         return super().reset(seed=seed)
 
     def sample_context(self, rng: np.random.Generator) -> np.ndarray:
-        rows = len(self._sequence)
-        if self.order == "replacement":
-            self.row = int(rng.random() * rows)
-        else:
-            if self.order == "shuffled" and self._shown % rows == 0:
-                self._sequence = rng.permutation(rows)
-            self.row = int(self._sequence[self._shown % rows])
-            self._shown += 1
+        self.row = self._order.next(rng)
         return self.features[self.row].copy()
 
     def expected_rewards(self, context: np.ndarray) -> np.ndarray:

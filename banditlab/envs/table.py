@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,10 +17,11 @@ from banditlab.data.sources import naming, open_source
 from banditlab.data.suspects import log_column
 from banditlab.data.table import ColumnOptions, Table, load_table
 from banditlab.data.targets import USE_A_LOG, Targets
-from banditlab.envs.rows import Order, RowsEnv
+from banditlab.envs.rows import Order, RowsEnv, repetition_caution
+from banditlab.options import Options
 
 
-class TableOptions(ColumnOptions):
+class SourceOptions(Options):
     path: Path | None = None
     """A CSV, TSV or Parquet file."""
     data: pd.DataFrame | None = None
@@ -34,6 +36,16 @@ class TableOptions(ColumnOptions):
         return self
 
 
+class TableOptions(SourceOptions, ColumnOptions):
+    pass
+
+
+def with_source(source: object, options: dict[str, Any]) -> dict[str, Any]:
+    if source is None:
+        return options
+    return options | {"path" if isinstance(source, str | PathLike) else "data": source}
+
+
 class TableEnv(RowsEnv):
     """Your own table, with a label column or a reward column for each arm.
 
@@ -45,9 +57,7 @@ class TableEnv(RowsEnv):
     options_type = TableOptions
 
     def __init__(self, source: pd.DataFrame | str | Path | None = None, **options: Any) -> None:
-        if source is not None:
-            options["data" if isinstance(source, pd.DataFrame) else "path"] = source
-        chosen = TableOptions.parse(options)
+        chosen = TableOptions.parse(with_source(source, options))
         self._table = features, targets = _load(chosen)
         self.encoder, self.dropped = features.encoder, features.dropped
         self.feature_names, self.arm_names = features.encoder.feature_names, targets.arm_names
@@ -60,13 +70,7 @@ class TableEnv(RowsEnv):
         return self._table.features.describe(self.arm_names)
 
     def caution(self, steps: int) -> str | None:
-        if steps <= len(self.features):
-            return None
-        return (
-            f"{steps:,} rounds is more than its {len(self.features):,} rows, so rows repeat and "
-            "an agent is rewarded for memorising them. For regret on fresh rows, use at most "
-            f"{len(self.features):,} steps and order=shuffled"
-        )
+        return repetition_caution(steps, len(self.features), "rows")
 
     def sample_rewards(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         lottery = self._table.targets.lotteries.get(self.cases[self.row])

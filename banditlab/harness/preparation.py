@@ -10,15 +10,15 @@ import joblib
 from numba.core import event
 
 from banditlab.agents.composed import ComposedAgent
+from banditlab.arm_features import ArmFeatures
 from banditlab.envs.drift import Drift
-from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError
 from banditlab.harness.play.keeping import Deciding
+from banditlab.harness.play.table import OwnTable
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.record import Record, make_record
 from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.progress import say
-from banditlab.offline.replay import LogEnv
 from banditlab.plugins.adapter import NEEDS_MASK, Adapter, build_agent
 from banditlab.plugins.calls import blaming
 from banditlab.plugins.imports import find_agent
@@ -32,19 +32,28 @@ def prepare(experiment: Experiment, progress: bool) -> Record:
             stack.enter_context(_announcing_compilation())
         envs = [stack.enter_context(closing(build_env(spec))) for spec in experiment.envs]
         for env_spec, env in zip(experiment.envs, envs, strict=True):
-            if progress and isinstance(env.unwrapped, TableEnv | LogEnv):
+            if progress and isinstance(env.unwrapped, OwnTable):
                 say(f"{env_spec.label}: {env.unwrapped.describe()}")
+            with blaming("environment", env_spec):
+                _check_env(env, experiment)
             for caution in _cautions(env, experiment.schedule.steps):
                 warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
             for spec in experiment.agents:
-                _check_pair(spec, env, experiment.log_floor)
+                _check_pair(spec, env, experiment)
         return make_record(experiment, envs)
+
+
+def _check_env(env: Any, experiment: Experiment) -> None:
+    if (top := experiment.schedule.top) > env.action_space.n:
+        raise UsageError(f"top is {top}, but it has only {env.action_space.n} arms")
+    if experiment.log_floor is not None and isinstance(env.observation_space, ArmFeatures):
+        raise UsageError("a log cannot hold candidates that change, so keep_log does not apply")
 
 
 def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
     if isinstance(env, Drift) and env.schedule.at >= steps:
         yield f"it drifts after round {env.schedule.at:,}, which {steps:,} rounds never reach"
-    if isinstance(env.unwrapped, TableEnv | LogEnv) and (caution := env.unwrapped.caution(steps)):
+    if isinstance(env.unwrapped, OwnTable) and (caution := env.unwrapped.caution(steps)):
         yield caution
     first, second = (joblib.hash(env.reset(seed=0)[0]) for _ in range(2))
     if first != second:
@@ -54,7 +63,7 @@ def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
         )
 
 
-def _check_pair(spec: Spec, env: gymnasium.Env, log_floor: float | None) -> None:
+def _check_pair(spec: Spec, env: gymnasium.Env, experiment: Experiment) -> None:
     find_agent(spec)
     try:
         agent = build_agent(spec, env, seed=0)
@@ -65,9 +74,11 @@ def _check_pair(spec: Spec, env: gymnasium.Env, log_floor: float | None) -> None
     context, info = env.reset(seed=0)
     if info.get("action_mask") is not None and not Adapter(agent).takes_mask:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
-    if log_floor is not None:
-        with blaming("agent", spec):
-            Deciding(agent, log_floor)
+    with blaming("agent", spec):
+        if experiment.log_floor is not None:
+            Deciding(agent, experiment.log_floor)
+        if experiment.schedule.top > 1:
+            Adapter(agent).require_rank(is_masked=info.get("action_mask") is not None)
     if isinstance(agent, ComposedAgent):
         try:
             with one_thread():  # on a busy machine, BLAS's threads spin waiting for each other

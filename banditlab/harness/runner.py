@@ -39,6 +39,7 @@ def run(
     first_seed: int = 0,
     delay: int = 0,
     batch: int = 1,
+    top: int = 1,
     keep_log: bool = False,
     floor: float = 0.01,
     jobs: int | None = None,
@@ -59,6 +60,7 @@ def run(
         seeds: How many seeds to count up from `first_seed`, or the seeds themselves.
         delay: How many rounds late each reward reaches the agent.
         batch: Rewards reach the agent only after every this many rounds.
+        top: Show this many arms in each round, through `rank`, with a reward for each.
         keep_log: Keep each round's context and propensity, for `Results.log`. Agents then play
             through `decide`.
         floor: With `keep_log`, the share of play that is spread evenly over the arms.
@@ -77,6 +79,7 @@ def run(
         first_seed=first_seed,
         delay=delay,
         batch=batch,
+        top=top,
         keep_log=keep_log,
         floor=floor,
     )

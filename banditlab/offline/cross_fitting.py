@@ -31,8 +31,8 @@ class CrossFitting:
         by_another = np.zeros(len(log))
         others = self.folds[1:] + self.folds[:1]
         for (rows, agent), other in zip(self._trained(spec, len(log)), others, strict=True):
-            probabilities[rows] = self._among_played(agent.probabilities(rows))
-            chances = self._among_played(agent.probabilities(other))
+            probabilities[rows] = agent.probabilities(rows, log._counts > 0)
+            chances = agent.probabilities(other, log._counts > 0)
             by_another[other] = chances[np.arange(len(other)), log.actions[other]]
             if means is not None:
                 means[rows] = agent.means(rows)
@@ -54,8 +54,3 @@ class CrossFitting:
             train(agent, self.log, rest, lambda rows: None)
             yield rows, Pairing(agent, self.log)
             self.advance()
-
-    def _among_played(self, probabilities: np.ndarray) -> np.ndarray:
-        played = self.log._counts > 0
-        kept = (probabilities + 1e-300) * played
-        return kept / kept.sum(axis=1, keepdims=True)

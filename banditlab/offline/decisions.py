@@ -25,7 +25,7 @@ def table_agent(agent: Any) -> Agent:
         agent = load_agent(agent)
     if not (isinstance(agent, Agent) and agent.encoder and agent.arm_names):
         raise UsageError(
-            "this needs an agent that knows its columns: one from fit, or from a table"
+            "this needs an agent that knows its columns and arms: one from fit, or from a TableEnv"
         )
     return agent
 
@@ -46,7 +46,7 @@ class NewRows:
     def __len__(self) -> int:
         return len(self._columns)
 
-    def contexts(self, rows: np.ndarray) -> np.ndarray:
+    def contexts(self, rows: np.ndarray) -> Any:
         return self.encoder.transform(self._columns.iloc[rows])
 
 
@@ -67,10 +67,12 @@ def write_decisions(
             )
     arms, propensities = np.empty(len(rows), int), np.empty(len(rows))
     if seed is None:  # so that the same file gives the same draws, and another day's gives others
-        seed = zlib.crc32(rows.contexts(next(chunks(np.arange(len(rows))))).tobytes())
+        first = rows.contexts(next(chunks(np.arange(len(rows)), agent.encoder)))
+        contexts = [seen["context"] for seen in first] if isinstance(first, list) else first
+        seed = zlib.crc32(np.array(contexts).tobytes())
     agent.reseed(seed)
     with one_thread(), tqdm(total=len(rows), unit=" rows", unit_scale=True, delay=1) as bar:
-        for at in chunks(np.arange(len(rows))):
+        for at in chunks(np.arange(len(rows)), agent.encoder):
             arms[at], propensities[at], _ = agent.decide(rows.contexts(at), floor=floor)
             bar.update(len(at))
     actions = pd.Series(

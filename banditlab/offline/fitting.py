@@ -12,10 +12,12 @@ from tqdm import tqdm
 
 from banditlab.agents import AGENTS
 from banditlab.agents.base import Agent
+from banditlab.agents.candidates import inputs_for
 from banditlab.agents.learning.fixed_log import LoggedRounds
 from banditlab.agents.settings import LearnerOptions
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
+from banditlab.offline.items import offered
 from banditlab.offline.log import Log, arm_indices
 from banditlab.offline.pairing import Pairing
 from banditlab.options import whole_number
@@ -38,9 +40,9 @@ def fit(agent: Any, log: Log, *, seed: int = 0, progress: bool = True) -> Any:
     """
     require_log(log)
     if is_agent_file(agent):
-        agent = load_agent(agent)
+        agent = offered(load_agent(agent), log._arm_table)
     elif is_instance(agent):
-        agent = copy.deepcopy(agent)
+        agent = offered(copy.deepcopy(agent), log._arm_table)
     else:
         agent = new_agent(parse_spec(agent), log, whole_number("seed", seed, least=0))
     memory = getattr(agent.options, "memory", len(log)) if isinstance(agent, Agent) else len(log)
@@ -79,20 +81,24 @@ def new_agent(spec: Spec, log: Log, seed: int) -> Any:
     usual = LearnerOptions.model_fields["memory"].default
     memory = getattr(options_type, "model_fields", {}).get("memory")
     if memory and memory.default == usual and "protocol" not in spec.options:
-        room = min(_REMEMBERED_NUMBERS // log._features.rows.width, _MOST_REMEMBERED)
+        width = inputs_for(log.observation_space, log.action_space).features
+        room = min(_REMEMBERED_NUMBERS // width, _MOST_REMEMBERED)
         spec = replace(spec, options={"memory": max(room, usual)} | spec.options)
     return build_agent(spec, log, seed)
 
 
 def train(agent: Any, log: Log, rows: np.ndarray, advance: Callable[[int], object]) -> None:
     pairing = Pairing(agent, log)
-    arms = arm_indices(log.arm_names, log.actions, pairing.arm_names, "for this agent, the log")
+    try:
+        arms = arm_indices(log.arm_names, log.actions, pairing.arm_names, "for this agent, the log")
+    except UsageError as error:
+        raise UsageError(f"{error}. agent.add_arm(name) adds one") from None
     rounds = LoggedRounds(
         lambda at: pairing.contexts(rows[at]), arms[rows], log.rewards[rows], advance
     )
     if isinstance(agent, Agent):
         try:
-            agent._learn_log(rounds)
+            agent._learn_log(_as_pairs(rounds) if agent._inputs.crossing else rounds)
         except FloatingPointError as error:
             raise UsageError(str(error)) from None
         agent._rounds += len(rows)
@@ -100,3 +106,13 @@ def train(agent: Any, log: Log, rows: np.ndarray, advance: Callable[[int], objec
     else:
         for round_ in rounds.read(np.random.default_rng(0).permutation(len(rows))):
             agent.update(*round_)
+
+
+def _as_pairs(rounds: LoggedRounds) -> LoggedRounds:
+    """Of a round's candidates, only the chosen one is learned from."""
+
+    def pairs(at: np.ndarray) -> np.ndarray:
+        chosen = zip(rounds.contexts(at), rounds.arms[at], strict=True)
+        return np.array([np.append(seen["context"], seen["arms"][arm]) for seen, arm in chosen])
+
+    return rounds._replace(contexts=pairs, arms=np.zeros_like(rounds.arms))

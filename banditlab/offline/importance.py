@@ -1,14 +1,15 @@
 """Which columns an agent's choices rest on: permutation importance (Breiman 2001)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from banditlab.agents.base import Agent
 from banditlab.offline.decisions import NewRows, table_agent
+from banditlab.offline.items import knows_arm_features
 from banditlab.offline.log import Log
 from banditlab.offline.pairing import Pairing
 from banditlab.threads import one_thread
@@ -16,7 +17,7 @@ from banditlab.threads import one_thread
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROWS, _COLUMNS_SHOWN = 3000, 20
+_ROWS, _ROWS_WITH_ARM_FEATURES, _COLUMNS_SHOWN = 3000, 300, 20
 
 
 class Explanation:
@@ -61,21 +62,36 @@ def explain(agent: Any, rows: Log | pd.DataFrame | str | Path, **options: Any) -
     """
     agent, rng = table_agent(agent), np.random.default_rng(0)
     source = Pairing(agent, rows) if isinstance(rows, Log) else NewRows(agent, rows, options)
-    contexts = source.contexts(np.sort(rng.permutation(len(source))[:_ROWS]))
+    count = _ROWS_WITH_ARM_FEATURES if knows_arm_features(agent) else _ROWS
+    contexts = source.contexts(np.sort(rng.permutation(len(source))[:count]))
+    shuffled = _each_side_shuffled if knows_arm_features(agent) else _shuffled
     with one_thread():
-        found = list(_importances(agent, contexts, rng))
+        means, found = agent.predict(contexts)[0], []
+        for name, changed in shuffled(agent.encoder, contexts, rng):
+            chosen = agent.predict(changed)[0].argmax(axis=1)
+            lost = means.max(axis=1) - means[np.arange(len(chosen)), chosen]
+            found.append((name, lost.mean(), (lost > 0).mean()))
     table = pd.DataFrame(found, columns=["column", "reward_lost", "choices_changed"])
     return Explanation(table.sort_values("reward_lost", ascending=False, ignore_index=True))
 
 
-def _importances(
-    agent: Agent, contexts: np.ndarray, rng: np.random.Generator
-) -> Iterator[tuple[str, float, float]]:
-    means, order, start = agent._mean(contexts), rng.permutation(len(contexts)), 0
-    for column in agent.encoder.columns:
+def _shuffled(
+    encoder: Any, features: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[str, Any]]:
+    """Each column's name, and the features with that column's shuffled."""
+    order, start = rng.permutation(len(features)), 0
+    for column in encoder.columns:
         own = slice(start, start := start + len(column.feature_names))
-        shuffled = contexts.copy()
-        shuffled[:, own] = contexts[order, own]
-        chosen = agent._mean(shuffled).argmax(axis=1)
-        lost = means.max(axis=1) - means[np.arange(len(chosen)), chosen]
-        yield column.name, lost.mean(), (lost > 0).mean()
+        shuffled = features.copy()
+        shuffled[:, own] = features[order, own]
+        yield column.name, shuffled
+
+
+def _each_side_shuffled(
+    encoder: Any, observations: Any, rng: np.random.Generator
+) -> Iterator[tuple[str, Any]]:
+    contexts = np.array([seen["context"] for seen in observations])
+    for name, shuffled in _shuffled(encoder.context, contexts, rng):
+        yield name, encoder.offering_all(shuffled)
+    for name, arms in _shuffled(encoder.arms, encoder.lasting, rng):
+        yield name, replace(encoder, lasting=arms).offering_all(contexts)

@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from gymnasium import spaces
 from pydantic import BeforeValidator
 
-from banditlab.data.cells import MISSING_LABELS, as_text
-from banditlab.data.features import NumberColumn, require_usable
+from banditlab.arm_features import ArmFeatures
+from banditlab.data.candidates import ArmTable
+from banditlab.data.cells import MISSING_LABELS, as_text, simplified
+from banditlab.data.features import NumberColumn
 from banditlab.data.options import Name, Names, ReadingOptions
 from banditlab.data.reader import AS_ASKED, Features, TableReader
 from banditlab.data.sources import Column, naming, open_source
@@ -47,6 +49,8 @@ class LogOptions(ReadingOptions):
     """The column of each action's chance, or one number for all. Without it, it is estimated."""
     arms: Names = ()
     """Every arm, if the log may lack some."""
+    arm_features: pd.DataFrame | Path | None = None
+    """A table with a row of features for each arm, named in a column called as the action is."""
 
 
 class Log:
@@ -62,22 +66,32 @@ class Log:
     def __init__(self, table: object, options: LogOptions) -> None:
         names = [options.action, options.reward]
         names += [options.propensity] if isinstance(options.propensity, str) else []
+        self._arm_table = arms = None
+        if options.arm_features is not None:
+            self._arm_table = arms = ArmTable.read(options.arm_features, options.action, options)
+            options = options.model_copy(update={"arms": arms.names})
         with naming(table):
-            reader = TableReader(open_source(table, names, options), options)
+            source = open_source(table, names, options)
+            if arms:
+                own = set(map(simplified, source.names))
+                options = options.keeping(lambda x: simplified(x) in own or not arms.owns(x))
+            reader = TableReader(source, options)
             with reader.numbering_rows():
                 self._read(reader, names, options)
-        self.encoder = self._features.encoder
-        self.observation_space: spaces.Space = spaces.Box(
-            -np.inf, np.inf, (self._features.rows.width,)
-        )
+        self.encoder: Any = self._features.encoder
+        self.observation_space: spaces.Space = _unbounded(self._features)
+        if arms:
+            self.encoder = arms.beside(self.encoder)
+            sides = self.observation_space, _unbounded(arms.features)
+            self.observation_space = ArmFeatures(*sides, len(arms.names))
         self.action_space: spaces.Space = spaces.Discrete(len(self.arm_names))
 
     def __len__(self) -> int:
         return len(self.actions)
 
     @property
-    def contexts(self) -> np.ndarray:
-        """Rows × features, in the order of `encoder.feature_names`."""
+    def contexts(self) -> Any:
+        """Rows × features, as in `encoder.feature_names`; with `arm_features`, observations."""
         return self._contexts(slice(None))
 
     @cached_property
@@ -99,13 +113,18 @@ class Log:
             if given is None
             else f"propensities: {given.min():.4g} to {given.max():.4g}",
         ]
+        if self._arm_table:
+            names = ", ".join(column.name for column in self.encoder.arms.columns)
+            left_out = ", ".join(self._arm_table.features.dropped)
+            notes.append(f"features of the arms: {names}{left_out and f'; dropped: {left_out}'}")
         return self._features.describe(arms, notes)
 
     def __repr__(self) -> str:
         return self.describe()
 
-    def _contexts(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self._features.rows.take(rows)
+    def _contexts(self, rows: np.ndarray | slice) -> Any:
+        contexts = self._features.rows.take(rows)
+        return self.encoder.offering_all(contexts) if self._arm_table else contexts
 
     def _all_cautions(self) -> list[str]:
         return [*self._cautions, *([_ESTIMATED] if self._given_propensities is None else [])]
@@ -128,7 +147,7 @@ class Log:
         self.arm_names, self.actions = _arms(action[0], as_text(action[1], missing), options.arms)
         readings = [(name, reader.numbers(name, column)) for name, column in (reward, *propensity)]
         reader.fit_features()  # which may prove the decimal mark
-        self.rewards, *chances = (_settled(reader, *pair) for pair in readings)
+        self.rewards, *chances = (reader.settled(*pair) for pair in readings)
         self._given_propensities = None
         if propensity:
             self._given_propensities = _propensities(*propensity[0], chances[0])
@@ -158,13 +177,18 @@ def read_log(
         reward: The column of their rewards.
         propensity: The column of each action's chance, or one number for all. Without it, it is
             estimated, with a warning.
-        options: Those of any table, such as `drop`; and `arms`, which lists every arm.
+        options: Those of any table, such as `drop`; `arms`, which lists every arm; and
+            `arm_features`, a table with a row for each arm.
     """
     named = {"action": action, "reward": reward, "propensity": propensity}
     log = Log(table, LogOptions.parse(named | options))
     for caution in log._all_cautions():
         warnings.warn(caution, stacklevel=2)
     return log
+
+
+def _unbounded(features: Features) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (features.rows.width,))
 
 
 def _arms(name: str, text: pa.Array, declared: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
@@ -192,17 +216,6 @@ def arm_indices(names: list[Any], codes: np.ndarray, arms: list[str], subject: s
         problem = unknown("arm", names[codes[row]], arms)
         raise UsageError(f"{subject} has, in data row {row + 1}, the {problem}")
     return found
-
-
-def _settled(reader: TableReader, name: str, readings: dict) -> np.ndarray:
-    values = reader.number_reader.settle(name, readings)
-    require_usable(name, values)
-    if (gaps := np.isnan(values)).any():
-        raise UsageError(
-            f"{name!r} is missing in data row {gaps.argmax() + 1}, and in {gaps.sum():,} row(s) in "
-            "all. Fill it in, or remove those rows if they are missing by chance alone"
-        )
-    return values
 
 
 def _propensities(name: str, column: Column, values: np.ndarray) -> np.ndarray:

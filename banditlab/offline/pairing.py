@@ -12,8 +12,10 @@ from banditlab.offline.log import Log
 _CHUNK_ROWS = 4096
 
 
-def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (rows[start : start + _CHUNK_ROWS] for start in range(0, len(rows), _CHUNK_ROWS))
+def chunks(rows: np.ndarray, encoder: Any) -> Iterator[np.ndarray]:
+    """With lasting arms, a row is as much work as it has arms."""
+    size = _CHUNK_ROWS // len(getattr(encoder, "lasting", [None]))
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 class Pairing:
@@ -23,11 +25,13 @@ class Pairing:
         self.agent, self.log = agent, log
         self.encoder = getattr(agent, "encoder", None) or log.encoder
         self.arm_names: list[str] = getattr(agent, "arm_names", None) or log.arm_names
-        self.first = 0
+        if getattr(self.encoder, "lasting", True) is None:
+            raise UsageError("this agent judges arms by features, so the log needs arm_features")
         if isinstance(agent, Agent):
-            self.first = agent._inputs.first_action
-            has = agent._inputs.features, agent._inputs.arms
-            needs = len(self.encoder.feature_names), len(self.arm_names)
+            inputs, encoder = agent._inputs, self.encoder
+            sides = [encoder.context, encoder.arms] if hasattr(encoder, "arms") else [encoder]
+            has = inputs.features, inputs.arms
+            needs = sum(len(side.feature_names) for side in sides), len(self.arm_names)
             if has != needs:
                 raise UsageError(
                     f"the agent has {has[0]} features and {has[1]} arms, and the log "
@@ -37,7 +41,7 @@ class Pairing:
     def __len__(self) -> int:
         return len(self.log)
 
-    def contexts(self, rows: np.ndarray) -> np.ndarray:
+    def contexts(self, rows: np.ndarray) -> Any:
         if self.encoder == self.log.encoder:
             return self.log._contexts(rows)
         return self.encoder.transform(self.log._columns.iloc[rows])
@@ -45,20 +49,25 @@ class Pairing:
     def means(self, rows: np.ndarray) -> np.ndarray:
         """Rows × the agent's arms."""
         if isinstance(self.agent, Agent):
-            return self._by_chunks(self.agent._mean, rows)
+            agent = self.agent
+            return self._by_chunks(lambda x: agent._mean(agent._inputs.contexts(x)), rows)
         if not hasattr(self.agent, "predict"):
             raise UsageError(f"a {type(self.agent).__name__} has no predict() method")
         return self._by_chunks(lambda contexts: self.agent.predict(contexts)[0], rows)
 
-    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+    def probabilities(self, rows: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """Rows × the agent's arms: how it would play them, learning nothing more."""
-        return self._by_chunks(self._probabilities, rows)
+        found = self._by_chunks(lambda contexts: self._probabilities(contexts, mask), rows)
+        if mask is None or mask.all():
+            return found
+        kept = (found + 1e-300) * mask  # a plug-in is not asked to heed it
+        return kept / kept.sum(axis=1, keepdims=True)
 
-    def _probabilities(self, contexts: np.ndarray) -> Any:
+    def _probabilities(self, contexts: np.ndarray, mask: np.ndarray | None) -> Any:
         agent = self.agent
         if isinstance(agent, Agent):
-            allowed = agent._inputs.masks(None, len(contexts))
-            return agent._distribution(contexts, allowed, agent._looking())
+            rows = agent._inputs.contexts(contexts)
+            return agent._distribution(rows, agent._inputs.masks(mask, rows), agent._looking())
         if hasattr(agent, "probabilities"):
             return [agent.probabilities(context) for context in contexts]
         # One draw for a row has the same mean as its distribution.
@@ -67,6 +76,6 @@ class Pairing:
 
     def _by_chunks(self, function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
         found = np.empty((len(rows), len(self.arm_names)))
-        for at in chunks(np.arange(len(rows))):
+        for at in chunks(np.arange(len(rows)), self.encoder):
             found[at] = function(self.contexts(rows[at]))
         return found

@@ -14,6 +14,7 @@ from banditlab.data.targets import class_indices, sorted_classes
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.fitting import is_agent_file, is_instance, new_agent
+from banditlab.offline.items import offered
 from banditlab.offline.log import Log
 from banditlab.offline.pairing import Pairing
 from banditlab.plugins.spec import Spec, parse_spec
@@ -68,7 +69,7 @@ def _read(policy: Any, log: Log) -> Policy:
                 "it was fitted on this very log, which would flatter it. Evaluate it on a later "
                 "log, or give its SPEC, which is learned and scored on different rows"
             )
-        pairing = Pairing(policy, log)
+        pairing = Pairing(offered(policy, log._arm_table), log)
         return _on_logged_arms(pairing.probabilities(np.arange(len(log))), pairing.arm_names, log)
     if _takes_rows(policy):
         policy = policy(log._context_columns())

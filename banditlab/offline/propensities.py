@@ -19,7 +19,7 @@ def estimate_propensities(rows: EncodedRows, actions: np.ndarray, arms: int) -> 
     sample = rng.permutation(len(rows))[:_FITTED_ROWS]
     scaler = FeatureScaler.identity(rows.width)
     scaler.fit(rows.take(sample), settle=False, config=ScalerConfig())
-    inputs = WideInputs(WideConfig(1.0, radial=True), rows.width, arms)
+    inputs = WideInputs(WideConfig(1.0, radial=True, sized_for=arms), rows.width)
     inputs.fit(scaler(rows.take(sample[:3000])), rng)
 
     def design(at: np.ndarray) -> np.ndarray:

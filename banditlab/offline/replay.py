@@ -8,8 +8,10 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.envs.base import require_action
 from banditlab.envs.rows import bounded_space
+from banditlab.envs.table import with_source
 from banditlab.errors import UsageError
 from banditlab.offline.log import Log, LogOptions
 
@@ -36,9 +38,7 @@ class LogEnv(gymnasium.Env):
     def __init__(
         self, source: Log | pd.DataFrame | str | Path | None = None, **options: Any
     ) -> None:
-        if source is not None:
-            options["path" if isinstance(source, str | Path) else "data"] = source
-        chosen = ReplayOptions.parse(options)
+        chosen = ReplayOptions.parse(with_source(source, options))
         if (chosen.path is None) == (chosen.data is None):
             raise UsageError("give either path=FILE or, from Python, a log or a DataFrame")
         log = (
@@ -48,8 +48,11 @@ class LogEnv(gymnasium.Env):
             unplayed = log.arm_names[log._counts.argmin()]
             raise UsageError(f"the log never played the arm {unplayed!r}, so it cannot be replayed")
         self.encoder, self.arm_names = log.encoder, log.arm_names
-        self.feature_names = log.encoder.feature_names
+        self.feature_names = log._features.encoder.feature_names
         self.observation_space = bounded_space(*log._features.rows.bounds())
+        if arms := log._arm_table:
+            sides = self.observation_space, bounded_space(*arms.features.rows.bounds())
+            self.observation_space = ArmFeatures(*sides, len(arms.names))
         self.action_space = gymnasium.spaces.Discrete(len(log.arm_names))
         self._log, self._least = log, log.propensities.min()
         self._rows: list[int] = []
@@ -73,6 +76,8 @@ class LogEnv(gymnasium.Env):
         log, digest = self._log, hashlib.sha256()
         for array in (*log._features.rows.arrays(), log.actions, log.rewards, log.propensities):
             digest.update(array.tobytes())
+        if log._arm_table:
+            digest.update(log.encoder.lasting.tobytes())
         return digest.hexdigest()
 
     def reset(
@@ -95,10 +100,13 @@ class LogEnv(gymnasium.Env):
     def _survivors(self) -> float:
         return len(self._log) * self._least
 
-    def _next_context(self) -> np.ndarray:
+    def _next_context(self) -> Any:
         if not self._rows:
             rng, propensities = self.np_random, self._log.propensities
             kept = np.flatnonzero(rng.random(len(propensities)) * propensities < self._least)
             self._rows = rng.permutation(kept).tolist()
         self._row = self._rows.pop()
-        return self._log._features.rows[self._row]
+        context = self._log._features.rows[self._row]
+        if self._log._arm_table:
+            return {"context": context, "arms": self.encoder.lasting.copy()}
+        return context

@@ -1,7 +1,7 @@
 """The one place that finds out which parts of the contract an agent has."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, cast
 
 import gymnasium
@@ -9,7 +9,7 @@ import numpy as np
 
 from banditlab.errors import UsageError
 from banditlab.plugins.calls import accepts, blaming, check_call, copy_instance
-from banditlab.plugins.contract import HasDiagnostics, PluginAgent, Reseedable, TakesMask
+from banditlab.plugins.contract import HasDiagnostics, PluginAgent, Ranks, Reseedable, TakesMask
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 
@@ -38,6 +38,15 @@ class Adapter:
             raise UsageError(NEEDS_MASK)
         # A copy, since the round is judged by the mask as the environment gave it.
         return cast(TakesMask, self.agent).act(context, mask=mask.copy())
+
+    def require_rank(self, is_masked: bool) -> None:
+        rank = getattr(self.agent, "rank", None)
+        if not callable(rank) or (is_masked and not accepts(rank, "mask")):
+            raise UsageError("to show several arms, the agent needs rank(context, k, mask=None)")
+
+    def rank(self, context: Any, k: int, mask: np.ndarray | None = None) -> Sequence[int]:
+        agent = cast(Ranks, self.agent)
+        return agent.rank(context, k) if mask is None else agent.rank(context, k, mask=mask.copy())
 
     def diagnostics(self) -> Mapping[str, float]:
         return cast(HasDiagnostics, self.agent).diagnostics() if self.has_diagnostics else {}

@@ -1,6 +1,6 @@
 """What the harness asks of an agent. No base class is needed; docs/plugins.md has the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +22,11 @@ class PluginAgent(Protocol):
 class TakesMask(Protocol):
     def act(self, context: Any, /, mask: np.ndarray | None = None) -> int:
         """`mask` has a boolean for each arm, and is given only where the environment masks arms."""
+
+
+class Ranks(Protocol):
+    def rank(self, context: Any, k: int, /, mask: np.ndarray | None = None) -> Sequence[int]:
+        """`k` different actions, best first. It is called in place of `act` where `top` > 1."""
 
 
 class HasDiagnostics(Protocol):

@@ -25,6 +25,7 @@ class SavedAgent:
     options: dict[str, Any]
     observation_space: Space
     action_space: Space
+    added_arms: int
     encoder: dict[str, Any] | None
     arm_names: list[str] | None
     state: dict[str, Any]

@@ -4,11 +4,15 @@ from typing import Any
 
 from gymnasium import spaces
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 
 
 def describe_space(space: spaces.Space) -> dict[str, Any]:
     arguments: dict[str, Any]
+    if isinstance(space, ArmFeatures):
+        parts = list(map(describe_space, (space.context_space, space.arm_space)))
+        return {"type": "ArmFeatures", "parts": parts, "max_arms": space.max_arms}
     if isinstance(space, spaces.Box):
         arguments = {"low": space.low, "high": space.high}
     elif isinstance(space, spaces.Discrete):
@@ -33,6 +37,9 @@ def describe_space(space: spaces.Space) -> dict[str, Any]:
 def build_space(described: dict[str, Any]) -> spaces.Space:
     arguments = dict(described)
     match kind := arguments.pop("type"):
+        case "ArmFeatures":
+            context_space, arm_space = map(build_space, arguments["parts"])
+            return ArmFeatures(context_space, arm_space, arguments["max_arms"])
         case "Box":
             return spaces.Box(**arguments, dtype=arguments["low"].dtype)
         case "MultiDiscrete":

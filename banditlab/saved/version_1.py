@@ -41,7 +41,7 @@ def upgrade(old: Plain) -> Plain:
     kept = {name: state[name] for name in ("rounds", "acting", "learning", "looking_seed")}
     new = old | {"options": options, "state": kept | {"fitted_logs": "", "learned": learned}}
     del new["own_network"]
-    return new
+    return new | {"added_arms": 0}
 
 
 def _layer_sizes(options: Plain, features: int, arms: int) -> list[int]:

@@ -154,6 +154,19 @@ def test_masks_bind_and_a_late_arm_is_tried(build):
     assert 2 in play(agent, 20)
 
 
+def test_an_added_arm_is_learned_and_the_others_are_kept(build, tmp_path):
+    agent = build(action_space=spaces.Discrete(2))
+    play(agent, 150)
+    before = agent.predict(CONTEXTS[:20])[0]
+    assert agent.add_arm() == 2 and agent.action_space == ARMS
+    np.testing.assert_allclose(agent.predict(CONTEXTS[:20])[0][:, :2], before, atol=2e-3)
+    agent.save(tmp_path / "a")
+    actions = play(agent, 400)
+    assert (play(load_agent(tmp_path / "a"), 50) == actions[:50]).all()
+    is_best = CONTEXTS[200:400].argmax(axis=1) == 2
+    assert not build.learns or (actions[200:][is_best] == 2).mean() > 0.5
+
+
 def test_it_touches_no_global_state(build):
     def state():
         numpy_state = np.random.get_state()[1].tolist()  # noqa: NPY002

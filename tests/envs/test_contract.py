@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from banditlab.envs import ENVIRONMENTS
 
@@ -22,6 +22,9 @@ def arguments(request):
         options = {"dataset": 159}
     if request.param == "table":
         options = {"data": table, "label": "y", "payoffs": {"u": [0, [5, -35]], "v": [0, 5]}}
+    if request.param == "grouped":
+        frame = pd.DataFrame({"g": [1, 1, 2, 2, 2], "x": [3, 3, 4, 4, 4], "a": [0.5, 1, 2, 4, 1]})
+        options = {"data": frame.assign(reward=[1, 0, 2, 0, 1]), "group": "g"}
     return {"id": ENVIRONMENTS[request.param], **options}
 
 
@@ -45,7 +48,8 @@ def test_contexts_are_new_arrays_in_the_observation_space(arguments):
     env = gymnasium.make(**arguments).unwrapped
     contexts = [env.reset(seed=0)[0], *(env.step(0)[0] for _ in range(200))]
     assert all(context in env.observation_space for context in contexts)
-    assert not any(np.shares_memory(contexts[0], context) for context in contexts[1:])
+    first, *later = (x["arms"] if isinstance(x, dict) else x for x in contexts)
+    assert not any(np.shares_memory(first, context) for context in later)
 
 
 def test_luck_does_not_depend_on_actions(arguments):
@@ -54,7 +58,7 @@ def test_luck_does_not_depend_on_actions(arguments):
     for round_ in range(200):
         context, reward, *_ = steady.step(1)
         other_context, other_reward, *_ = restless.step(round_ % 2)
-        assert (context == other_context).all()
+        assert data_equivalence(context, other_context, exact=True)
         assert round_ % 2 == 0 or reward == other_reward
 
 

@@ -89,6 +89,14 @@ def test_no_option_of_an_old_file_is_left_to_todays_default(path):
     }
 
 
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/arms/*.agent")), ids=name_of)
+def test_added_arms_and_arms_with_features_keep_their_predictions(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    probes = recordings.PROBES if path.stem == "added" else recordings.OFFERS
+    found = banditlab.load_agent(path).predict(probes)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+
 def test_the_upgrade_leaves_its_input_alone():
     path = HERE / "v1/agents/bbb-thompson.agent"
     content, again = (archive.read_archive("saved agent", path).content for _ in range(2))

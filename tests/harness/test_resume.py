@@ -37,16 +37,17 @@ def eager(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("agent", "env", "delay", "batch"),
+    ("agent", "env", "delay", "batch", "top"),
     [
-        ("ponder-thompson", "parity", 0, 1),
-        ("lin-ts", "wheel,drift_at=70,drift_over=50", 9, 7),
-        ("greedy", "CartPole-v1", 60, 1),
+        ("ponder-thompson", "parity", 0, 1, 1),
+        ("lin-ts", "wheel,drift_at=70,drift_over=50", 9, 7, 1),
+        ("lin-ts", "catalogue,arms=5", 9, 7, 3),
+        ("greedy", "CartPole-v1", 60, 1, 1),
     ],
 )
-def test_a_run_carries_on_from_any_checkpoint(eager, agent, env, delay, batch):
+def test_a_run_carries_on_from_any_checkpoint(eager, agent, env, delay, batch, top):
     task = partial(
-        Task, parse_spec(env), parse_spec(agent), 3, Schedule(160, delay, batch), False, 0
+        Task, parse_spec(env), parse_spec(agent), 3, Schedule(160, delay, batch, top), False, 0
     )
     checkpoints, unbroken = checkpoints_and_run(task())
     assert len(checkpoints) == 4

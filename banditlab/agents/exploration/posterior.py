@@ -1,9 +1,10 @@
 """What an exploration rule is shown."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from banditlab.agents.exploration.shared import SharedValues
 from banditlab.agents.models.values import ValueModel
 
 
@@ -35,8 +36,8 @@ class ModelPosterior:
 
     def __init__(
         self,
-        model: ValueModel,
-        features: np.ndarray,
+        model: ValueModel | SharedValues,
+        features: Any,
         rounds: int,
         reward_scale: float,
         rng: np.random.Generator,

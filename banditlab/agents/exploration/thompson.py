@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from banditlab.agents.exploration.choices import chance_of_best, evenly
 from banditlab.agents.exploration.posterior import ModelPosterior
 from banditlab.agents.exploration.rule import ScoringRule
+from banditlab.agents.exploration.shared import SharedValues
 from banditlab.agents.kernels.wins import best_draws, chances_of_winning
 from banditlab.agents.models.values import require_number
 
-_TRIALS = 1000
+_TRIALS, _SHARED_TRIALS = 1000, 250  # with shared weights, each one scores every candidate
 _SIMULATED_VALUES = 2**22  # held at a time
 
 
@@ -37,7 +38,7 @@ class Thompson(ScoringRule):
             return chances_of_winning(means, deviations, allowed, self.draws)
         return chances_of_winning(means, deviations / math.sqrt(self.draws), allowed, 1)
 
-    def _trials(self, posterior: ModelPosterior, features: np.ndarray, trials: int) -> np.ndarray:
+    def _trials(self, posterior: ModelPosterior, features: Any, trials: int) -> np.ndarray:
         """Trials × rows × arms: the scores in that many separate decisions."""
         values = posterior.model.draw(features, trials, self.draws, posterior.rng)
         return best_draws(values) if self.combine == "best" else values.mean(axis=1)
@@ -45,9 +46,10 @@ class Thompson(ScoringRule):
     def _simulated(self, posterior: ModelPosterior, allowed: np.ndarray) -> np.ndarray:
         """The share of trials won. One more is spread evenly, since a rare arm may win none."""
         wins = evenly(allowed)
-        rows = max(1, _SIMULATED_VALUES // (_TRIALS * self.draws * allowed.shape[1]))
+        trials = _SHARED_TRIALS if isinstance(posterior.model, SharedValues) else _TRIALS
+        rows = max(1, _SIMULATED_VALUES // (trials * self.draws * allowed.shape[1]))
         for start in range(0, len(allowed), rows):
             chunk = slice(start, start + rows)
-            scores = self._trials(posterior, posterior.features[chunk], _TRIALS)
+            scores = self._trials(posterior, posterior.features[chunk], trials)
             wins[chunk] += chance_of_best(scores, allowed[chunk]).sum(axis=0)
-        return wins / (_TRIALS + 1)
+        return wins / (trials + 1)

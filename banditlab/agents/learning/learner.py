@@ -66,7 +66,7 @@ class LearnerState:
 class Learner:
     def __init__(self, model: ValueModel, features: int, arms: int, config: LearnerConfig) -> None:
         self.model, self.config = model, config
-        self.scaler = FeatureScaler.identity(features)
+        self.scaler = config.scaler.build(features)
         self.replay = Replay(features, arms, config.memory, model.notes)
         self.plays = np.zeros(arms)
         self.moments = RewardMoments.empty(arms)
@@ -89,6 +89,8 @@ class Learner:
 
     @state.setter
     def state(self, state: LearnerState) -> None:
+        if getattr(state.scaler, "crossing", None) != self.config.scaler.crossing:
+            raise ValueError("its features are crossed in another way")
         self.scaler, self.replay.state, self.plays = state.scaler, state.replay, state.plays
         self.moments, self.bounds = state.moments, state.bounds
         self.unit, self.timing = state.unit, state.timing
@@ -207,7 +209,8 @@ class Learner:
 
     def _review_rewards(self) -> None:
         """Let nothing that has left memory, or that is no longer believed, set the scale."""
-        if not self.bounds.is_two_valued:
+        # With one model for all candidates, better play would look like drift.
+        if not (self.bounds.is_two_valued or self.config.scaler.crossing):
             self._forget_outdated()
         held, arms = self.replay.held, len(self.plays)
         if held.rewards.min() < held.rewards.max():  # else the old scale is the best guess

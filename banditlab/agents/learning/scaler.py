@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from banditlab.agents.kernels.vector_math import f32, kernel, log
+from banditlab.agents.learning.crossing import Crossing
 
 SETTLED_AFTER = 4096
 _COLUMNS, _IMAGES = 128, 256  # fitted at a time, to bound the scratch memory
@@ -19,6 +20,20 @@ class ScalerConfig:
     """So that what a constant column does later shows, wherever it began. Else it becomes ±1."""
     is_image: bool = False
     """Pixels share one scale."""
+    crossing: Crossing | None = None
+    """For rows that are pairs of a context and an arm's features."""
+
+    def width(self, features: int) -> int:
+        """Of a scaled row."""
+        return self.crossing.width if self.crossing else features
+
+    def build(self, features: int) -> "FeatureScaler":
+        plain = FeatureScaler.identity(features)
+        if not self.crossing:
+            return plain
+        return PairScaler(
+            **vars(plain), directions=self.crossing.first_directions(), crossing=self.crossing
+        )
 
 
 @dataclass
@@ -69,6 +84,23 @@ class FeatureScaler:
             spread[sparse] = np.median(gaps[gaps > 0])
         self.centre[columns], self.factor[columns] = centre, 1 / spread.clip(1e-30)
         self.settled[columns] = settle & (low < high)
+
+
+@dataclass
+class PairScaler(FeatureScaler):
+    """It scales both sides, and then crosses them."""
+
+    directions: list[np.ndarray]
+    crossing: Crossing
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.crossing(super().__call__(rows), self.directions)
+
+    def fit(self, rows: np.ndarray, settle: bool, config: ScalerConfig) -> None:
+        is_moving = not self.settled.any()
+        super().fit(rows, settle, config)
+        if is_moving:
+            self.directions = self.crossing.followed(super().__call__(rows), self.directions)
 
 
 @kernel

@@ -170,6 +170,13 @@ class GatedLastLayer(GatedValues):
 
     def _moments(self, features: np.ndarray) -> np.ndarray:
         wide, deep = self.layer.state.regression, self.deep.state.regression
+        if self.arms == 1:  # candidates, which BLAS takes together
+            units, unsure = mlp.last_hidden_layer(
+                self.mu, self.variance, self.hidden.sizes, features
+            )
+            found, by_deep = wide.moments(self.inputs(features)), deep.moments(units)
+            by_deep[1] += unsure @ deep.weights[:, :-1].T ** 2
+            return found + deep_shares(found[1], self._noise, self.share) * (by_deep - found)
         return blend(
             features,
             self.mu,
@@ -185,19 +192,20 @@ class GatedLastLayer(GatedValues):
         )
 
     def _sample_outputs(
-        self, features: np.ndarray, draws: int, rng: np.random.Generator
+        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
     ) -> np.ndarray:
-        units = self.inputs(features)
-        means, variances = mlp.last_hidden_layer(
+        units, variances = mlp.last_hidden_layer(
             self.mu, self.variance, self.hidden.sizes, features
         )
-        wide, deep = self.layer.state.regression, self.deep.state.regression
-        normals = rng.standard_normal((draws, self.arms, means.shape[1]))
-        by_hidden = np.sqrt(variances) @ (normals * deep.weights[:, :-1]).transpose(0, 2, 1)
-        by_deep = by_hidden + deep.strays(means, draws, rng)
-        shares = deep_shares(wide.moments(units)[1], self._noise, self.share)
-        strays = np.sqrt(1 - shares) * wide.strays(units, draws, rng) + np.sqrt(shares) * by_deep
-        return self._moments(features)[0] + strays
+        last_layer = self.deep.state.regression
+        normals = rng.standard_normal((draws, self.arms, units.shape[1]))
+        by_hidden = np.tensordot(normals * last_layer.weights[:, :-1], np.sqrt(variances), (2, 1))
+        deep = last_layer.sample(units, draws, rng)
+        wide = self.layer.state.regression.sample(self.inputs(features), draws, rng)
+        shares = deep_shares(wide.variance, self._noise, self.share)
+        by_deep = deep.strays + by_hidden.transpose(0, 2, 1)
+        strays = np.sqrt(1 - shares) * wide.strays + np.sqrt(shares) * by_deep
+        return wide.mean + shares * (deep.mean - wide.mean) + scale * strays
 
 
 class GatedOutput(GatedValues):
@@ -216,6 +224,14 @@ class GatedOutput(GatedValues):
         normals = rng.standard_normal((decisions, draws, len(features), self.arms))
         by_wide = scatter(moments, *self._widening, normals)
         return by_wide + shares * self.network.draw(features, decisions, draws, rng)
+
+    def draw_together(
+        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        scale = self.config.posterior_scale
+        by_wide, shares = self._sample_wide_part(features, decisions * draws, scale, rng)
+        by_network = self.network.draw_together(features, decisions, draws, rng)
+        return by_wide.reshape(by_network.shape) + shares * by_network
 
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
@@ -246,8 +262,14 @@ class GatedOutput(GatedValues):
         return moments
 
     def _sample_outputs(
-        self, features: np.ndarray, draws: int, rng: np.random.Generator
+        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
     ) -> np.ndarray:
-        (mean, _), shares = self._wide_part(features)
-        strays = self.layer.state.regression.strays(self.inputs(features), draws, rng)
-        return mean + strays + shares * self.network.sample(features, draws, rng)
+        by_wide, shares = self._sample_wide_part(features, draws, scale, rng)
+        return by_wide + shares * self.network.sample(features, draws, rng)
+
+    def _sample_wide_part(
+        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        wide = self.layer.state.regression.sample(self.inputs(features), draws, rng)
+        shares = deep_shares(wide.variance, self._noise, self.share)
+        return (1 - shares) * wide.mean + scale * wide.strays, shares

@@ -77,6 +77,11 @@ class LastLayerValues(ValueModel):
     ) -> np.ndarray:
         return self.head.draw(self._regressors(features), decisions, draws, rng)
 
+    def draw_together(
+        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.head.draw_together(self._regressors(features), decisions, draws, rng)
+
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray] | None:

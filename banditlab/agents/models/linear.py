@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -14,6 +14,13 @@ _FEWEST_TOGETHER, _NARROWEST_TOGETHER = 8, 80  # rows and weights; below these a
 
 Sites = Iterable[tuple[np.ndarray, ...]]
 """In chunks: inputs, and each row's Gaussian evidence as precision and precision × mean."""
+
+
+class Drawn(NamedTuple):
+    mean: np.ndarray
+    variance: np.ndarray
+    strays: np.ndarray
+    """Draws × rows × arms: departures from the mean."""
 
 
 @dataclass
@@ -32,6 +39,8 @@ class Regression:
 
     def moments(self, inputs: np.ndarray) -> np.ndarray:
         """The mean and the variance: 2 × rows × arms."""
+        if len(self.weights) == 1 and len(inputs) > 1:  # candidates, which BLAS takes together
+            return self.arm_moments(0, inputs)[..., None]
         return linear.moments(self.weights, self.covariance, inputs, None)
 
     def own_moments(self, inputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
@@ -51,17 +60,16 @@ class Regression:
         """Rows × arms; or rows × 1, given each row's own arm."""
         return linear.means(self.weights, inputs, arms)
 
-    def strays(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws × rows × arms: departures from the mean."""
-        if len(inputs) == 1:
-            normals = rng.standard_normal((draws, 1, len(self.weights)))
-            return np.sqrt(self.moments(inputs)[1]) * normals
-        design, by_arm = self._design(inputs), []
-        for covariance in self.covariance:
-            variances, axes = np.linalg.eigh(covariance)  # rounding could defeat Cholesky
-            steps = rng.standard_normal((draws, len(axes))) * np.sqrt(variances.clip(0))
-            by_arm.append(steps @ axes.T @ design.T)
-        return np.stack(by_arm, axis=-1)
+    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> Drawn:
+        """The rows of a draw share their weights."""
+        design = self._design(inputs)
+        mean = design @ self.weights.T
+        variance, strays = np.empty(mean.shape), np.empty((draws, *mean.shape))
+        for arm, covariance in enumerate(self.covariance):
+            root = _root_for(covariance, design, mean[:, arm])
+            variance[:, arm] = np.vecdot(root, root)
+            strays[..., arm] = rng.standard_normal((draws, root.shape[1])) @ root.T
+        return Drawn(mean, variance, strays)
 
     def absorb(
         self, inputs: np.ndarray, arms: np.ndarray, precisions: np.ndarray, pulls: np.ndarray
@@ -124,6 +132,27 @@ class Regression:
         design = np.empty((len(inputs), self.weights.shape[1]))
         design[:, :-1], design[:, -1] = inputs[:, : design.shape[1] - 1], 1
         return design
+
+
+def _root_for(covariance: np.ndarray, design: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """A matrix whose product with its transpose is the covariance of the rows' outputs.
+
+    It factors that covariance or the weights', whichever is smaller, so time is linear in the rows.
+    """
+    if 2 * len(design) > len(covariance):
+        return design @ _pivoted_root(covariance)
+    order = np.lexsort((design.sum(axis=1), means))  # so that the rows' own order changes nothing
+    rows = design[order]
+    joint = rows @ blas.dsymm(1.0, covariance.T, rows.T)
+    return _pivoted_root(joint)[order.argsort()]
+
+
+def _pivoted_root(lower: np.ndarray) -> np.ndarray:
+    """With pivoting, Cholesky's method takes repeated rows and rounding in its stride."""
+    factor, pivots, rank, _ = lapack.dpstrf(lower.T)
+    root = np.zeros(factor.shape)
+    root[pivots - 1, :rank] = np.triu(factor[:rank]).T
+    return root
 
 
 def _inverse(gram: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class ShallowConfig:
         return ShallowValues(self, features, arms)
 
     def size(self, features: int, arms: int) -> int:
-        return arms * sum(block.size for block in self.wide.blocks(features, arms)) ** 2
+        return arms * sum(block.size for block in self.wide.blocks(features)) ** 2
 
 
 @dataclass
@@ -54,7 +54,7 @@ class ShallowValues(ValueModel):
 
     def __init__(self, config: ShallowConfig, features: int, arms: int) -> None:
         self.config, self.arms = config, arms
-        self.inputs = WideInputs(config.wide, features, arms)
+        self.inputs = WideInputs(config.wide, features)
         self.layer = EvidenceLayer(self.inputs.blocks, arms, config.prior_count)
         self.likelihood: Likelihood = Gaussian()
         self.rounds_at_refit = 0
@@ -78,7 +78,7 @@ class ShallowValues(ValueModel):
         return self.likelihood.unit * self.likelihood.moments(*self._moments(features))[1]
 
     def sample(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        outputs = self._sample_outputs(features, draws, rng)
+        outputs = self._sample_outputs(features, draws, 1.0, rng)
         return self.likelihood.origin + self.likelihood.unit * self.likelihood.link(outputs)
 
     def draw(
@@ -86,6 +86,14 @@ class ShallowValues(ValueModel):
     ) -> np.ndarray:
         normals = rng.standard_normal((decisions, draws, len(features), self.arms))
         return scatter(self._moments(features), *self._widening, normals)
+
+    def draw_together(
+        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        outputs = self._sample_outputs(
+            features, decisions * draws, self.config.posterior_scale, rng
+        )
+        return outputs.reshape(decisions, draws, len(features), self.arms)
 
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
@@ -161,7 +169,8 @@ class ShallowValues(ValueModel):
         return self.layer.state.regression.moments(self.inputs(features))
 
     def _sample_outputs(
-        self, features: np.ndarray, draws: int, rng: np.random.Generator
+        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
     ) -> np.ndarray:
-        strays = self.layer.state.regression.strays(self.inputs(features), draws, rng)
-        return self._moments(features)[0] + strays
+        """`scale` multiplies the last layers' deviation."""
+        mean, _, strays = self.layer.state.regression.sample(self.inputs(features), draws, rng)
+        return mean + scale * strays

@@ -106,9 +106,15 @@ class SummedValues(ValueModel):
         return np.hypot(by_path, self._in_rewards(self.network.std(features, rng)))
 
     def sample(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        strays = self.linear.strays(features, draws, rng) if self.linear else 0.0
-        by_network = self._in_rewards(self.network.sample(features, draws, rng))
-        return self._linear_moments(features)[0] + self._noise() * strays + by_network
+        by_path = self._sample_path(features, draws, rng)
+        return by_path + self._in_rewards(self.network.sample(features, draws, rng))
+
+    def draw_together(
+        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        by_path = self._sample_path(features, decisions * draws, rng)
+        by_network = self.network.draw_together(features, decisions, draws, rng)
+        return by_path.reshape(by_network.shape) + self._in_rewards(by_network)
 
     def draw(
         self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
@@ -175,6 +181,14 @@ class SummedValues(ValueModel):
             batch.features, batch.arms, residuals / scale.unit, batch.weights, batch.slots
         )
         return self.network.train(targets, objective, rng) * scale.unit
+
+    def _sample_path(
+        self, features: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        if not self.linear:
+            return np.full((draws, len(features), self.arms), self.scale.origin)
+        mean, _, strays = self.linear.sample(features, draws, rng)
+        return mean + self._noise() * strays
 
     def _noise(self) -> np.ndarray:
         return self.config.posterior_scale * self.scale.novel_noise

@@ -80,6 +80,12 @@ class ValueModel(ABC):
         """
 
     @abstractmethod
+    def draw_together(
+        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The same, but the rows of a draw share their weights."""
+
+    @abstractmethod
     def gaussians(
         self, features: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray] | None:

@@ -24,18 +24,22 @@ class WideConfig:
     linear_share: float
     """The features' starting part of the prior variance; 0 leaves them out."""
     radial: bool
+    sized_for: int
+    """A number of arms."""
+    crosses: tuple[int, ...] = ()
+    """The sizes of the blocks that end the features. Neither projection nor unit reads them."""
 
-    def directions(self, features: int, arms: int) -> int:
-        return min(features, math.isqrt(_LINEAR_BUDGET // arms))
+    def directions(self, features: int) -> int:
+        return min(features - sum(self.crosses), math.isqrt(_LINEAR_BUDGET // self.sized_for))
 
-    def blocks(self, features: int, arms: int) -> list[Block]:
-        """The linear block and the radial one. Either may be empty."""
+    def blocks(self, features: int) -> list[Block]:
+        """The linear block, the radial one and the crosses. Any may be empty."""
+        arms, is_linear, share = self.sized_for, bool(self.linear_share), self.linear_share or 1
         units = min(int(_UNITS * math.sqrt(arms)), math.isqrt(_RADIAL_BUDGET // arms))
         return [
-            Block(
-                self.directions(features, arms) if self.linear_share else 0, self.linear_share or 1
-            ),
-            Block(units if self.radial else 0, _RADIAL_SHARE),
+            Block(self.directions(features) * is_linear, share),
+            Block(units * self.radial, _RADIAL_SHARE),
+            *(Block(size * is_linear, share) for size in self.crosses),
         ]
 
 
@@ -48,11 +52,12 @@ class WideState:
 
 
 class WideInputs:
-    def __init__(self, config: WideConfig, features: int, arms: int) -> None:
-        self.blocks, directions = config.blocks(features, arms), config.directions(features, arms)
-        self._kept, self._units = (block.size for block in self.blocks)
-        projects = directions < features and (self._kept or self._units)
-        projection = np.eye(features if projects else 0, directions, dtype=f32)
+    def __init__(self, config: WideConfig, features: int) -> None:
+        self.blocks, directions = config.blocks(features), config.directions(features)
+        self._kept, self._units, *crosses = (block.size for block in self.blocks)
+        self._plain, self._is_crossed = features - sum(config.crosses), any(crosses)
+        projects = directions < self._plain and (self._kept or self._units)
+        projection = np.eye(self._plain if projects else 0, directions, dtype=f32)
         self.state = WideState(projection, np.zeros((directions, self._units), f32))
 
     @property
@@ -66,6 +71,12 @@ class WideInputs:
         self._distance_layer = np.ascontiguousarray(layer)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
+        if features.shape[1] == self._plain:
+            return self._uncrossed(features)
+        units = self._uncrossed(np.ascontiguousarray(features[:, : self._plain]))
+        return np.hstack([units, features[:, self._plain :]]) if self._is_crossed else units
+
+    def _uncrossed(self, features: np.ndarray) -> np.ndarray:
         rows = features @ self._state.projection if len(self._state.projection) else features
         if not self._units:
             return np.ascontiguousarray(rows[:, : self._kept])
@@ -74,6 +85,7 @@ class WideInputs:
     def fit(self, sample: np.ndarray, rng: np.random.Generator) -> None:
         """Follow the contexts, whatever their rewards."""
         projection, centres = self._state.projection, self._state.centres
+        sample = sample[:, : self._plain]
         if len(projection):
             projection = _principal_directions(sample, projection.shape[1], rng)
             sample = sample @ projection

@@ -70,8 +70,8 @@ def _check_masks(agent: PluginAgent, env: gymnasium.Env) -> None:
     if not player.takes_mask:
         return
     space: Any = env.action_space
-    context, _ = env.reset(seed=2)
-    for arm in np.arange(_ROUNDS) % space.n:
+    context, info = env.reset(seed=2)
+    for arm in np.resize(np.flatnonzero(info.get("action_mask", np.ones(space.n))), _ROUNDS):
         action = player.act(context, np.arange(space.n) == arm)
         if action != space.start + arm:
             raise UsageError(

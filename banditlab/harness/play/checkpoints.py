@@ -4,7 +4,7 @@ A checkpoint holds the agent's state and the rounds so far, but no environment: 
 through the same actions brings it to the same place, whoever wrote it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 
 from banditlab.agents.state import to_plain
 from banditlab.archive import damage_reported, pack, unpack
-from banditlab.harness.play.loop import COLUMNS
+from banditlab.harness.play.tally import PLACE, diagnostic_names
 from banditlab.harness.specs.experiment import Schedule
 from banditlab.plugins.adapter import Adapter
 from banditlab.saved.file import FORMAT_VERSION
@@ -43,7 +43,10 @@ class Resumed:
         self.agent, self._player = agent, Adapter(player)
         self._acts = self._updates = 0
         last_handover = self.rounds - self.rounds % schedule.batch
-        self._past_updates = max(0, last_handover - schedule.delay)
+        places = [self._past[name] for name in self._past if name.startswith(PLACE)]
+        self._shown = np.column_stack([self._past["action"], *places])
+        self._counts = np.isfinite(self._shown).sum(axis=1)
+        self._past_updates, self._paid = max(0, last_handover - schedule.delay), list[float]()
 
     def act(self, context: Any, mask: Any = None) -> int:
         self._acts += 1
@@ -51,15 +54,26 @@ class Resumed:
             return self._player.act(context, mask)
         return self._past["action"][self._acts - 1]
 
-    def update(self, context: Any, action: int, reward: float) -> None:
-        self._updates += 1
-        if self._updates > self._past_updates:
-            self.agent.update(context, action, reward)
-        elif reward != self._past["reward"][self._updates - 1]:
+    def rank(self, context: Any, k: int, mask: Any = None) -> Sequence[int]:
+        self._acts += 1
+        if self._acts > self.rounds:
+            return self._player.rank(context, k, mask)
+        if k != self._counts[self._acts - 1]:
             raise NotRepeatable
+        return self._shown[self._acts - 1, :k].astype(int).tolist()
+
+    def update(self, context: Any, action: int, reward: float) -> None:
+        if self._updates >= self._past_updates:
+            self.agent.update(context, action, reward)
+            return
+        self._paid.append(reward)
+        if len(self._paid) == self._counts[self._updates]:
+            if np.sum(self._paid) != self._past["reward"][self._updates]:
+                raise NotRepeatable
+            self._updates, self._paid = self._updates + 1, []
 
     def diagnostics(self) -> Mapping[str, float]:
         if self._acts > self.rounds:
             return self._player.diagnostics()
         past = self._past
-        return {name: past[name][self._acts - 1] for name in past if name not in COLUMNS}
+        return {name: past[name][self._acts - 1] for name in diagnostic_names(past)}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.agents.inputs import Inputs
+from banditlab.envs.grouped import GroupedTableEnv
 from banditlab.errors import UsageError
 from banditlab.harness.play.table import own_table
 
@@ -47,7 +48,7 @@ class ContextRecorder:
         """A table for `read_log`. A table's features and arms keep their names."""
         names = [f"x{index}" for index in range(self._inputs.features)]
         made = rounds[list(COLUMNS)]
-        if self._table:
+        if self._table and not isinstance(self._table, GroupedTableEnv):
             made = made.assign(action=np.array(self._table.arm_names)[made["action"]])
             own = self._table.feature_names
             names = own if len({*own, *COLUMNS}) == len(own) + len(COLUMNS) else names

@@ -5,8 +5,11 @@ from typing import Any
 import gymnasium
 
 from banditlab.agents.base import Agent
+from banditlab.envs.grouped import GroupedTableEnv
 from banditlab.envs.table import TableEnv
 from banditlab.offline.replay import LogEnv
+
+OwnTable = TableEnv | GroupedTableEnv | LogEnv
 
 
 def attach_table(agent: Any, env: gymnasium.Env) -> None:
@@ -15,10 +18,10 @@ def attach_table(agent: Any, env: gymnasium.Env) -> None:
         agent.encoder, agent.arm_names = table.encoder, table.arm_names
 
 
-def own_table(env: gymnasium.Env) -> TableEnv | LogEnv | None:
+def own_table(env: gymnasium.Env) -> OwnTable | None:
     """The table or log inside `env`, if its contexts and actions are that one's own."""
     table = env.unwrapped
-    return table if isinstance(table, TableEnv | LogEnv) and not _is_transformed(env) else None
+    return table if isinstance(table, OwnTable) and not _is_transformed(env) else None
 
 
 def _is_transformed(env: gymnasium.Env) -> bool:

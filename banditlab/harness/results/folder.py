@@ -170,7 +170,7 @@ def _read_record(folder: Path) -> Record:
         record = json.loads(path.read_bytes())
         version = int(record["format_version"])
         if version <= FORMAT_VERSION and _is_whole(record):
-            return {"log_floor": None} | record  # version 1 kept no logs
+            return {"log_floor": None, "top": 1} | record  # as version 1 implied
     if version and version > FORMAT_VERSION:
         raise UsageError(
             f"{folder} has format {version}, and this banditlab reads up to {FORMAT_VERSION}; "

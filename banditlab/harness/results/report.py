@@ -37,6 +37,8 @@ def reproducing_commands(record: dict[str, Any]) -> list[str] | None:
             words += [word for label in request[kind] for word in (flag, specs[kind][label])]
         if (record["delay"], record["batch"]) != (0, 1):
             words += ["--delay", record["delay"], "--batch", record["batch"]]
+        if record["top"] > 1:
+            words += ["--top", record["top"]]
         if record["log_floor"] is not None:
             words += ["--keep-log", "--floor", record["log_floor"]]
         for _, streak in groupby(enumerate(request["seeds"]), lambda pair: pair[1] - pair[0]):

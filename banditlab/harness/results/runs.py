@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
-from banditlab.harness.play.loop import COLUMNS
+from banditlab.harness.play.tally import diagnostic_names
 from banditlab.harness.specs.keys import RunKey
 
 _CURVE_POINTS = 250
@@ -59,7 +59,7 @@ class Run:
             ),
             (rounds["best_mean"].to_numpy() - rounds["uniform_mean"].to_numpy()).sum(),
             metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
-            {name: rounds[name].mean() for name in rounds.columns if name not in COLUMNS},
+            {name: rounds[name].mean() for name in diagnostic_names(rounds.columns)},
         )
 
     def arm_shares(self) -> pd.DataFrame:

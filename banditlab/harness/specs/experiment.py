@@ -22,6 +22,7 @@ DEFAULTS: dict[str, Any] = {
     "first_seed": 0,
     "delay": 0,
     "batch": 1,
+    "top": 1,
     "keep_log": False,
     "floor": 0.01,
 }
@@ -31,6 +32,7 @@ class Schedule(NamedTuple):
     steps: int
     delay: int
     batch: int
+    top: int = 1
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def make_experiment(**given: Any) -> Experiment:
         whole_number("steps", settings["steps"], least=1),
         whole_number("delay", settings["delay"], least=0),
         whole_number("batch", settings["batch"], least=1),
+        whole_number("top", settings["top"], least=1),
     )
     if schedule.steps > MOST_STEPS:
         raise UsageError(f"steps may be {MOST_STEPS:,} at most, since each round is kept in memory")
@@ -70,6 +73,8 @@ def make_experiment(**given: Any) -> Experiment:
         raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
     if not isinstance(keep_log, bool) or (floor != DEFAULTS["floor"] and not keep_log):
         raise UsageError("keep_log must be true or false, and floor applies only with it")
+    if keep_log and schedule.top > 1:
+        raise UsageError("a log has one action a row, so keep_log needs top=1")
     return Experiment(agents, envs, schedule, seeds, float(floor) if keep_log else None)
 
 

@@ -23,7 +23,7 @@ from banditlab.version import __version__
 FORMAT_VERSION = 2
 _LIBRARIES = ("gymnasium", "numba", "numpy", "pandas", "scipy", "torch")
 
-_SHARED = ("banditlab", "steps", "delay", "batch", "log_floor")
+_SHARED = ("banditlab", "steps", "delay", "batch", "top", "log_floor")
 
 Record = dict[str, Any]
 

@@ -13,8 +13,9 @@ from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
 from banditlab.harness.play.keeping import ContextRecorder, Deciding
-from banditlab.harness.play.loop import Tally, play
+from banditlab.harness.play.loop import play
 from banditlab.harness.play.table import attach_table
+from banditlab.harness.play.tally import Tally
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Schedule
 from banditlab.harness.specs.keys import RunKey
@@ -60,7 +61,7 @@ class Task:
         env_seed, agent_seed = (
             int(child.generate_state(1)[0]) for child in np.random.SeedSequence(self.seed).spawn(2)
         )
-        steps, delay, batch = self.schedule
+        steps, delay, batch, top = self.schedule
         reporter = Reporter(send, self.checkpoint_seconds)
         with closing(build_env(self.env)) as env:
             agent = build_agent(self.agent, env, agent_seed)
@@ -99,6 +100,7 @@ class Task:
                         report,
                         delay=delay,
                         batch=batch,
+                        top=top,
                         record=recorder,
                     )
                 except FloatingPointError as error:

@@ -72,6 +72,12 @@ class Network(ABC):
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Decisions × draws × rows × outputs, where the rows need not share their weights."""
+        return self.draw_together(inputs, decisions, draws, rng)
+
+    def draw_together(
+        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The same, where they do."""
         values = self.sample(inputs, decisions * draws, rng)
         return values.reshape(decisions, draws, len(inputs), -1)
 

@@ -31,7 +31,7 @@ class Pondering(FusedNetwork):
         self.steps_taken = 0
         """Counts up over every forward pass."""
 
-    def draw(
+    def draw_together(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
         """A decision draws the weights once, so that it has one number of steps."""

@@ -1,0 +1,107 @@
+"""Checking observations whose arms are candidates with features."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from banditlab.agents.inputs import Inputs, flatten
+from banditlab.agents.learning.crossing import Crossing
+from banditlab.arm_features import ArmFeatures
+from banditlab.errors import UsageError
+
+_SIZED_FOR = 8  # one model serves every candidate, so it may be as large as this many arms' are
+
+
+class Candidates(NamedTuple):
+    context: np.ndarray
+    arms: np.ndarray
+
+    def pairs(self, rows: slice = slice(None)) -> np.ndarray:
+        """The context, and then a candidate's features."""
+        arms, split = self.arms[rows], len(self.context)
+        pairs = np.empty((len(arms), split + arms.shape[1]), np.float32)
+        pairs[:, :split], pairs[:, split:] = self.context, arms
+        return pairs
+
+
+def inputs_for(observation_space: spaces.Space, action_space: spaces.Space) -> Inputs:
+    kind = CandidateInputs if isinstance(observation_space, ArmFeatures) else Inputs
+    return kind(observation_space, action_space)
+
+
+class CandidateInputs(Inputs):
+    """A row is a `Candidates`. What is learned from is one pair, for a model with one output."""
+
+    space: ArmFeatures
+
+    def __init__(self, observation_space: Any, action_space: spaces.Space) -> None:
+        pair = spaces.Tuple([observation_space.context_space, observation_space.arm_space])
+        super().__init__(pair, action_space)
+        self.space, self.outputs, self.sized_for = observation_space, 1, _SIZED_FOR
+        self.crossing = Crossing(spaces.flatdim(pair[0]), spaces.flatdim(pair[1]))
+        if (self.arms, self.first_action) != (self.space.max_arms, 0):
+            raise UsageError(
+                f"with max_arms={self.space.max_arms} the action space must be "
+                f"Discrete({self.space.max_arms}), not {action_space}"
+            )
+
+    def context(self, context: Any, name: str = "context") -> Any:
+        keys = set(context) if isinstance(context, Mapping) else set()
+        if not ("arms" in keys and keys <= {"context", "arms"}):
+            raise UsageError(f'{name} must be {{"context": x, "arms": a row for each candidate}}')
+        shared = context.get("context")
+        if shared is None and not spaces.flatdim(self.space.context_space):
+            shared = np.zeros(0, np.float32)
+        else:
+            shared = flatten(self.space.context_space, shared, f"{name}['context']")
+        return Candidates(shared, self._arms(context["arms"], f"{name}['arms']"))
+
+    def contexts(self, contexts: Iterable[Any]) -> Any:
+        if isinstance(contexts, Mapping):
+            raise UsageError("contexts must be a list of observations, not one")
+        return [self.context(x, f"context {i} of the batch") for i, x in enumerate(contexts)]
+
+    def batch(self, row: Any) -> Any:
+        return [row]
+
+    def played(self, row: Any, action: Any) -> tuple[np.ndarray, int]:
+        arm = super().played(row, action)[1]
+        if arm >= len(row.arms):
+            raise UsageError(f"action is {arm}, but there are only {len(row.arms)} candidate(s)")
+        return row.pairs(slice(arm, arm + 1))[0], 0
+
+    def mask(self, mask: Any, row: Any) -> np.ndarray | None:
+        """It may cover the candidates alone, or the padding too."""
+        allowed = np.arange(self.arms) < len(row.arms)
+        if mask is not None:
+            if np.shape(mask) == (len(row.arms),):
+                mask = np.pad(mask, (0, self.arms - len(row.arms)))
+            allowed &= np.asarray(super().mask(mask, row))
+        if not allowed.any():
+            raise UsageError("mask allows none of the candidates")
+        return allowed
+
+    def masks(self, masks: Any, rows: Sequence[Any]) -> np.ndarray:
+        if isinstance(masks, list | tuple | np.ndarray) and len(masks) == len(rows):
+            with suppress(UsageError):  # the usual way names the fault
+                return np.array(list(map(self.mask, masks, rows)), bool).reshape(-1, self.arms)
+        allowed = super().masks(masks, rows) & self.present(rows)
+        if not (has_arm := allowed.any(axis=1)).all():
+            raise UsageError(f"mask {has_arm.argmin()} of the batch allows none of the candidates")
+        return allowed
+
+    def present(self, rows: Sequence[Any]) -> np.ndarray:
+        return np.arange(self.arms) < np.array([len(row.arms) for row in rows], int)[:, None]
+
+    def _arms(self, given: Any, name: str) -> np.ndarray:
+        given = given.to_numpy() if hasattr(given, "to_numpy") else given
+        if not isinstance(given, list | tuple | np.ndarray) or not getattr(given, "ndim", 1):
+            raise UsageError(f"{name} must have a row for each candidate, not be {given!r}")
+        if not 1 <= len(given) <= self.arms:
+            raise UsageError(
+                f"{name} has {len(given)} candidates, and needs from 1 to max_arms={self.arms}"
+            )
+        return self._rows(self.space.arm_space, given, f"{name}, row {{}},")

@@ -1,0 +1,63 @@
+"""A long table: a row for each candidate, and a column that groups the rows into rounds."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from banditlab.data.candidates import CandidateEncoder
+from banditlab.data.cells import MISSING_LABELS, as_text
+from banditlab.data.options import Name, ReadingOptions
+from banditlab.data.reader import Features, TableReader
+from banditlab.data.sources import Source
+from banditlab.errors import UsageError
+from banditlab.limits import MOST_ARMS
+
+
+class GroupOptions(ReadingOptions):
+    group: Name
+    """The column that says which round a row belongs to."""
+    reward: Name = "reward"
+    """The column of what each candidate pays."""
+
+
+class Groups(NamedTuple):
+    features: Features
+    rewards: np.ndarray
+    members: list[np.ndarray]
+    """Each group's rows. Groups are in the order in which they first appear."""
+    is_shared: np.ndarray
+    """For each feature, whether it is part of the context."""
+    encoder: CandidateEncoder
+
+
+def load_groups(source: Source, options: GroupOptions) -> Groups:
+    """A column that never varies within a group is context."""
+    reader, missing = TableReader(source, options), options.spellings(MISSING_LABELS)
+    with reader.numbering_rows():
+        group, reward = reader.targets([options.group, options.reward], missing).items()
+        text, readings = as_text(group[1], missing), reader.numbers(*reward)
+        if text.null_count:
+            row = pc.index(text.is_null(), True).as_py()
+            raise UsageError(f"the group {group[0]!r} is missing in data row {row + 1}")
+        reader.fit_features()
+        rewards = reader.settled(reward[0], readings)
+    features, codes = reader.features(), text.dictionary_encode().indices.to_numpy()
+    sizes = np.bincount(codes)
+    if not 2 <= sizes.max() <= MOST_ARMS:
+        raise UsageError(
+            f"the largest group by {group[0]!r} has {sizes.max():,} row(s), and needs from 2 to "
+            f"{MOST_ARMS:,}. Name a column that is the same for the candidates of one round"
+        )
+    members = np.split(codes.argsort(kind="stable"), sizes.cumsum()[:-1])
+    varies = features.rows.differ(np.array([rows[0] for rows in members])[codes])
+    if not any(varies):
+        raise UsageError("no feature varies within a group, so candidates cannot be told apart")
+    encoder, columns = features.encoder, list(zip(features.encoder.columns, varies, strict=True))
+    context, arms = (
+        replace(encoder, columns=tuple(column for column, own in columns if own == is_arm))
+        for is_arm in (False, True)
+    )
+    is_shared = np.array([not own for column, own in columns for _ in column.feature_names])
+    return Groups(features, rewards, members, is_shared, CandidateEncoder(context, arms))

@@ -1,0 +1,114 @@
+"""The rounds of a run, and what each one cost."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsFloat
+
+import numpy as np
+import pandas as pd
+
+from banditlab.errors import UsageError
+
+COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
+_RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
+_NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to check
+_INTEGERS = (int, np.integer)
+PLACE = "action in place "
+"""Followed by 2, 3, ...: the further columns of a run that shows several arms."""
+
+
+def diagnostic_names(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if name not in COLUMNS and not name.startswith(PLACE)]
+
+
+class Tally:
+    """The rounds so far. Each value is checked as it is added."""
+
+    def __init__(self, action_space: Any, steps: int) -> None:
+        self.first, self.arms = int(action_space.start), int(action_space.n)
+        self.last = self.first + self.arms - 1
+        self.rounds = self.rejected = 0
+        self.action = np.zeros(steps, np.int64)
+        self.reward = np.full(steps, np.nan)
+        self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
+        self.diagnostics: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
+
+    def check_mask(self, step: int, given: Any) -> np.ndarray:
+        mask = np.array(given, dtype=bool)  # a copy, as for the context
+        if mask.shape != (self.arms,) or not mask.any():
+            raise UsageError(
+                f"in round {step + 1} action_mask was {given!r}; it must hold {self.arms} booleans "
+                "and allow at least one arm"
+            )
+        return mask
+
+    def check_action(self, step: int, action: Any, mask: np.ndarray | None) -> int:
+        if not isinstance(action, _INTEGERS) or not self.first <= action <= self.last:
+            raise UsageError(
+                f"in round {step + 1} act() returned {action!r}, "
+                f"not an integer from {self.first} to {self.last}"
+            )
+        if mask is not None and not mask[action - self.first]:
+            raise UsageError(f"in round {step + 1} act() returned {action}, a masked arm")
+        return int(action)
+
+    def check_ranking(self, step: int, given: Any, k: int, mask: np.ndarray | None) -> list[int]:
+        actions = list(given) if np.ndim(given) == 1 else []
+        if not len(actions) == len(set(actions)) == k:
+            raise UsageError(
+                f"in round {step + 1} rank() returned {given!r}, not {k} different arms"
+            )
+        return [self.check_action(step, action, mask) for action in actions]
+
+    def add_places(
+        self, step: int, shown: Sequence[int], info: dict[str, Any], mask: np.ndarray | None
+    ) -> list[float]:
+        """After `add` for the first arm, make the round's figures sums over all that were shown."""
+        arms, paid = np.subtract(shown, self.first), np.asarray(info.get("rewards"), dtype=float)
+        is_whole = paid.shape == (self.arms,) and np.isfinite(paid[arms]).all()
+        if not (is_whole and paid[arms[0]] == self.reward[step]):
+            raise UsageError(
+                'to show several arms, info["rewards"] must say what every arm pays, as a '
+                "BanditEnv does, and agree with the reward"
+            )
+        self.reward[step] = paid[arms].sum()
+        for place, action in enumerate(shown[1:], 2):
+            self.diagnostics[f"{PLACE}{place}"][step] = action
+        if info.get("expected_rewards") is not None:
+            means = np.asarray(info["expected_rewards"], dtype=float)
+            best = np.sort(means if mask is None else means[mask])[-len(arms) :]
+            self.chosen_mean[step], self.best_mean[step] = np.sort(means[arms]).sum(), best.sum()
+            self.uniform_mean[step] *= len(arms)
+        return paid[arms].tolist()
+
+    def add(self, step: int, action: int, reward: Any, means: Any, mask: np.ndarray | None) -> None:
+        if not (isinstance(reward, _NUMBERS) and math.isfinite(reward)):
+            raise UsageError(f"in round {step + 1} the reward was {reward!r}, not a finite number")
+        self.action[step], self.reward[step], self.rounds = action, reward, step + 1
+        if means is None:
+            return
+        means = np.asarray(means, dtype=float)
+        if means.shape != (self.arms,):
+            raise UsageError(
+                f"expected_rewards must hold {self.arms} values, one for each arm, not {means!r}"
+            )
+        self.chosen_mean[step] = means[action - self.first]
+        allowed = means if mask is None else means[mask]
+        self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
+        self.uniform_mean[step] = sum(allowed.tolist()) / len(allowed)
+
+    def add_diagnostics(self, step: int, diagnostics: Mapping[str, float]) -> None:
+        for name, value in diagnostics.items():
+            if name in _RESERVED or not isinstance(name, str):
+                raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
+            if not isinstance(value, _NUMBERS):
+                raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
+            self.diagnostics[name][step] = value
+
+    def frame(self, rounds: int) -> pd.DataFrame:
+        steps = np.arange(1, len(self.action) + 1)
+        regret = self.best_mean - self.chosen_mean
+        values = (steps, self.action, self.reward, regret, self.best_mean, self.uniform_mean)
+        columns = dict(zip(COLUMNS, values, strict=True)) | self.diagnostics
+        return pd.DataFrame(columns)[:rounds]
