@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TOO_OLD := banditlab needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12
 
 .PHONY: demo test lint docs notebooks
 
 demo: .venv/.ready
-	$(BIN)/banditlab run --agent bbb-thompson
+	$(BIN)/banditlab run --agent bbb-thompson --agent eps-greedy --steps 20000
 
 test: .venv/.ready
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -22,6 +23,7 @@ notebooks: .venv/.ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --nbmake -n 2 notebooks
 
 .venv/.ready: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv || (rm -rf .venv; false)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -9,6 +9,7 @@ nav:
   - environments.md
   - tables.md
   - logs.md
+  - candidates.md
   - plugins.md
   - scaling.md
   - bayes.md

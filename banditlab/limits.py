@@ -6,5 +6,7 @@ CHECKPOINT_SECONDS = 10.0  # by default, the least time between checkpoints
 MOST_ARMS = 1000
 MOST_FEATURES = 4096
 MOST_LOG_CELLS = 200_000_000  # rows × arms, to evaluate
+MOST_RUNS = 100_000  # in one experiment
+LARGEST_SEED = 2**63 - 1
 MOST_STEPS = 100_000_000
 LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow

@@ -27,6 +27,8 @@ class Options(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check `values`, and name the first that is wrong in a `UsageError`."""
+        if "render_mode" in values and values["render_mode"] is None:  # gymnasium.make passes it on
+            values = {name: value for name, value in values.items() if name != "render_mode"}
         for name in values:
             if name not in cls.model_fields:
                 raise UsageError(unknown("option", name, cls.model_fields))

@@ -64,15 +64,21 @@ def coat() -> None:
     table, rows = pd.read_csv(Path(os.environ["BANDITLAB_DATA"], "coat/coat.csv.gz")), []
     for seed in range(100, 110):
         is_seen = table["shopper"].isin(np.random.default_rng(seed).permutation(290)[:230])
-        env = banditlab.GroupedTableEnv(table[is_seen], group="shopper", reward="rating", drop="coat")
+        env = banditlab.GroupedTableEnv(
+            table[is_seen], group="shopper", reward="rating", drop="coat"
+        )
         shoppers = [own for _, own in table[~is_seen].groupby("shopper")]
         agents = {"bbb-thompson": partial(banditlab.make_agent, "bbb-thompson")}
         agents["Vowpal Wabbit"] = wabbit(FLAGS[3])
         row = {"uniform": table["rating"][~is_seen].mean()}
         row["the best coat"] = np.mean([own["rating"].max() for own in shoppers])
         for label, build in agents.items():
-            play(agent := build(env.observation_space, env.action_space, seed=seed), env, 1000, seed)
-            picks = (own["rating"].iloc[agent.act(env.encoder.transform(own)[0])] for own in shoppers)
+            play(
+                agent := build(env.observation_space, env.action_space, seed=seed), env, 1000, seed
+            )
+            picks = (
+                own["rating"].iloc[agent.act(env.encoder.transform(own)[0])] for own in shoppers
+            )
             row[label] = np.mean(list(picks))
         rows.append(row)
     print(pd.DataFrame(rows).agg(["mean", "sem", "min"]).round(3), flush=True)

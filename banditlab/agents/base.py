@@ -4,7 +4,7 @@ import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -48,6 +48,7 @@ class AgentState:
     learning: Any
     looking_seed: int
     fitted_logs: str
+    columns: Any
     learned: Any
 
 
@@ -59,10 +60,9 @@ class Agent(ABC):
 
     options_type: ClassVar[type[Options]] = Options
 
-    encoder: Any = None
-    """The encoder of the table that it was trained on, if any. The harness sets it."""
     arm_names: list[str] | None = None
-    """That table's name for each arm."""
+    """The name of each arm, in the table that it was trained on."""
+    _encoder: Any = None
 
     _learned: Any
     """The typed state of a subclass's own parts."""
@@ -85,6 +85,16 @@ class Agent(ABC):
         self._rounds = 0
         self._fitted_logs = ""  # their digests, so that it is not evaluated on them unawares
         self.reseed(seed)
+
+    @property
+    def encoder(self) -> Any:
+        """The encoder of the table that it was trained on, if any. The harness sets it."""
+        return self._encoder
+
+    @encoder.setter
+    def encoder(self, encoder: Any) -> None:
+        self._encoder = encoder
+        self._inputs.columns.encoded = getattr(encoder, "feature_names", None)
 
     def reseed(self, seed: int | None) -> None:
         """Restart the agent's generators. One that has learned nothing also redraws its weights."""
@@ -157,6 +167,8 @@ class Agent(ABC):
         inputs = self._inputs
         (row, arm), reward = inputs.played(inputs.context(context), action), inputs.reward(reward)
         with self._lock:
+            if type(context) is not np.ndarray:
+                inputs.columns.note(context)
             self._learn(row, arm, reward)
             self._rounds += 1
 
@@ -183,6 +195,7 @@ class Agent(ABC):
                 f"not {len(rows)}, {len(arms)} and {len(values)}"
             )
         played = list(map(self._inputs.played, rows, arms))
+        self._inputs.columns.note(contexts)
         with resumable_rounds(len(rows), progress) as indices:
             for index in indices:
                 with self._lock:  # for a round at a time, so that other threads can go on acting
@@ -267,13 +280,13 @@ class Agent(ABC):
     @property
     def _state(self) -> AgentState:
         acting, learning = self._acting.bit_generator.state, self._learning.bit_generator.state
-        return AgentState(
-            self._rounds, acting, learning, self._looking_seed, self._fitted_logs, self._learned
-        )
+        seen = self._fitted_logs, self._inputs.columns.learned
+        return AgentState(self._rounds, acting, learning, self._looking_seed, *seen, self._learned)
 
     def _restore(self, plain: dict[str, Any]) -> None:
         """Carry on from `to_plain` of the state of an agent with the same options."""
-        state = from_plain(self._state, plain)
+        state = from_plain(replace(self._state, columns=None), plain)
+        self._inputs.columns.learned = state.columns and list(state.columns)
         self._rounds, self._looking_seed = state.rounds, state.looking_seed
         self._acting.bit_generator.state = state.acting
         self._learning.bit_generator.state = state.learning
@@ -284,6 +297,7 @@ class Agent(ABC):
         old = self._inputs
         self.action_space = spaces.Discrete(old.arms + added, start=old.first_action)
         self._inputs = Inputs(self.observation_space, self.action_space)
+        self._inputs.columns = old.columns
         self._inputs.sized_for, self._added_arms = old.sized_for, self._added_arms + added
         self._build(self._learning)
 

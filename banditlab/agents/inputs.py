@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from banditlab.agents.columns import ColumnNames
 from banditlab.agents.kernels.vector_math import kernel
 from banditlab.agents.learning.crossing import Crossing
 from banditlab.errors import UsageError
@@ -36,6 +37,7 @@ class Inputs:
         is_vector = isinstance(self.space, _NUMERIC_SPACES) and len(self.space.shape) == 1
         self._flat_shape = self.space.shape if is_vector else None
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
+        self.columns = ColumnNames()
         self.outputs = self.arms
         """How many values a model gives for what it reads."""
         self.sized_for = self.arms
@@ -68,10 +70,18 @@ class Inputs:
         is_ready = type(context) is np.ndarray and context.dtype is _FLOAT32
         if is_ready and context.shape == self._flat_shape and _first_unusable(context) < 0:
             return context.copy()  # the usual case, at a third of the cost
+        if hasattr(context, "toarray"):
+            context = context.toarray().squeeze().reshape(-1)
+        elif hasattr(context, "iloc") and self._flat_shape and context.ndim == 1:
+            return self.contexts(context.to_frame().T)[0]
         return flatten(self.space, context, "context")
 
     def contexts(self, contexts: Iterable[Any]) -> Any:
-        if hasattr(contexts, "to_numpy"):
+        if hasattr(contexts, "iloc") and hasattr(contexts, "columns") and self._flat_shape:
+            contexts = self.columns.in_order(contexts)
+        if hasattr(contexts, "toarray"):
+            contexts = contexts.toarray()
+        elif hasattr(contexts, "to_numpy"):
             contexts = contexts.to_numpy()
         return self._rows(self.space, contexts, "context {} of the batch")
 
@@ -100,7 +110,7 @@ class Inputs:
 
     def reward(self, reward: Any) -> float:
         try:
-            value = float(reward + 0.0)  # the sum refuses text
+            value = float(reward + 0)  # the sum refuses text
             if abs(value) <= LARGEST:  # false for NaN
                 return value
         except (TypeError, ValueError, OverflowError):

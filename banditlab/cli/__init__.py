@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from banditlab.cli import experiments, folders, logs, studies
+from banditlab.cli import examples, experiments, folders, logs, studies
 from banditlab.errors import RunsFailed, UsageError
 from banditlab.version import __version__
 
@@ -25,6 +26,8 @@ app = typer.Typer(
 
 def main() -> None:
     sys.path.append("")  # so that module:Class finds a module in the working folder
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack ε
     _collect_garbage_rarely()
     with warnings.catch_warnings():
         warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
@@ -80,12 +83,14 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "list": experiments.list_built_ins,
     "plot": folders.plot,
     "report": folders.report,
+    "table": folders.table,
     "tune": experiments.tune,
     "evaluate": logs.evaluate,
     "fit": logs.fit,
     "decide": logs.decide,
     "explain": logs.explain,
     "reproduce": studies.reproduce,
+    "examples": examples.examples,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name, short_help=_command.__doc__)(_explaining_stops(_command))

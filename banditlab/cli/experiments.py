@@ -38,6 +38,9 @@ def run(
     checkpoint_seconds: Annotated[
         float, Option(help="The least time between checkpoints.")
     ] = CHECKPOINT_SECONDS,
+    time_limit: Annotated[
+        float | None, Option(help="Seconds after which a run fails. [default: none]")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Play agents on environments, print their regret, and save the curves and a plot."""
@@ -52,7 +55,7 @@ def run(
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}
     execution = Execution(
-        jobs, scheduler, save_agents, True, checkpoint_seconds, isolate=True, fork=True
+        jobs, scheduler, save_agents, True, checkpoint_seconds, time_limit, isolate=True, fork=True
     )
     with redirect_stdout(sys.stderr):  # standard output is for the result alone
         experiment = make_experiment(**settings)
@@ -124,8 +127,9 @@ def tune(
 
 def list_built_ins(
     name: Annotated[str | None, Argument(help="Explain the options of this one.")] = None,
+    in_full: Annotated[bool, Option("--all", help="Show every option's default.")] = False,
 ) -> None:
-    """Show the agents and environments, with their options and defaults."""
+    """Show the agents and environments."""
     from banditlab.cli.printing import print_catalogue
 
-    print_catalogue(name)
+    print_catalogue(name, in_full)

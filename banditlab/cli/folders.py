@@ -16,6 +16,9 @@ def plot(
     out: Annotated[Path | None, Option(help="The picture to write. [default: in DIR]")] = None,
     metric: Annotated[str | None, Option(help="regret, realised_regret or reward.")] = None,
     log: Annotated[bool, Option("--log", help="Use a logarithmic vertical axis.")] = False,
+    size: Annotated[
+        tuple[float, float] | None, Option(metavar="WIDTH HEIGHT", help="In inches.")
+    ] = None,
 ) -> None:
     """Draw the curves of a run folder."""
     from banditlab.harness.results.folder import load_results
@@ -23,7 +26,7 @@ def plot(
     results = load_results(folder)
     suffix = "-log" if log else ""
     with _writing(out, folder / f"{metric or 'regret'}{suffix}.png") as path:
-        results.save_plot(path, metric=metric, log=log)  # type: ignore[arg-type]
+        results.save_plot(path, metric=metric, log=log, size=size)  # type: ignore[arg-type]
 
 
 def report(
@@ -38,6 +41,18 @@ def report(
     results = load_results(folder)
     with _writing(out, folder / "report.html") as path:
         write_file(path, render_report(results))
+
+
+def table(
+    folder: Folder,
+    form: Annotated[str, Option("--format", help="markdown or latex.")] = "markdown",
+    ranks: Annotated[bool, Option("--ranks", help="Sum up across the environments.")] = False,
+) -> None:
+    """Print a run folder's agents × environments, with the best marked, for a paper."""
+    from banditlab.harness.results.folder import load_results
+
+    results = load_results(folder)
+    print(results.ranks(form) if ranks else results.table(form), end="")
 
 
 def require_new(path: Path) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def print_summary(results: "Results") -> None:
     needs_legend = False
     for env, rows in results.summary().groupby("env", sort=False):
-        headings, *lines = summary_cells(rows, brief=_console().width < 110)
+        headings, *lines = summary_cells(rows, results.totals(), brief=_console().width < 110)
         known = "Mean regret" in headings
         note = "" if known else " (regret is unknown: it reports no expected_rewards)"
         _print(f"{env}, {results.record['steps']:,} rounds{note}", _filled(headings, lines))
@@ -107,7 +107,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_catalogue(name: str | None) -> None:
+def print_catalogue(name: str | None, in_full: bool) -> None:
     sections = catalogue()
     if name is not None:
         entries = {entry.name: entry for section in sections.values() for entry in section}
@@ -115,16 +115,21 @@ def print_catalogue(name: str | None) -> None:
             raise UsageError(unknown("agent or environment", name, entries))
         _explain(f"{name}: {entries[name].summary}", entries[name].options)
         return
+    if not in_full:
+        agents, envs = sections.values()
+        print("Agents:")
+        for entry in agents:
+            print(f"  {entry.name:<16}{textwrap.shorten(entry.summary, 61, placeholder=' ...')}")
+        names = ", ".join(entry.name for entry in envs)
+        print(textwrap.fill(f"Environments: {names}", 79, subsequent_indent="  "))
+        print("banditlab list NAME explains one and its options; --all shows every default.")
+        return
     for heading, section in sections.items():
         print(f"{heading}\n")
         for entry in section:
             defaults = " ".join(f"{name}={_value(default)}" for name, default, _ in entry.options)
             print(f"  {entry.name}: {entry.summary}")
             print(textwrap.indent(textwrap.fill(defaults or "no options", 74), " " * 6), end="\n\n")
-    for heading, section in sections.items():
-        names = ", ".join(entry.name for entry in section)
-        print(textwrap.fill(f"{heading}: {names}", 80, break_on_hyphens=False))
-    print("banditlab list NAME explains each option.")
 
 
 def _explain(title: str, options: list[tuple[str, Any, str]]) -> None:

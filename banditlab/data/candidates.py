@@ -8,9 +8,10 @@ import pandas as pd
 
 from banditlab.data.cells import MISSING_LABELS, as_text, simplified
 from banditlab.data.encoder import Encoder
+from banditlab.data.opening import open_source
 from banditlab.data.options import ReadingOptions
 from banditlab.data.reader import Features, TableReader
-from banditlab.data.sources import naming, open_source
+from banditlab.data.sources import naming
 from banditlab.data.targets import sorted_classes
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_ARMS

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal as Exact
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -22,12 +23,15 @@ MISSING_LABELS = frozenset(
 # These also name real classes (the action "none", the sign "-"), so a label keeps them.
 MISSING = MISSING_LABELS | {"none", "nil", "missing", "-", "--", "–", "—", "."}
 
+_TRUTH_OF = dict.fromkeys(["true", "yes", "1", "1.0"], True)
+_TRUTH_OF |= dict.fromkeys(["false", "no", "0", "0.0"], False)
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 _ORNAMENT = "[$€£¥%]"
 _GROUP_MARKS = " '’\u00a0\u202f"
 _GROUP = f"[{_GROUP_MARKS}]"
 _DATE = (
-    r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{2}|\d{4})"
+    r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
+    r"|\d{1,2}[-/]\d{1,2}[-/]\d\d|\d\d\.\d\d\.\d\d"  # but 2.1.10 is a version
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})([ T]\d.*)?$"
 )
 
@@ -80,13 +84,17 @@ def are_real(column: pd.Series) -> np.ndarray:
     """Which cells of a column of objects are numbers already."""
     real = np.zeros(len(column), bool)
     for kind, rows in by_type(column):
-        if issubclass(kind, Real) and kind is not bool:
+        if issubclass(kind, Real | Exact) and kind is not bool:
             real |= rows
     return real
 
 
 def match_level(value: str, levels: Collection[str]) -> str:
-    """`value`, or the level that is the same number: pandas reads 01234 and 1234.0 as 1234."""
+    """`value`, or the level that means the same: pandas reads 01234 as 1234, and 1 may be true."""
+    if value not in levels and len(levels) == 2 and value.lower() in _TRUTH_OF:
+        by_truth = {_TRUTH_OF.get(level.lower()): level for level in levels}
+        if set(by_truth) == {False, True}:
+            return by_truth[_TRUTH_OF[value.lower()]]
     if value in levels or not _PLAIN_NUMBER.fullmatch(value):
         return value
     return _levels_by_number(tuple(levels)).get(float(value), value)

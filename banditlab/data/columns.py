@@ -19,7 +19,7 @@ MOST_LEVELS = 50
 _FEW = 20  # this many distinct values make a category, whatever they look like
 _HINTS: dict[str | None, Decimal] = {",": ".", ";": ","}  # the mark that a separator suggests
 _TRUTHS = {"true", "false", "yes", "no"}
-_ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|index|no|nr|number)$|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|no|nr|number)$|[a-z]I[dD]$|^(?i:(row.?)?index)$")
 
 
 @dataclass
@@ -37,6 +37,8 @@ class NumberReader:
         if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
             return {".": self._without_codes(column.to_numpy(float, na_value=np.nan))}
         given: Any = np.nan
+        if isinstance(column, pd.Series) and "decimal" in str(column.dtype):
+            column = column.astype(object)
         if isinstance(column, pd.Series) and column.dtype == object:
             # Real numbers among text are taken as they are, whatever the decimal mark.
             is_real = are_real(column)
@@ -131,6 +133,25 @@ def is_mostly_numbers(text: pa.Array) -> bool:
     if pc.any(pc.match_substring_regex(levels, "^#(DIV/0!|VALUE!|REF!|NUM!|NAME.)$")).as_py():
         return numeric.true_count > 0
     return (len(levels) > 5 or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
+
+
+def common_unit(text: pa.Array) -> str | None:
+    """As in "72.5 kg", where there are too many values for a category."""
+    levels = pc.unique(text).drop_null()[:10_000]
+    units = pc.extract_regex(levels, r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL²³/]{0,9})$").drop_null()
+    if len(levels) <= _FEW or len(units) < 0.9 * len(levels):
+        return None
+    found = pc.unique(units.field("unit"))
+    return found[0].as_py() if len(found) == 1 else None
+
+
+def merged_by_rounding(values: np.ndarray) -> np.ndarray | None:
+    """The distinct values of a sample, if float32 would make many of them alike."""
+    distinct = np.unique(values[:: 1 + len(values) // 20_000])
+    with np.errstate(over="ignore"):
+        kept = len(np.unique(distinct.astype(np.float32)))
+    is_code = len(distinct) <= MOST_LEVELS and (distinct[~np.isnan(distinct)] % 1 == 0).all()
+    return distinct if kept < len(distinct) * (1 if is_code else 0.5) else None
 
 
 def level_text(text: str) -> str:

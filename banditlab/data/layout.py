@@ -4,48 +4,36 @@ import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import charset_normalizer
 import pyarrow as pa
 
-from banditlab.data.cells import find_column, simplified
+from banditlab.data import header
+from banditlab.data.options import ReadingOptions
 from banditlab.errors import UsageError
 
 _SEPARATORS = ",;\t|"
-_HEAD_BYTES, _HEAD_ROWS = 1 << 22, 200
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_HEAD_BYTES = 1 << 22
+# Unrestricted, the detector takes Windows-1252 for one of its many neighbours.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 @dataclass(frozen=True)
 class Layout:
     encoding: str
     separator: str
-    lines_above_data: int
-    names: list[str]
-    """One for each cell of a row; empty where the header gives none."""
+    header: header.Header
     size: int
     """In bytes, unpacked."""
 
 
-def find_layout(
-    path: Path, wanted: Sequence[str], separator: str | None, encoding: str | None
-) -> Layout:
-    """The header is the first full row that names every `wanted` column."""
-    with pa.input_stream(path) as stream:
-        head = stream.read(_HEAD_BYTES)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UsageError("it is a workbook or an archive; save the table as CSV or Parquet")
-    size, is_utf8 = _scan(path)
-    encoding = encoding or _guess_encoding(head, is_utf8)
+def find_layout(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Layout:
+    head, telling, size = _scan(path)
+    encoding = options.encoding or _encoding_of(telling)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(head).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
@@ -54,80 +42,51 @@ def find_layout(
         raise UsageError("it is empty")
     if len(head) == _HEAD_BYTES:
         text = re.sub(r"(?<=[\r\n])[^\r\n]*\Z", "", text, count=1)  # the last line is cut short
-    parses = {mark: _rows(text, mark) for mark in separator or _SEPARATORS}
-    headers = [(mark, _header(rows, wanted)) for mark, rows in parses.items()]
-    found = [(mark, index) for mark, index in headers if index is not None]
+    parses = {mark: _rows(text, mark) for mark in options.separator or _SEPARATORS}
+    widest = max(parses, key=lambda mark: _evenness(parses[mark]))
+    if options.header is False:
+        return Layout(encoding, widest, header.no_header(parses[widest]), size)
+    indices = {mark: header.header_index(rows, wanted) for mark, rows in parses.items()}
+    found = [(mark, index) for mark, index in indices.items() if index is not None]
     if not found:
-        raise _no_header(parses, wanted)
+        raise header.header_error(parses[widest], wanted)
     mark, index = max(found, key=lambda pair: len(parses[pair[0]][pair[1]][1]))
-    lines, names = parses[mark][index]
-    width = _usual_width(parses[mark][index + 1 :])
-    if not width:
-        raise UsageError("it has no row below its header")
-    if any(names[width:]):
-        width = len(names)
-    return Layout(encoding, mark, lines, (names + [""] * width)[:width], size)
+    chosen = header.read_header(parses[mark], index, wanted, is_sure=bool(options.header))
+    return Layout(encoding, mark, chosen, size)
 
 
-Rows = list[tuple[int, list[str]]]
-"""The rows that are not blank, each with the number of its last line."""
+def _evenness(rows: header.Rows) -> tuple[int, bool]:
+    """Cells that the first row and the usual one both have. Decimal commas split rows unevenly."""
+    width = header.usual_width(rows)
+    return (len(rows[0][1]) * width if rows else 0), all(len(row) == width for _, row in rows)
 
 
-def _rows(text: str, separator: str) -> Rows:
+def _rows(text: str, separator: str) -> header.Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return list(islice((row for row in rows if any(row[1])), _HEAD_ROWS))
+        return list(islice((row for row in rows if any(row[1])), header.HEAD_ROWS))
     except csv.Error:
         return []
 
 
-def _header(rows: Rows, wanted: Sequence[str]) -> int | None:
-    filled = [sum(map(bool, cells)) for _, cells in rows]
-    for index, (_, cells) in enumerate(rows):
-        is_full = filled[index] > max(1, max(filled) / 2)
-        if is_full and set(map(simplified, wanted)) <= set(map(simplified, cells)):
-            return index
-    return None
+def _encoding_of(sample: bytes) -> str:
+    found = charset_normalizer.from_bytes(
+        sample, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise UsageError("it is not text in Unicode or Windows-1252; set the option encoding")
+    return codecs.lookup(found.encoding).name
 
 
-def _usual_width(rows: Rows) -> int:
-    return Counter(len(cells) for _, cells in rows).most_common(1)[0][0] if rows else 0
-
-
-def _no_header(parses: dict[str, Rows], wanted: Sequence[str]) -> UsageError:
-    rows = max(
-        parses.values(), key=lambda rows: len(rows[0][1]) * _usual_width(rows) if rows else 0
-    )
-    index = _header(rows, [])
-    if index is None:
-        return UsageError("it seems to have one column or none; set the option separator")
-    line, names = rows[index]
-    try:
-        for name in wanted:
-            find_column(name, names)
-    except UsageError as error:
-        return UsageError(f"{error} (line {line} was taken as the header, which the file needs)")
-    return UsageError("its header row could not be found")
-
-
-def _guess_encoding(head: bytes, is_utf8: bool) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if head[:200].count(0) > len(head[:200]) / 4:
-        return "utf-16-be" if head[:200:2].count(0) > head[1:200:2].count(0) else "utf-16-le"
-    return "utf-8" if is_utf8 else "cp1252"
-
-
-def _scan(path: Path) -> tuple[int, bool]:
-    """The unpacked size, and whether all of the file is UTF-8."""
-    size, is_utf8, decoder = 0, True, codecs.getincrementaldecoder("utf-8")()
+def _scan(path: Path) -> tuple[bytes, bytes, int]:
+    """Its start; a part that shows its encoding, which may be far down; and its unpacked size."""
     with pa.input_stream(path) as stream:
+        telling = head = stream.read(_HEAD_BYTES)
+        size = len(head)
         while block := stream.read(_HEAD_BYTES):
             size += len(block)
-            try:
-                decoder.decode(block)
-            except UnicodeError:
-                is_utf8 = False
-    return size, is_utf8
+            telling = block if telling.isascii() and b"\0" not in head else telling
+    if len(telling) == _HEAD_BYTES and b"\0" not in head:
+        telling = telling.rpartition(b"\n")[0] or telling  # not in the middle of a character
+    return head, telling, size

@@ -35,6 +35,8 @@ class ReadingOptions(Options):
     """The decimal mark, where the table leaves it in doubt."""
     separator: str | None = Field(None, pattern="^[\t -~]$")
     """The character between cells, where it cannot be worked out."""
+    header: bool | None = None
+    """False for a file with none: its columns are then named 0, 1, 2..."""
     encoding: str | None = None
     """The text encoding, where it is not Unicode or Windows-1252."""
 

@@ -19,6 +19,7 @@ from banditlab.data.features import CategoryColumn, EncodedRows, NumberColumn, r
 from banditlab.data.options import ReadingOptions
 from banditlab.data.rows import choose_rows
 from banditlab.data.sources import Column, Source
+from banditlab.data.vectors import vector_name
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 
@@ -33,6 +34,7 @@ class Features:
     dropped: dict[str, str]
     """Why each column was left out."""
     notes: list[str]
+    cautions: list[str]
 
     def describe(
         self, arm_names: Sequence[str], notes: Sequence[str] = (), choices: str = ""
@@ -67,6 +69,11 @@ class TableReader:
         self.number_reader = kinds.NumberReader(self.missing, options.decimal, source.separator)
         self.notes = [f"read as {source.how_read}"] if source.how_read else []
         self.dropped = {source.names[p]: AS_ASKED for p in self._positions(options.drop)}
+        asked = self._positions([*options.categories, *options.numbers])
+        for name, reason in source.left_out.items():
+            if source.names.index(name) not in asked:
+                self.dropped.setdefault(name, reason)
+        self.cautions: list[str] = []
         self.fitted: dict[int, tuple[NumberColumn | CategoryColumn, Any]] = {}
         self.width, self.keep, self._targets = 0, np.ones(0, bool), set[str]()
 
@@ -87,6 +94,9 @@ class TableReader:
         if len(set(positions)) < len(positions):
             raise UsageError(f"a column is named twice among {', '.join(names)}")
         self._targets = {self.source.names[position] for position in positions}
+        self.dropped = {
+            name: why for name, why in self.dropped.items() if name not in self._targets
+        }
         _require_width(len(self._others()))
         self.keep, columns, notes = choose_rows(self.source, positions, missing)
         self.notes += notes
@@ -144,7 +154,8 @@ class TableReader:
         if self.number_reader.mark == ",":
             self.notes.append("the decimal mark is a comma")
         encoder = Encoder(columns, self.missing, self.number_reader.mark)
-        return Features(encoder, rows, self.dropped, self.notes + self.number_reader.notes)
+        notes = self.notes + self.number_reader.notes
+        return Features(encoder, rows, self.dropped, notes, self.cautions)
 
     def columns(self, names: Sequence[str]) -> Iterator[Column]:
         return map(self._kept, self.source.columns(self._positions(names)))
@@ -184,15 +195,30 @@ class TableReader:
         if reason := None if forced else kinds.why_useless_numbers(name, values):
             if name or reason != "empty":  # a separator at the end of each line is no column
                 self.dropped[name or f"column {position + 1}"] = reason
-        else:
-            column = NumberColumn.fit(name, values)
-            self._add(position, column, column.encode(values))
+            return
+        merged = kinds.merged_by_rounding(values)
+        if merged is not None and len(merged) <= kinds.MOST_LEVELS and not forced:
+            (given,) = self.columns([name])
+            self._add_category(position, as_text(given, self.missing))
+            return
+        column = NumberColumn.fit(name, values)
+        self._add(position, column, column.encode(values))
+        if merged is not None:
+            self.cautions.append(
+                f"the values of {name!r} differ beyond the seven digits that a feature keeps, so "
+                "many become alike. Subtract what they share, or name the column in categories"
+            )
 
     def _consider_text(self, position: int, text: pa.Array) -> None:
         name = self.source.names[position]
         if kinds.is_mostly_numbers(text):
             raise self.number_reader.refusal(
                 name, text, ", or name the column in categories or drop"
+            )
+        if unit := kinds.common_unit(text):
+            raise UsageError(
+                f"column {name!r} holds numbers with the unit {unit!r}. Remove the unit from its "
+                "cells, or name the column in categories or drop"
             )
         if reason := kinds.why_useless_text(text):
             self.dropped[name or f"column {position + 1}"] = reason
@@ -245,7 +271,12 @@ class TableReader:
         return column[self.keep] if isinstance(column, pd.Series) else column.filter(self.keep)
 
     def _positions(self, names: Sequence[str]) -> list[int]:
-        return [self.source.names.index(find_column(name, self.source.names)) for name in names]
+        """The name of a vector stands for all its elements."""
+        known, positions = self.source.names, list[int]()
+        for name in names:
+            whole = [] if name in known else [x for x in known if vector_name(x) == name]
+            positions += map(known.index, whole or [find_column(name, known)])
+        return positions
 
 
 def _pandas(text: pa.Array | pa.ChunkedArray) -> pd.Series:

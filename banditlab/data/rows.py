@@ -23,7 +23,7 @@ def choose_rows(
     columns = dict(zip(positions, source.columns(positions), strict=True))
     telling = targets[0] if targets else 0
     name, target = source.names[telling], as_text(columns[telling], [])
-    keep, notes = np.full(len(target), not (targets or source.separator)), []
+    keep, notes = np.full(len(target), not (targets or source.is_laid_out)), []
     others = source.columns(range(len(source.names)))
     for column in (columns[position] for position in targets) if targets else others:
         keep |= as_text(column, missing if targets else [""]).is_valid().to_numpy(False)
@@ -32,7 +32,7 @@ def choose_rows(
     if not keep.all():
         spellings = ", ".join(map(repr, pc.unique(target.filter(~keep)).drop_null().to_pylist()))
         notes.append(f"skipped {(~keep).sum():,} row(s) where {name} is missing {spellings}")
-    if source.separator and keep.any():
+    if source.is_laid_out and keep.any():
         first = pc.utf8_lower(as_text(columns[0], []))
         same = pc.and_(pc.equal(target, name), pc.equal(first, source.names[0].lower()))
         if same.true_count:

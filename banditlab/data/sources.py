@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,17 +17,27 @@ import pyarrow.parquet as pq
 
 from banditlab.data.layout import find_layout
 from banditlab.data.options import ReadingOptions
+from banditlab.data.vectors import is_vector_column, spread
 from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START
 
 Column: TypeAlias = pd.Series | pa.ChunkedArray
 _BYTES_AT_A_TIME = 200_000_000
+_AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")
 
 
 class Source(ABC):
     names: list[str]
     separator: str | None = None
     how_read: str = ""
+    is_laid_out = False
+    """Whether it was made to be looked at, and so may have rows that are no data."""
+    left_out: dict[str, str]
+    """Why some columns are no features, unless they are asked for."""
+
+    def mark_index(self, schema: pa.Schema) -> None:
+        saved = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.left_out |= {name: _AN_INDEX for name in saved if isinstance(name, str)}
 
     @abstractmethod
     def columns(self, positions: Sequence[int]) -> Iterator[Column]: ...
@@ -38,33 +49,19 @@ def naming(table: object) -> Iterator[None]:
     try:
         yield
     except (UsageError, OSError, UnicodeError, pa.ArrowException) as error:
-        if not isinstance(table, str | Path):
+        if not isinstance(table, str | PathLike):
             raise
         raise UsageError(f"{table}: {error}") from None
 
 
-def open_source(table: object, wanted: Sequence[str], options: ReadingOptions) -> Source:
-    """`wanted` has columns by which the header of a text file is known."""
-    if isinstance(table, pd.DataFrame):
-        return FrameSource(table)
-    if not isinstance(table, str | Path):
-        raise UsageError(f"a table is a file's path or a DataFrame, not a {type(table).__name__}")
-    return _open_file(Path(table).expanduser(), wanted, options.separator, options.encoding)
-
-
-def _open_file(
-    path: Path, wanted: Sequence[str], separator: str | None, encoding: str | None
-) -> Source:
-    if not path.is_file():
-        raise UsageError(f"there is no such file; paths are taken from {Path.cwd()}")
-    with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    return ParquetSource(path) if is_parquet else TextSource(path, wanted, separator, encoding)
-
-
 class FrameSource(Source):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.names = frame, [str(name) for name in frame.columns]
+        self.frame = spread(frame)
+        self.names = [str(name) for name in self.frame.columns]
+        self.left_out = {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
+        for name, column in self.frame.items():
+            if is_vector_column(column):
+                self.left_out[str(name)] = "lists of numbers that differ in length"
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         return (self.frame.iloc[:, position] for position in positions)
@@ -73,41 +70,46 @@ class FrameSource(Source):
 class ParquetSource(Source):
     def __init__(self, path: Path) -> None:
         self.file = pq.ParquetFile(path)
-        names = self.file.schema_arrow.names
-        self.names = [name for name in names if not name.startswith("__index_level_")]
+        self.names, self.left_out = self.file.schema_arrow.names, {}
+        self.mark_index(self.file.schema_arrow)
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         return (self.file.read([self.names[position]])[0].to_pandas() for position in positions)
 
 
 class TextSource(Source):
-    def __init__(
-        self, path: Path, wanted: Sequence[str], separator: str | None, encoding: str | None
-    ) -> None:
-        self.path, self.layout = path, find_layout(path, wanted, separator, encoding)
-        self.names, self.separator = self.layout.names, self.layout.separator
+    is_laid_out = True
+
+    def __init__(self, path: Path, wanted: Sequence[str], options: ReadingOptions) -> None:
+        self.path, self.layout = path, find_layout(path, wanted, options)
+        self.names, self.separator = self.layout.header.names, self.layout.separator
+        self.left_out = {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
         self.how_read = (
-            f"{self.layout.encoding}, separated by {self.separator!r}, "
-            f"header on line {self.layout.lines_above_data}"
+            f"{self.layout.encoding}, separated by {self.separator!r}, {self.layout.header.note}"
         )
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         group = math.ceil(len(self.names) * min(1, _BYTES_AT_A_TIME / self.layout.size))
         for start in range(0, len(positions), group):
-            columns = self._read([str(position) for position in positions[start : start + group]])
-            while columns:
-                yield _unquoted(self._without_swallowed_rows(columns.pop(0)))
+            chosen = positions[start : start + group]
+            columns = self._read(list(map(str, chosen)))
+            for position in chosen:
+                yield _unquoted(self._without_swallowed_rows(columns.pop(0), position))
 
-    def _without_swallowed_rows(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        """A quote left open in the last column takes in the following rows with no other sign."""
-        mark = re.escape(self.layout.separator)
-        cell = rf"[^\r\n{mark}]*"
+    def _without_swallowed_rows(self, column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
+        """A quote left open takes in the rest of its row, and whole rows, with no other sign."""
+        mark, after = re.escape(self.layout.separator), len(self.names) - 1 - position
+
+        def cells(separators: int) -> str:
+            return rf"([^\r\n{mark}]*{mark}){{{min(separators, 1000)}}}[^\r\n{mark}]*"
+
         if pc.any(
             pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))
         ).as_py():
-            whole_row = rf"[\r\n]({cell}{mark}){{{min(len(self.names) - 1, 1000)}}}{cell}[\r\n]"
-            row = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
-            if row >= 0:
+            start = rf"^{cells(after)}[\r\n]+{cells(after + position)}[\r\n]"
+            ends = rf"[\r\n]({cells(position)})?$"
+            swallows = pc.and_(*(pc.match_substring_regex(column, x) for x in (start, ends)))
+            if (row := pc.index(swallows, True).as_py()) >= 0:
                 raise UsageError(f"a quote opened in data row {row + 1} seems not to be closed")
         return column
 
@@ -126,7 +128,7 @@ class TextSource(Source):
                 self.path,
                 pyarrow.csv.ReadOptions(
                     column_names=names,
-                    skip_rows=layout.lines_above_data,
+                    skip_rows=layout.header.lines_above_data,
                     encoding=layout.encoding,
                     use_threads=False,
                     block_size=1 << 22,

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from banditlab.data.cells import MISSING_LABELS, as_text
 from banditlab.data.options import Name, Names, ReadingOptions
-from banditlab.data.reader import Features, TableReader
+from banditlab.data.reader import AS_ASKED, Features, TableReader
 from banditlab.data.sources import Source
 from banditlab.data.targets import Payoff, Targets, from_label, from_rewards
 from banditlab.errors import UsageError
@@ -53,7 +53,7 @@ def load_table(source: Source, options: ColumnOptions) -> Table:
             reader.fit_features()  # which may prove the decimal mark
             settle = reader.number_reader.settle
             targets = from_rewards({name: settle(name, r) for name, r in readings.items()})
-    if not reader.fitted:
+    if not reader.fitted and options.label and set(reader.dropped.values()) - {AS_ASKED}:
         why = "".join(f"; {name}: {reason}" for name, reason in reader.dropped.items())
         raise UsageError(f"no column is left to serve as a feature{why}")
     return Table(reader.features(), targets)

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from banditlab.data import cells
 from banditlab.data.columns import NumberReader, level_text, missing_codes
 from banditlab.data.features import CategoryColumn, NumberColumn
+from banditlab.data.vectors import spread
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
 
@@ -59,7 +60,7 @@ class Transformer:
         if single is not None:
             with suppress(_UnusualCell, UsageError):
                 return self._one(*single)
-        return self._many(_as_frame(rows))
+        return self._many(spread(_as_frame(rows)))
 
     def _one(self, labels: list[Any], row: list[Any]) -> np.ndarray:
         features = np.zeros((1, self._width), np.float32)
@@ -116,13 +117,13 @@ class _NumberWriter:
         raise _UnusualCell
 
     def _column_values(self, given: pd.Series) -> np.ndarray:
-        if isinstance(given.dtype, pd.CategoricalDtype):
+        if isinstance(given.dtype, pd.CategoricalDtype) or "decimal" in str(given.dtype):
             given = given.astype(object)
-        if given.dtype.kind in "iuf":
+        if given.dtype.kind in "iufb":
             return given.to_numpy(float, na_value=nan)
         values = np.full(len(given), nan)
         if given.dtype == object:  # real numbers are taken as they are, whatever the decimal mark
-            real = cells.are_real(given)
+            real = cells.are_real(given) | given.map(type).isin(_BOOLEANS).to_numpy()
             values[real] = given.to_numpy()[real]
             given = given.mask(real, None)
         text = _column_text(given, self._missing)
@@ -208,6 +209,8 @@ def _single_row(rows: Any) -> tuple[list[Any], list[Any]] | None:
 def _as_frame(rows: Any) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
+    if hasattr(rows, "__arrow_c_stream__"):
+        return pa.table(rows).to_pandas()
     if not isinstance(rows, list | tuple):
         return pd.DataFrame(rows)
     records = [dict(row) if isinstance(row, pd.Series) else row for row in rows]

@@ -8,18 +8,21 @@ import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from banditlab.display.statistics import mean_and_interval
+from banditlab.display.statistics import FEW_SEEDS, mean_and_interval
 from banditlab.errors import UsageError, unknown
 from banditlab.files import write_file
 
@@ -32,6 +35,10 @@ _COLOURS = (
     *("#0173B2", "#DE8F05", "#029E73", "#CC78BC", "#949494"),
     *("#56B4E9", "#D55E00", "#CA9161", "#ECE133", "#FBAFE4"),
 )
+# So that a figure reads in greyscale too.
+_DASHES: list[Any] = ["-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3))]
+_SHAPES, _HATCHES = "osD^vP*X", ["", "//", "..", "\\\\", "xx", "--"]
+_LARGEST_INCHES = 100
 _GREY = "#606060"
 _MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markeredgewidth": 0.75}
 
@@ -44,11 +51,12 @@ def draw_bands(
     y: str,
     title: str = "",
     log: bool = False,
+    least: float = -np.inf,
 ) -> Axes:
-    """Draw, for each label, the mean of its seeds' curves."""
+    """Draw, for each label, the mean of its seeds' curves. No band goes below `least`."""
     ax = ax or new_panel()
     lines, heights = [], []
-    for seeds, colour in zip(curves.values(), palette(len(curves)), strict=True):
+    for seeds, colour, dashes in zip(curves.values(), palette(len(curves)), cycle(_DASHES)):
         if not seeds:  # every run is missing, which the legend still says
             lines += ax.plot([], [], color=colour)
             continue
@@ -56,8 +64,14 @@ def draw_bands(
         mean, low, high = mean_and_interval(by_seed.to_numpy(float).T)
         markers = _MARKERS if len(mean) <= 20 else {}
         known = np.isfinite(mean)  # the line bridges gaps
-        lines += ax.plot(by_seed.index[known], mean[known], color=colour, **markers)
+        lines += ax.plot(
+            by_seed.index[known], mean[known], color=colour, linestyle=dashes, **markers
+        )
+        low = np.maximum(low, least)
         ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
+        if 1 < len(seeds) <= FEW_SEEDS:
+            each = [seed.reset_index().to_numpy(float) for seed in seeds]
+            ax.add_collection(LineCollection(each, color=colour, linestyle=dashes, linewidth=0.5))
         if log:  # it ignores the first hundredth of a run, which would take half its height
             heights += list(mean[(mean > 0) & (by_seed.index >= by_seed.index[-1] / 100)])
         if by_seed.index.dtype.kind == "i":
@@ -90,15 +104,25 @@ def draw_bars(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes
     return finish_panel(ax, legend, x=x.capitalize(), y=y.capitalize())
 
 
-def draw_points(samples: dict[str, np.ndarray], ax: Axes | None, **names: str) -> Axes:
+def draw_points(
+    samples: dict[str, np.ndarray], ax: Axes | None, least: float, **names: str
+) -> Axes:
     """For each label, the mean of its seeds × 2 array, with an interval each way."""
     ax = ax or new_panel()
     points = {}
-    for (label, seeds), colour in zip(samples.items(), palette(len(samples)), strict=True):
+    for (label, seeds), colour, shape in zip(
+        samples.items(), palette(len(samples)), cycle(_SHAPES)
+    ):
         mean, _, high = mean_and_interval(seeds)
         x_error, y_error = np.nan_to_num(high - mean)
         points[label] = ax.errorbar(
-            mean[0], mean[1], y_error, x_error, "o", color=colour, capsize=3
+            mean[0],
+            mean[1],
+            [[min(y_error, mean[1] - least)], [y_error]],
+            x_error,
+            shape,
+            color=colour,
+            capsize=3,
         )
     ax.update_datalim([(0, 0)])
     ax.autoscale_view()
@@ -135,13 +159,15 @@ def _name_rows(ax: Axes, names: pd.Index) -> None:
 
 def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
     """Stack the columns of `shares`. Beyond the ten largest, they are drawn as one."""
-    largest = sorted(shares.mean().nlargest(10).index)
-    parts = {f"action {arm}": shares[arm] for arm in largest}
+    largest = shares.mean().nlargest(10).index
+    parts = {str(arm): shares[arm] for arm in shares if arm in largest}
     if len(largest) < shares.shape[1]:
         parts["others"] = shares.drop(columns=largest).sum(axis=1)
     ax = ax or new_panel()
     heights = [[part.iloc[0], *part] for part in parts.values()]
     areas = ax.stackplot([0, *shares.index], heights, colors=palette(len(parts)), step="pre")
+    for area, hatch in zip(areas, cycle(_HATCHES)):
+        area.set(hatch=hatch, edgecolor=(1, 1, 1, 0.6), linewidth=0)
     ax.margins(0)
     legend = dict(zip(parts, areas, strict=True))
     finish_panel(ax, legend, x="Round", y="Share of plays", title=title)
@@ -155,7 +181,9 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
     ax.set_ylabel(y, parse_math=False)
     ax.set_title(title, parse_math=False)
     if legend:
-        shown = ax.legend(legend.values(), ["-"] * len(legend), frameon=False, fontsize="small")
+        shown = ax.legend(
+            legend.values(), ["-"] * len(legend), frameon=False, fontsize="small", handlelength=3
+        )
         for text, label in zip(shown.get_texts(), legend, strict=True):
             text.set(text=label, parse_math=False)
     ax.grid(alpha=0.3)
@@ -164,7 +192,6 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
 
 
 def start_at_zero(ax: Axes) -> Axes:
-    """The interval of a few seeds can reach below zero, but regret cannot."""
     ax.set_ylim(bottom=0, auto=None)
     return ax
 
@@ -175,17 +202,23 @@ def new_panel() -> Axes:
     return plt.subplots(figsize=PANEL_INCHES, layout="constrained")[1]
 
 
-def offscreen_panels(count: int) -> tuple[Figure, list[Axes]]:
+def offscreen_panels(count: int, size: Any = None) -> tuple[Figure, list[Axes]]:
+    """Two to a row. An odd one has the whole of the last."""
     columns = min(count, 2)
     rows = math.ceil(count / columns)
-    size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
-    figure = Figure(figsize=size, layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    if size is None:
+        size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
+    elif np.shape(size) != (2,) or not all(1 <= inches <= _LARGEST_INCHES for inches in size):
+        raise UsageError(f"size must be a width and a height from 1 to {_LARGEST_INCHES} inches")
+    figure = Figure(figsize=tuple(size), layout="constrained")
+    places: list[Any] = [*range(1, count), (count, rows * columns)]
+    return figure, [figure.add_subplot(rows, columns, place) for place in places]
 
 
 def picture(figure: Figure, file_type: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=file_type, dpi=110)
+    with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # TrueType, as publishers ask
+        figure.savefig(buffer, format=file_type, dpi=110)
     return buffer.getvalue()
 
 
@@ -197,9 +230,9 @@ def picture_type(path: Path) -> str:
 
 
 @contextmanager
-def saved_panels(count: int, path: Path) -> Iterator[list[Axes]]:
+def saved_panels(count: int, path: Path, size: Any = None) -> Iterator[list[Axes]]:
     """Yield `count` panels of a figure that needs no screen, then write it to `path`."""
-    file_type, (figure, panels) = picture_type(path), offscreen_panels(count)
+    file_type, (figure, panels) = picture_type(path), offscreen_panels(count, size)
     yield panels
     write_file(path, picture(figure, file_type))
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import stdtrit
 
+FEW_SEEDS = 3  # so few are shown one by one
+
 
 def mean_and_interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean along the first axis and its 95% Student's t interval, NaN for one sample."""

@@ -1,6 +1,7 @@
 """A user's long table as a bandit whose arms have features."""
 
 import hashlib
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.groups import GroupOptions, load_groups
-from banditlab.data.sources import naming, open_source
+from banditlab.data.opening import open_source
+from banditlab.data.sources import naming
 from banditlab.envs.base import BanditEnv
 from banditlab.envs.rows import RowOrder, bounded_space, repetition_caution
 from banditlab.envs.table import SourceOptions, with_source
@@ -35,6 +37,8 @@ class GroupedTableEnv(BanditEnv):
         with naming(table := chosen.path or chosen.data):
             names = [chosen.group, chosen.reward]
             self._groups = groups = load_groups(open_source(table, names, chosen), chosen)
+        for caution in groups.features.cautions:
+            warnings.warn(caution, stacklevel=2)
         self.encoder, self.dropped = groups.encoder, groups.features.dropped
         low, high = map(self._sides, groups.features.rows.bounds())
         most = max(map(len, groups.members))

@@ -34,6 +34,7 @@ class MushroomEnv(RowsEnv):
     """
 
     options_type = MushroomOptions
+    arm_names = ("pass", "eat")
 
     def __init__(self, **options: Any) -> None:
         self.options = chosen = MushroomOptions.parse(options)

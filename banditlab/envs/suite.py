@@ -5,23 +5,30 @@ Actions: the classes, in sorted order.
 Rewards: 1 for the right class and 0 otherwise.
 """
 
+import warnings
 from typing import Any, ClassVar
 
+import pandas as pd
 from pydantic import PositiveInt
 
+from banditlab.data.cells import find_column, simplified
 from banditlab.data.datasets import suite
-from banditlab.data.datasets.uci import DownloadOptions
+from banditlab.data.datasets.uci import DownloadOptions, targets_of
+from banditlab.data.options import Name, ReadingOptions
 from banditlab.envs.rows import OrderOptions
 from banditlab.envs.table import TableEnv
+from banditlab.errors import UsageError
 
 
 class SuiteOptions(OrderOptions, DownloadOptions):
     pass
 
 
-class UciOptions(SuiteOptions):
+class UciOptions(SuiteOptions, ReadingOptions):
     dataset: PositiveInt
     """The set's id in the UCI repository."""
+    label: Name | None = None
+    """The column of classes, if the set has several targets. The others are left out."""
 
 
 class UciEnv(TableEnv):
@@ -35,10 +42,26 @@ class UciEnv(TableEnv):
         table = suite.classification_table(
             self.dataset or chosen.dataset, chosen.timeout, chosen.retries
         )
-        super().__init__(table, label=table.columns[-1], order=chosen.order)
+        label = _label(table, getattr(chosen, "label", None))
+        reading = chosen.model_dump(include=set(ReadingOptions.model_fields))
+        others = [name for name in targets_of(table) if name != label]
+        reading["drop"] = [*reading.get("drop", ()), *others]
+        super().__init__(table, label=label, order=chosen.order, **reading)
 
     def caution(self, steps: int) -> None:
         """None: published results on these sets draw rows with replacement too."""
+
+
+def _label(table: pd.DataFrame, asked: str | None) -> str:
+    """In a SPEC, `label` also names the runs, and so need not be a column."""
+    targets = targets_of(table)
+    if asked is not None and simplified(asked) in map(simplified, table.columns):
+        return find_column(asked, table.columns)
+    if len(targets) != 1:
+        raise UsageError(f"its targets are {targets}; name the column of classes with label=")
+    if asked is not None:
+        warnings.warn(f"it has no column {asked!r}, so {targets[0]!r} is the class", stacklevel=3)
+    return targets[0]
 
 
 class ShuttleEnv(UciEnv):

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
+from banditlab.data.opening import open_source
 from banditlab.data.reader import Features
-from banditlab.data.sources import naming, open_source
-from banditlab.data.suspects import log_column
+from banditlab.data.sources import naming
+from banditlab.data.suspects import log_column, recoding
 from banditlab.data.table import ColumnOptions, Table, load_table
 from banditlab.data.targets import USE_A_LOG, Targets
 from banditlab.envs.rows import Order, RowsEnv, repetition_caution
@@ -23,9 +24,9 @@ from banditlab.options import Options
 
 class SourceOptions(Options):
     path: Path | None = None
-    """A CSV, TSV or Parquet file."""
-    data: pd.DataFrame | None = None
-    """In place of path: a DataFrame."""
+    """A CSV, TSV, Excel, JSON, Parquet or Feather file, or a folder of Parquet."""
+    data: Any = None
+    """In place of path: a DataFrame, or a polars or Arrow table."""
     order: Order = "replacement"
     """How rows are drawn: with replacement, shuffled, or in file order."""
 
@@ -80,6 +81,12 @@ class TableEnv(RowsEnv):
 
 
 def _cautions(features: Features, targets: Targets, label: str | None) -> Iterator[str]:
+    yield from features.cautions
+    for name in recoding(features, targets.cases) if label is not None else ():
+        yield (
+            f"the column {name!r} only renames the label {label!r}, which makes the problem "
+            "trivial. Leave it out with the option drop"
+        )
     if label is not None and (column := log_column(features, label)):
         yield (
             f"with its column {column!r}, this looks like a log of actions that were taken. As a "
@@ -93,9 +100,14 @@ def _load(options: TableOptions) -> Table:
         return load_table(open_source(options.data, [], options), options)
     path = options.path.expanduser()
     with naming(path):
-        status = path.stat() if path.exists() else None
-        version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
-        return _load_file(path.resolve(), version, options.model_dump_json())
+        return _load_file(path.resolve(), _version(path), options.model_dump_json())
+
+
+def _version(path: Path) -> tuple:
+    """On Windows `st_ctime` is when a file was made, and elsewhere `st_mtime` can be set back."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    statuses = (file.stat() for file in files if file.exists())
+    return tuple((x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in statuses)
 
 
 @lru_cache(maxsize=1)  # each run of an experiment builds the environment again

@@ -1,7 +1,7 @@
 """Running a whole experiment."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import product
@@ -22,7 +22,7 @@ from banditlab.harness.specs.targets import portable
 from banditlab.harness.specs.versions import as_recorded, request_difference
 from banditlab.harness.workers.forks import forked_workers
 from banditlab.harness.workers.processes import Listener, Worker, run_here, run_in_workers
-from banditlab.harness.workers.progress import ProgressBar, say
+from banditlab.harness.workers.progress import Progress, ProgressBar, say
 from banditlab.harness.workers.task import Task
 from banditlab.limits import CHECKPOINT_SECONDS
 from banditlab.version import __version__
@@ -47,6 +47,8 @@ def run(
     out: str | Path | None = None,
     save_agents: bool = False,
     progress: bool = True,
+    time_limit: float | None = None,
+    callback: Callable[[dict[str, Any]], object] | None = None,
 ) -> Results:
     """Play every agent on every environment for every seed.
 
@@ -70,6 +72,9 @@ def run(
         out: A run folder to write, resume or extend. Without it, results live in memory only.
         save_agents: Keep the trained agents, for `Results.agent`.
         progress: Whether to show progress on standard error.
+        time_limit: Seconds after which a run fails alone. Runs then play in workers.
+        callback: It is called in this process, a few times a second for each run and at its end,
+            with a dictionary: `env`, `agent`, `seed`, `step`, and the total `reward` and `regret`.
     """
     experiment = make_experiment(
         agents=agents,
@@ -83,7 +88,9 @@ def run(
         keep_log=keep_log,
         floor=floor,
     )
-    execution = Execution(jobs, scheduler, save_agents=save_agents, progress=progress)
+    execution = Execution(
+        jobs, scheduler, save_agents, progress, time_limit=time_limit, callback=callback
+    )
     folder = None if out is None else Path(out)
     results, failures = execution.execute(experiment, prepare(experiment, progress), folder)
     if failures:
@@ -100,6 +107,8 @@ class Execution:
     save_agents: bool = False
     progress: bool = True
     checkpoint_seconds: float = CHECKPOINT_SECONDS
+    time_limit: float | None = None
+    callback: Callable[[dict[str, Any]], object] | None = None
     isolate: bool = False
     """Use a worker even for one job, so that a crash cannot take this process with it."""
     summarise: bool = True
@@ -109,6 +118,10 @@ class Execution:
 
     def __post_init__(self) -> None:
         worker_count(self.jobs)
+        if self.time_limit is not None and not 0 < self.time_limit < 1e9:
+            raise UsageError(f"time_limit must be some seconds above 0, not {self.time_limit}")
+        if self.callback is not None and not callable(self.callback):
+            raise UsageError(f"callback must be a function, not {self.callback!r}")
         if not self.checkpoint_seconds >= 0:
             raise UsageError(f"checkpoints cannot be {self.checkpoint_seconds} seconds apart")
 
@@ -156,7 +169,7 @@ class Execution:
             if task.key not in recorded or not self._is_finished(task, folder)
         ]
         if lacking:
-            has_rounds = all(folder.has(task.key) for task in lacking)
+            has_rounds = all(folder.is_finished(task.key) for task in lacking)
             what = "the trained agents of " if has_rounds else ""
             raise UsageError(
                 f"{made_by}, and lacks {what}{len(lacking)} of these {len(tasks)} run(s). Runs of "
@@ -183,13 +196,16 @@ class Execution:
                 checkpoint_seconds=self.checkpoint_seconds if checkpoints else float("inf"),
                 recorded=(env_entry, agent_entry),
                 log_floor=experiment.log_floor,
+                is_watched=self.callback is not None,
             )
             for (env, env_entry), (agent, agent_entry), seed in combinations
         ]
 
     def _is_finished(self, task: Task, folder: RunFolder) -> bool:
         needs_agent_file = self.save_agents and task.agent.target in list(AGENTS)
-        return folder.has(task.key) and (not needs_agent_file or folder.has(task.key, AGENT))
+        return folder.is_finished(task.key) and (
+            not needs_agent_file or folder.has(task.key, AGENT)
+        )
 
     def _unfinished(self, tasks: list[Task], folder: RunFolder) -> list[Task]:
         waiting = []
@@ -234,10 +250,14 @@ class Execution:
         )
         with ProgressBar(totals, "rounds", self.progress) as bar:
             if tasks:
-                listen = bar.listener(checkpoint_file, finish)
+                listen = bar.listener(checkpoint_file, finish, self._watch)
                 will_plot = folder is not None and self.summarise
                 self._dispatch(resumed, len(tasks), listen, forks, will_plot)
         return runs, {key: failures[key] for key in totals if key in failures}
+
+    def _watch(self, key: RunKey, progress: Progress) -> None:
+        if self.callback and progress.totals:
+            self.callback(key._asdict() | {"step": progress.done} | progress.totals)
 
     def _dispatch(
         self,
@@ -250,10 +270,12 @@ class Execution:
         if self.scheduler is not None:
             from banditlab.harness.workers.cluster import run_on_cluster
 
-            return run_on_cluster(tasks, listen, self.scheduler)
+            return run_on_cluster(tasks, listen, self.scheduler, self.time_limit)
         jobs = ((task.key, task) for task in tasks)
         workers = forks or [Worker() for _ in range(min(worker_count(self.jobs), count))]
-        if len(workers) > 1 or self.isolate:
+        if len(workers) > 1 or self.isolate or self.time_limit:
+            for worker in workers:
+                worker.time_limit = self.time_limit
             return run_in_workers(jobs, listen, workers, load_plotting if will_plot else None)
         return run_here(jobs, listen)
 

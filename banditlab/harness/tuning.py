@@ -1,6 +1,5 @@
 """Tuning an agent's options with Optuna on some seeds, and reporting on fresh ones."""
 
-import inspect
 import math
 from collections import defaultdict
 from contextlib import suppress
@@ -23,6 +22,7 @@ from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.versions import request_difference
 from banditlab.harness.workers.progress import say
 from banditlab.options import whole_number
+from banditlab.plugins.calls import signature_of
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec, as_toml, parse_pairs
 
@@ -191,7 +191,7 @@ def _scores(results: Results) -> dict[str, float]:
 def _defaults(agent: Any) -> dict[str, Any]:
     if hasattr(agent, "options_type"):
         return {name: field.default for name, field in agent.options_type.model_fields.items()}
-    parameters = inspect.signature(agent).parameters if callable(agent) else {}
+    parameters = signature_of(agent).parameters if callable(agent) else {}
     return {name: parameter.default for name, parameter in parameters.items()}
 
 

@@ -10,9 +10,10 @@ from tqdm import tqdm
 
 from banditlab.agents.base import Agent
 from banditlab.data.cells import simplified
+from banditlab.data.opening import open_source
 from banditlab.data.options import ReadingOptions
 from banditlab.data.reader import TableReader
-from banditlab.data.sources import naming, open_source
+from banditlab.data.sources import naming
 from banditlab.data.writing import write_table
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent

@@ -20,9 +20,10 @@ from banditlab.arm_features import ArmFeatures
 from banditlab.data.candidates import ArmTable
 from banditlab.data.cells import MISSING_LABELS, as_text, simplified
 from banditlab.data.features import NumberColumn
+from banditlab.data.opening import open_source
 from banditlab.data.options import Name, Names, ReadingOptions
 from banditlab.data.reader import AS_ASKED, Features, TableReader
-from banditlab.data.sources import Column, naming, open_source
+from banditlab.data.sources import Column, naming
 from banditlab.data.suspects import PROPENSITY_NAME, giving_away, recoding
 from banditlab.data.targets import class_indices, require_distinct, sorted_classes
 from banditlab.errors import UsageError, unknown
@@ -49,7 +50,7 @@ class LogOptions(ReadingOptions):
     """The column of each action's chance, or one number for all. Without it, it is estimated."""
     arms: Names = ()
     """Every arm, if the log may lack some."""
-    arm_features: pd.DataFrame | Path | None = None
+    arm_features: Any = None
     """A table with a row of features for each arm, named in a column called as the action is."""
 
 
@@ -241,6 +242,7 @@ def _leave_out_propensities(reader: TableReader, arms: int) -> None:
 
 
 def _suspects(features: Features, actions: np.ndarray, rewards: np.ndarray) -> Iterator[str]:
+    yield from features.cautions
     advice = "If it is known only after the action, leave it out with the option drop"
     for name in giving_away(features, actions, rewards):
         yield f"the column {name!r} gives the reward away. {advice}"

@@ -17,6 +17,7 @@ from banditlab.offline.fitting import is_agent_file, is_instance, new_agent
 from banditlab.offline.items import offered
 from banditlab.offline.log import Log
 from banditlab.offline.pairing import Pairing
+from banditlab.plugins.calls import signature_of
 from banditlab.plugins.spec import Spec, parse_spec
 
 _ROUNDING = 1e-3  # that a sum may be off by
@@ -88,7 +89,7 @@ def _takes_rows(policy: Any) -> bool:
     """A function of one argument; an agent's factory takes two."""
     if not callable(policy) or inspect.isclass(policy):
         return False
-    parameters = inspect.signature(policy).parameters.values()
+    parameters = signature_of(policy).parameters.values()
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) < 2
 
 

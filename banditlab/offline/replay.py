@@ -21,7 +21,7 @@ _MOST_REJECTED = 100  # passes through the log with no row accepted
 class ReplayOptions(LogOptions):
     path: Path | None = None
     """The log's file."""
-    data: pd.DataFrame | Log | None = None
+    data: Any = None
     """In place of path: a DataFrame, or what read_log returned."""
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,10 +13,19 @@ from banditlab.errors import UsageError, unknown
 from banditlab.plugins.spec import Spec
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """From Python 3.14 this evaluates annotations, whose names may be imported only for typing."""
+    if sys.version_info < (3, 14):
+        return inspect.signature(function)
+    from annotationlib import Format
+
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def accepts(function: Any, keyword: str) -> bool:
     if not callable(function):
         return False
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
@@ -48,7 +58,7 @@ def check_call(
         kind = type(factory).__name__
         advice = "; wrap it as TableEnv(frame, label=COLUMN)" if kind == "DataFrame" else ""
         raise UsageError(f"a {kind} is not a class, a factory or an instance{advice}")
-    signature = inspect.signature(factory)
+    signature = signature_of(factory)
     options = {name: value for name, value in options.items() if name not in consumed_elsewhere}
     for name in options:
         if not accepts(factory, name):

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import math
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from banditlab.errors import UsageError
+from banditlab.limits import MOST_RUNS
+
+_TABLES = ("table", "banditlab/Table-v0", "TableEnv")
+_UCI = ("uci", "banditlab/Uci-v0")  # there it does both
+_WINDOWS_PATH = re.compile(r'"(([A-Za-z]:|\.\.?|[\w-]+)\\(?!\\)[^"]*\.\w+)"')
 
 
 @dataclass(frozen=True)
@@ -70,8 +77,9 @@ def parse_spec(given: Any, label: str | None = None) -> Spec:
     else:
         target, options, typed = given, {}, _name(given)
     # A table has a `label` of its own, its column of classes; `as` names anything.
-    is_table = _name(target) in ("table", "banditlab/Table-v0", "TableEnv")
-    if not is_table:
+    if (kind := _name(target).rpartition(":")[2]) in _UCI:
+        typed = options.get("label", typed)
+    elif kind not in _TABLES:
         typed = options.pop("label", typed)
     own_label = str(options.pop("as", typed))
     return Spec(target, label or own_label).with_options(options)
@@ -100,6 +108,8 @@ def _expand(spec: Spec) -> list[Spec]:
         raise UsageError(f"grid must give each option a list, as in grid={{a=[1,2]}}, not {grid!r}")
     if both := [name for name in grid if name in fixed]:
         raise UsageError(f"{spec.label!r} has {both[0]} both as an option and in its grid")
+    if (count := math.prod(map(len, grid.values()))) > MOST_RUNS:
+        raise UsageError(f"that grid has {count:,} settings, and the limit is {MOST_RUNS:,} runs")
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     return [
         replace(spec, options=fixed, label=spec.label + _shown(point)).with_options(point)
@@ -132,7 +142,8 @@ def parse_pairs(pairs: list[str], text: str) -> dict[str, Any]:
             )
         if name in options:
             raise UsageError(f"the option {name} is given twice in {text!r}")
-        parsed = _parse_value(value)
+        path = _WINDOWS_PATH.fullmatch(value) if name in ("path", "arm_features") else None
+        parsed = path[1] if path else _parse_value(value)  # there, \t is no tab
         # A name stays as it was typed: 1.50 is not 1.5.
         options[name] = (
             value if name in ("label", "as") and isinstance(parsed, int | float) else parsed

@@ -39,7 +39,8 @@ def upgrade(old: Plain) -> Plain:
             "learner": _learner(state["learner"], options),
         }
     kept = {name: state[name] for name in ("rounds", "acting", "learning", "looking_seed")}
-    new = old | {"options": options, "state": kept | {"fitted_logs": "", "learned": learned}}
+    kept |= {"fitted_logs": "", "columns": None}
+    new = old | {"options": options, "state": kept | {"learned": learned}}
     del new["own_network"]
     return new | {"added_arms": 0}
 

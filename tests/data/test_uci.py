@@ -1,19 +1,24 @@
-"""The real ucimlrepo, against a server on loopback."""
+"""Downloading, against a server on loopback."""
 
 import gzip
 import json
+import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
+from urllib.error import URLError
 
 import numpy as np
+import pandas as pd
 import pytest
 import ucimlrepo.fetch
 
 from banditlab.data.datasets import uci
 from banditlab.data.datasets.mushroom import FEATURES, LABEL
 from banditlab.envs.mushroom import MushroomEnv
-from banditlab.envs.suite import AdultEnv, UciEnv
+from banditlab.envs.suite import AdultEnv, CovertypeEnv, UciEnv
+from banditlab.plugins.spec import parse_spec
 
 
 def mushroom_csv():
@@ -29,7 +34,7 @@ class Repository(BaseHTTPRequestHandler):
         if is_api:
             server.attempts += 1
             server.fault = server.faults.pop(0) if server.faults else None
-        body = self.metadata() if is_api else mushroom_csv()
+        body = self.metadata() if is_api else server.table or mushroom_csv()
         fault = server.fault if (server.fault or "").startswith("api") == is_api else None
         if fault in ("api down", "csv down"):
             return self.send_error(503)
@@ -41,6 +46,10 @@ class Repository(BaseHTTPRequestHandler):
         if fault != "csv short":
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
+        while fault == "csv slow" and len(body) > 40_000:
+            self.wfile.write(body[:40_000])
+            body = body[40_000:]
+            time.sleep(0.15)
         self.wfile.write(body[: len(body) // 2] if fault in ("csv cut", "csv short") else body)
 
     def metadata(self):
@@ -53,7 +62,7 @@ class Repository(BaseHTTPRequestHandler):
             "additional_info": None,
             "intro_paper": None,
         }
-        return json.dumps({"status": 200, "data": data}).encode()
+        return json.dumps({"status": 200, "data": data | self.server.about}).encode()
 
     def log_message(self, *arguments):
         pass
@@ -63,6 +72,7 @@ class Repository(BaseHTTPRequestHandler):
 def server(monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Repository)
     server.attempts, server.faults, server.closing = 0, [], threading.Event()
+    server.table, server.about = None, {}
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(
@@ -141,3 +151,45 @@ def test_a_damaged_cache_is_fetched_again(server):
     cached.write_bytes(cached.read_bytes()[:100])
     assert_is_the_embedded_table(MushroomEnv(source="uci"))
     assert server.attempts == 2
+
+
+def serve(server, table, *targets):
+    roles = [{"name": x, "role": "Target" if x in targets else "Feature"} for x in table]
+    server.table, server.about = table.to_csv(index=False).encode(), {"variables": roles}
+
+
+def test_it_takes_the_tables_options_whatever_count_is_stated(server):
+    table = pd.DataFrame({"zip": [1, 2] * 4, "x": range(8), "size": list("sl") * 4})
+    serve(server, table.assign(income=[">50K", ">50K.", "<=50K.", "<=50K"] * 2), "size", "income")
+    with pytest.raises(ValueError, match=r"'size', 'income'.*label="):
+        UciEnv(dataset=20)
+    env = UciEnv(**parse_spec("uci,dataset=20,label=income,categories=zip,drop=x").options)
+    assert (env.arm_names, env.feature_names) == (["<=50K", ">50K"], ["zip=1", "zip=2"])
+    assert server.attempts == 1
+
+
+def test_a_label_that_names_the_runs_still_does(server):
+    spec = parse_spec("uci,dataset=73,label=mine")
+    with pytest.warns(UserWarning, match="no column 'mine'"):
+        assert (spec.label, UciEnv(**spec.options).arm_names) == ("mine", ["e", "p"])
+
+
+def test_a_slow_download_is_not_a_stalled_one(server):
+    server.faults = ["csv slow"]
+    assert len(UciEnv(dataset=73, timeout=0.9, retries=0).features) == 8124
+
+
+def test_a_bad_certificate_is_named_and_not_retried(server, monkeypatch):
+    def refuse(*_, **__):
+        raise URLError(ssl.SSLCertVerificationError("certificate has expired"))
+
+    monkeypatch.setattr(uci, "urlopen", refuse)
+    with pytest.raises(ValueError, match=r"1 attempt.*has expired.*upgrade certifi"):
+        UciEnv(dataset=73)
+
+
+def test_covertype_has_the_order_of_its_original_file(server, monkeypatch):
+    monkeypatch.delenv("BANDITLAB_DATA", raising=False)
+    served = ["Slope", "Wilderness_Area1", "Soil_Type2", "Soil_Type10", "Wilderness_Area2", "Cover"]
+    serve(server, pd.DataFrame(np.eye(6, dtype=int), columns=served), "Cover")
+    assert CovertypeEnv().feature_names == [served[at] for at in (0, 1, 4, 2, 3)]

@@ -29,7 +29,7 @@ def arguments(request):
 
 
 def test_check_env_has_no_complaint(arguments):
-    check_env(gymnasium.make(**arguments).unwrapped)
+    check_env(gymnasium.make(**arguments, render_mode=None).unwrapped)
 
 
 @pytest.mark.parametrize("mode", ["sync", "async"])

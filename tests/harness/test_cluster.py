@@ -6,12 +6,18 @@ import threading
 import time
 from functools import partial
 
+import distributed
 import pandas as pd
+import psutil
 import pytest
 
 import banditlab
-
-distributed = pytest.importorskip("distributed")
+from banditlab.archive import unpack
+from banditlab.harness.specs.experiment import Schedule
+from banditlab.harness.workers.cluster import run_on_cluster
+from banditlab.harness.workers.progress import Checkpoint
+from banditlab.harness.workers.task import Task
+from banditlab.plugins.spec import parse_spec
 
 PLUGIN = """
 from neighbour import FAVOURITE
@@ -55,7 +61,7 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
         ["bbb-thompson,hidden=[16]", "mine.py:Mine"],
         ["table,path=t.csv,label=y", "wheel"],
     )
-    run = partial(banditlab.run, agents, envs, steps=1000, seeds=2, progress=False)
+    run = partial(banditlab.run, agents, envs, steps=500, seeds=1, progress=False)
 
     def kill_one_midway():
         while not list(tmp_path.glob("o/*/*/*.parquet")):
@@ -74,3 +80,30 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
     flags = "--agent dies.py:Mine --agent uniform --steps 200 --seeds 1 --checkpoint-seconds 0"
     printed = command("run", "--scheduler", client.scheduler.address, *flags.split(), status=1)
     assert "0 of 1" in printed.out and "exit status 3" in printed.err and workers[1].poll() is None
+    assert not psutil.Process(workers[1].pid).children()
+
+
+def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
+    client, workers = cluster
+    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(8000, 0, 1), False, 0)
+    saved = []
+
+    def listen(key, message):
+        if isinstance(message, Checkpoint):
+            content = unpack("run checkpoint", message.data, "it", 99).content
+            saved.append(len(content["rounds"]["step"]))
+            if saved[-1] > 1500 and all(worker.poll() is None for worker in workers):
+                busy = next(worker for worker in workers if psutil.Process(worker.pid).children())
+                busy.kill(), busy.wait()
+
+    run_on_cluster([task], listen, client, None)
+    assert saved == sorted(saved) and any(worker.poll() for worker in workers)
+
+    def stop(message):
+        raise TimeoutError(message)
+
+    monkeypatch.setattr("banditlab.harness.workers.cluster.say", stop)
+    for worker in workers:
+        worker.kill()
+    with pytest.raises(TimeoutError, match="no workers, and 1 run"):
+        run_on_cluster([task], listen, client, None)

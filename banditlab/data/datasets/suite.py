@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from banditlab.data.datasets.uci import fetch_uci
+from banditlab.data.datasets.uci import fetch_uci, targets_of
 from banditlab.data.folders import local_file
 from banditlab.errors import UsageError
 
@@ -31,7 +31,7 @@ _LOCAL = {
 
 
 def classification_table(uci_id: int, timeout: float, retries: int) -> pd.DataFrame:
-    """The features, then the class as the last column."""
+    """The features, then the targets."""
     table, advice = None, "Check the id and the network, or try again later."
     if files := _LOCAL.get(uci_id):
         table = _read_local(files)
@@ -41,9 +41,20 @@ def classification_table(uci_id: int, timeout: float, retries: int) -> pd.DataFr
         )
     if table is None:
         table = fetch_uci(uci_id, timeout=timeout, retries=retries, advice=advice)
-    if uci_id == ADULT:  # the labels of its test file end in a full stop
-        table[table.columns[-1]] = table[table.columns[-1]].str.strip(" .")
+        table = _in_original_order(table) if uci_id == COVERTYPE else table
+    for name in targets_of(table):
+        if pd.api.types.is_string_dtype(table[name].dropna()):  # test files add a full stop
+            labels = table[name].str.strip()
+            bare = labels.str.rstrip(".")
+            table[name] = bare if uci_id == ADULT else labels.mask(bare.isin(labels), bare)
     return table
+
+
+def _in_original_order(table: pd.DataFrame) -> pd.DataFrame:
+    """The repository serves three of Covertype's four wilderness areas after the soil types."""
+    *features, label = table.columns
+    features.sort(key=lambda name: name.startswith("Wilderness") + 2 * name.startswith("Soil"))
+    return table[[*features, label]]
 
 
 def _read_local(files: LocalFiles) -> pd.DataFrame | None:

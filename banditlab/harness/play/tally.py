@@ -106,6 +106,12 @@ class Tally:
                 raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
             self.diagnostics[name][step] = value
 
+    def totals(self) -> dict[str, float]:
+        reward, best, chosen = (
+            x[: self.rounds] for x in (self.reward, self.best_mean, self.chosen_mean)
+        )
+        return {"reward": float(reward.sum()), "regret": float((best - chosen).sum())}
+
     def frame(self, rounds: int) -> pd.DataFrame:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean

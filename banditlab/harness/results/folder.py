@@ -5,22 +5,22 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Self
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from banditlab.agents.registry import built_in_name
 from banditlab.data.writing import write_table
 from banditlab.errors import UsageError, resumable
-from banditlab.files import atomic, slug, sole_writer, write_file
+from banditlab.files import slug, sole_writer, write_file
 from banditlab.harness.failure import Failure
 from banditlab.harness.results.results import Results
-from banditlab.harness.results.runs import Run, damaged_run
+from banditlab.harness.results.rounds_file import DamagedRun, read_rounds, write_rounds
+from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.keys import RunKey, planned_runs
 from banditlab.harness.specs.record import (
     FORMAT_VERSION,
@@ -29,6 +29,7 @@ from banditlab.harness.specs.record import (
     first_difference,
     without,
 )
+from banditlab.limits import MOST_RUNS
 from banditlab.version import __version__
 
 RECORD_FILE = "experiment.json"
@@ -50,6 +51,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.record = _read_record(path)
+        self._opened: dict[RunKey, Run | None] = {}
 
     @classmethod
     @contextmanager
@@ -89,6 +91,9 @@ class RunFolder:
     def has(self, key: RunKey, ending: str = ROUNDS) -> bool:
         return self.file(key, ending).exists()
 
+    def is_finished(self, key: RunKey) -> bool:
+        return self._open(key) is not None
+
     def checkpoint(self, key: RunKey) -> bytes | None:
         return self.file(key, CHECKPOINT).read_bytes() if self.has(key, CHECKPOINT) else None
 
@@ -97,10 +102,8 @@ class RunFolder:
             run.agent.save(self.file(run.key, AGENT))
         if isinstance(run.log, pd.DataFrame):
             write_table(self.file(run.key, LOG), run.log)
-        table = pa.Table.from_pandas(run.rounds(), preserve_index=False)
-        table = table.replace_schema_metadata({"seconds": repr(run.seconds)})
-        with atomic(self.file(run.key, ROUNDS)) as scratch:
-            pq.write_table(table, scratch, compression="zstd")
+        write_rounds(self.file(run.key, ROUNDS), run.rounds(), run.seconds)
+        self._opened.pop(run.key, None)
         self.tidy(run.key)
 
     def tidy(self, key: RunKey) -> None:
@@ -117,14 +120,18 @@ class RunFolder:
         """The runs that `record` asks for; by default, all. Those `in_memory` are not read."""
         record, in_memory = record or self.record, in_memory or {}
         keys = planned_runs(record)
-        runs = [in_memory.get(key) or self._open(key) for key in keys if self.has(key)]
+        runs = [run for key in keys if (run := in_memory.get(key) or self._open(key))]
+        damaged = [key for key in keys if self._opened.get(key, True) is None]
+        if not runs and damaged:
+            raise DamagedRun(self.file(damaged[0], ROUNDS))
         if not runs:
             raise UsageError(f"{self.path} holds no finished run yet")
-        failures = {key: self._failure(key) for key in keys if self.has(key, ERROR)}
+        failures = dict.fromkeys(damaged, Failure("its file is damaged"))
+        failures |= {key: self._failure(key) for key in keys if self.has(key, ERROR)}
         return Results(runs, record, self.path, failures)
 
     def write_summary(self) -> None:
-        if not any(map(self.has, planned_runs(self.record))):
+        if not any(map(self.is_finished, planned_runs(self.record))):
             return
         results = self.results()
         write_table(self.path / "summary.csv", results.summary())
@@ -152,13 +159,19 @@ class RunFolder:
         message, _, traceback = text.partition("\n\n")
         return Failure(message, traceback)
 
-    def _open(self, key: RunKey) -> Run:
-        path = self.file(key, ROUNDS).resolve()
-        kept = [self.file(key, x).resolve() if self.has(key, x) else None for x in (AGENT, LOG)]
-        try:
-            return Run(key, float(pq.read_schema(path).metadata[b"seconds"]), path, *kept)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise damaged_run(path) from None
+    def _open(self, key: RunKey) -> Run | None:
+        """None if it is absent or damaged."""
+        if key not in self._opened and self.has(key):
+            read = partial(read_rounds, self.file(key, ROUNDS).resolve(), self.record["steps"])
+            read = partial(read, has_checksum=self.record["format_version"] > 1)
+            kept = [self.file(key, x).resolve() if self.has(key, x) else None for x in (AGENT, LOG)]
+            try:
+                rounds, seconds = read()
+                self._opened[key] = Run(key, seconds, rounds, *kept).unloaded(read)
+            except DamagedRun as damage:
+                warnings.warn(str(damage), stacklevel=2)
+                self._opened[key] = None
+        return self._opened.get(key)
 
 
 def _read_record(folder: Path) -> Record:
@@ -187,5 +200,7 @@ def _is_whole(record: Record) -> bool:
             isinstance(entry["options"], dict) and {"target", "spec"} <= set(entry)
             for entry in record["envs"] + record["agents"]
         )
+        and sum(len(x["envs"]) * len(x["agents"]) * len(x["seeds"]) for x in record["requests"])
+        <= 10 * MOST_RUNS
         and all(tuple(map(type, key)) == (str, str, int) for key in planned_runs(record))
     )

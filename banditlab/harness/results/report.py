@@ -6,6 +6,7 @@ from typing import Any
 
 from banditlab.display.numbers import interval, number
 from banditlab.display.page import image, render_page
+from banditlab.harness.results import standings
 from banditlab.harness.results.formatting import summary_cells
 from banditlab.harness.results.plots.registry import PLOTS
 from banditlab.harness.results.results import Results
@@ -17,6 +18,7 @@ def render_report(results: Results) -> str:
         title="banditlab report",
         record=results.record,
         sections=[_section(results, env) for env in results._runs.envs],
+        overview=results.table() if len(results._runs.envs) > 1 else None,
         missing=results.missing().to_dict("records"),
         commands=reproducing_commands(results.record),
     )
@@ -57,7 +59,8 @@ def _section(results: Results, env: str) -> dict[str, Any]:
             pictures.setdefault(plot.heading, []).append(image(panel))
     return {
         "env": env,
-        "table": summary_cells(summary[summary["env"] == env]),
+        "table": summary_cells(summary[summary["env"] == env], results.totals()),
+        "verdict": standings.verdict(runs, env),
         "metric": runs.metric(None, env),
         "leader": ranking[0] if ranking else None,
         "differences": _differences(results, env, ranking),

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from banditlab.display import markup
+from banditlab.display.numbers import number
 from banditlab.display.statistics import mean_and_interval
 from banditlab.errors import UsageError
 from banditlab.harness.failure import Failure
+from banditlab.harness.results import standings
 from banditlab.harness.results.formatting import summary_text
 from banditlab.harness.results.run_set import RunSet, pick
 from banditlab.harness.results.runs import Run
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Metric = Literal["regret", "realised_regret", "reward"]
+_FORMS = {"markdown": markup.markdown, "latex": markup.latex}
 
 
 class Results:
@@ -43,7 +47,7 @@ class Results:
         failures: dict[RunKey, Failure] | None = None,
     ) -> None:
         self.record, self.folder = record, folder
-        self._runs = RunSet(runs, planned_runs(record))
+        self._runs = RunSet(runs, record)
         self._failures = failures or {}
 
     def to_frame(self) -> pd.DataFrame:
@@ -110,6 +114,30 @@ class Results:
             raise UsageError(f"{a!r} and {b!r} share no environment and seed")
         columns = ["env", "a", "b", "metric", "seeds", "difference", "low", "high"]
         return pd.DataFrame(rows, columns=columns)
+
+    def table(self, form: str | None = None) -> Any:
+        """Agents × environments: mean regret, or reward where that is unknown, with its interval.
+
+        Args:
+            form: `"markdown"` or `"latex"` gives text, with the best in bold and in italics those
+                that the seeds cannot tell from it. By default a DataFrame, with `**` and `*`.
+        """
+        text, marks = standings.cells(self._runs, self.summary())
+        if form is None:
+            return text + np.take(["", " *", " **"], marks.to_numpy()).astype(object)
+        return _FORMS[pick("form", form, list(_FORMS))](text, marks)
+
+    def ranks(self, form: str | None = None) -> Any:
+        """Each agent's mean rank over the environments, and its chance of beating each other agent.
+
+        That chance is the share of seeds that it wins, averaged over the environments.
+        `form` is as for `table`.
+        """
+        found = standings.ranks(self._runs)
+        if form is None:
+            return found
+        text = found.map(number).rename(columns={"mean_rank": "mean rank"})
+        return _FORMS[pick("form", form, list(_FORMS))](text, text.map(lambda cell: 0))
 
     def arm_shares(self, *, env: str | None = None, agent: str | None = None) -> pd.DataFrame:
         """Each action's share of the plays, over all seeds, in 50 stretches of the run."""
@@ -196,18 +224,24 @@ class Results:
         return compute.draw_diagnostic(self._runs, self._env(env), diagnostic, by, ax)
 
     def save_plot(
-        self, path: str | Path, *, metric: Metric | None = None, log: bool = False
+        self,
+        path: str | Path,
+        *,
+        metric: Metric | None = None,
+        log: bool = False,
+        size: tuple[float, float] | None = None,
     ) -> None:
-        """Write `plot` to a file, with a panel for each environment."""
+        """Write `plot` to a file, with a panel for each environment. `size` is in inches."""
         from banditlab.display.drawing import saved_panels
 
-        with saved_panels(len(self._runs.envs), Path(path)) as panels:
-            for env, ax in zip(self._runs.envs, panels, strict=True):
+        envs = list(filter(self._runs.on, self._runs.envs))
+        with saved_panels(len(envs), Path(path), size) as panels:
+            for env, ax in zip(envs, panels, strict=True):
                 self.plot(env=env, metric=metric, log=log, ax=ax)
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            f"{env}, {self.record['steps']:,} rounds\n{summary_text(rows)}"
+            f"{env}, {self.record['steps']:,} rounds\n{summary_text(rows, self.totals())}"
             for env, rows in self.summary().groupby("env", sort=False)
         )
 
@@ -227,6 +261,7 @@ def _summarise(runs: pd.DataFrame) -> dict[str, Any]:
     for metric in ("regret", "reward"):
         names = (f"{metric}_mean", f"{metric}_low", f"{metric}_high")
         row |= zip(names, mean_and_interval(runs[metric].to_numpy()), strict=True)
+    row["regret_low"] = np.maximum(row["regret_low"], 0)
     known = runs["regret"].notna().all()
     worst = runs.loc[runs["regret"].idxmax() if known else runs["reward"].idxmin()]
     row |= {"regret_worst": worst["regret"], "worst_seed": worst["seed"]}

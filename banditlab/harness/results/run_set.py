@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from banditlab.errors import UsageError, unknown
 from banditlab.harness.results.runs import Run
-from banditlab.harness.specs.keys import RunKey
+from banditlab.harness.specs.keys import planned_runs
 
 METRICS = {
     "regret": "Cumulative regret",
@@ -20,8 +20,9 @@ _Value = TypeVar("_Value")
 
 
 class RunSet:
-    def __init__(self, finished: list[Run], planned: list[RunKey]) -> None:
-        self._finished = finished
+    def __init__(self, finished: list[Run], record: dict[str, Any]) -> None:
+        self._finished, planned = finished, planned_runs(record)
+        self.arm_names = {entry["label"]: entry.get("arm_names") for entry in record["envs"]}
         self.planned_seeds = Counter((key.env, key.agent) for key in planned)
         self.envs = list(dict.fromkeys(key.env for key in planned))
 

@@ -1,20 +1,22 @@
 """One finished run, and the digests of it that are small enough to keep for a thousand."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from banditlab.errors import UsageError
 from banditlab.harness.play.tally import diagnostic_names
 from banditlab.harness.specs.keys import RunKey
 
 _CURVE_POINTS = 250
 _STRETCHES = 50
 _FINAL_SHARE = 0.1
+
+Reader = Callable[[], tuple[pd.DataFrame, float]]
 
 
 class Digest(NamedTuple):
@@ -32,19 +34,20 @@ class Digest(NamedTuple):
 class Run:
     key: RunKey
     seconds: float
-    source: pd.DataFrame | Path
+    source: pd.DataFrame | Reader
     agent: Any = None
     """The trained agent or its file, if it was kept."""
     log: pd.DataFrame | Path | None = None
     """The same for its log."""
 
     def rounds(self) -> pd.DataFrame:
-        if not isinstance(self.source, Path):
-            return self.source
-        try:
-            return pd.read_parquet(self.source)
-        except (OSError, ValueError):
-            raise damaged_run(self.source) from None
+        return self.source if isinstance(self.source, pd.DataFrame) else self.source()[0]
+
+    def unloaded(self, read: Reader) -> Self:
+        """The same, holding only its digest."""
+        run = replace(self, source=read)
+        vars(run)["digest"] = self.digest
+        return run
 
     @cached_property
     def digest(self) -> Digest:
@@ -83,9 +86,3 @@ def stretch_ends(rounds: int) -> np.ndarray:
     """For each round, the last round of its stretch."""
     length = -(-rounds // _STRETCHES)
     return np.minimum((np.arange(rounds) // length + 1) * length, rounds)
-
-
-def damaged_run(path: Path) -> UsageError:
-    return UsageError(
-        f"{path} is damaged; delete it and repeat the experiment to play that run again"
-    )

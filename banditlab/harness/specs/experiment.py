@@ -4,13 +4,14 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
 
 from banditlab.errors import UsageError, unknown
-from banditlab.limits import MOST_STEPS
+from banditlab.limits import LARGEST_SEED, MOST_RUNS, MOST_STEPS
 from banditlab.options import whole_number
 from banditlab.plugins.spec import Spec, parse_specs
 
@@ -52,11 +53,17 @@ def make_experiment(**given: Any) -> Experiment:
     if isinstance(seeds, Iterable) and not isinstance(seeds, str):
         if settings["first_seed"]:
             raise UsageError("the seeds are listed, so a first seed cannot apply; give a count")
-        seeds = [whole_number("a seed", seed, least=0) for seed in seeds]
+        seeds = [whole_number("a seed", seed, least=0) for seed in islice(seeds, MOST_RUNS + 1)]
     else:
         first = whole_number("first_seed", settings["first_seed"], least=0)
-        seeds = list(range(first, first + whole_number("seeds", seeds, least=1)))
+        seeds = list(
+            range(first, first + min(whole_number("seeds", seeds, least=1), MOST_RUNS + 1))
+        )
     agents, envs = parse_specs(settings["agents"]), parse_specs(settings["env"])
+    if len(seeds) * len(agents) * len(envs) > MOST_RUNS:
+        raise UsageError(f"seeds × agents × environments may be {MOST_RUNS:,} runs at most")
+    if max(seeds, default=0) > LARGEST_SEED:
+        raise UsageError(f"a seed may be {LARGEST_SEED} at most, not {max(seeds)}")
     _require_distinct("seed", seeds)
     _require_distinct("agent", [spec.label for spec in agents])
     _require_distinct("environment", [spec.label for spec in envs])

@@ -9,6 +9,9 @@ class RunKey(NamedTuple):
     agent: str
     seed: int
 
+    def __str__(self) -> str:
+        return f"{self.agent!r} on {self.env!r}, seed {self.seed}"
+
 
 def planned_runs(record: dict[str, Any]) -> list[RunKey]:
     """Every run that the record's requests ask for, grouped by environment and agent."""

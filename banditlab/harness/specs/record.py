@@ -109,6 +109,11 @@ def _facts(entry: Record) -> dict[str, Any]:
 def _describe_env(spec: Spec, env: gymnasium.Env) -> Record:
     found = find_env(spec)
     extras: Record = {"data": data_fingerprint(env), "drift": spec.drift}
+    names = getattr(env.unwrapped, "arm_names", None)
+    if isinstance(names, list | tuple) and env.action_space == gymnasium.spaces.Discrete(
+        len(names)
+    ):
+        extras["arm_names"] = list(map(str, names))
     if isinstance(found, EnvSpec):
         options = found.kwargs | spec.options
         limit = options.pop("max_episode_steps", found.max_episode_steps)

@@ -2,12 +2,11 @@
 
 import sys
 import sysconfig
-import threading
 import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,9 +17,10 @@ from gymnasium.envs.registration import EnvSpec
 from banditlab.envs.rows import RowsEnv
 from banditlab.errors import UsageError, needs_extra
 from banditlab.harness.failure import Failure
+from banditlab.harness.play.table import OwnTable
 from banditlab.harness.specs.targets import build_env, env_creator, find_env
 from banditlab.harness.workers.processes import Listener, Send, Worker
-from banditlab.harness.workers.progress import Checkpoint, Progress
+from banditlab.harness.workers.progress import Checkpoint, Progress, say
 from banditlab.harness.workers.task import Task
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
@@ -31,12 +31,14 @@ with needs_extra("dask"):
 
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 0.1
+_ENDS = ("finished", "error", "cancelled")
 _ON_EVERY_WORKER = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])  # and banditlab
-_per_thread = threading.local()
 
 
-def run_on_cluster(tasks: Iterable[Task], listen: Listener, scheduler: Any) -> None:
-    """Dask plays a lost worker's runs again elsewhere, with the same result."""
+def run_on_cluster(
+    tasks: Iterable[Task], listen: Listener, scheduler: Any, time_limit: float | None
+) -> None:
+    """A lost worker's runs go on elsewhere, from checkpoints that the scheduler holds."""
     with _connected(scheduler) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         channel = distributed.Queue(client=client)
@@ -53,30 +55,39 @@ def run_on_cluster(tasks: Iterable[Task], listen: Listener, scheduler: Any) -> N
             for index, task in enumerate(tasks):
                 env, agent = upload("env", task.env), upload("agent", task.agent)
                 bare = cloudpickle.dumps(replace(task, env=None, agent=None))  # type: ignore[arg-type]
-                arguments = (__version__, bare, env, agent, channel.name, index)
+                arguments = (__version__, bare, env, agent, channel.name, index, time_limit)
                 pending[index] = task.key, client.submit(_play, *arguments, pure=False)
-            _follow(pending, channel, listen)
+            _follow(client, pending, channel, listen)
         finally:
             with suppress(Exception):  # the scheduler may be gone
                 client.cancel([future for _, future in pending.values()])
+                client.set_metadata([channel.name], None)
                 channel.close()
 
 
-def _follow(pending: dict[int, Any], channel: Any, listen: Listener) -> None:
+def _follow(client: Any, pending: dict[int, Any], channel: Any, listen: Listener) -> None:
+    had_workers = True
     while pending:
         time.sleep(_POLL_SECONDS)
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            say(f"Waiting: the Dask cluster has no workers, and {len(pending)} run(s) are left")
+        had_workers = has_workers
+        ended = [index for index, (_, future) in pending.items() if future.status in _ENDS]
         for index, content in channel.get(batch=True):
             if index in pending:
                 key, _ = pending[index]
-                listen(key, Progress(content) if isinstance(content, int) else Checkpoint(content))
-        for index, (key, future) in list(pending.items()):
-            if future.status in ("finished", "error", "cancelled"):
-                try:
-                    outcome = cloudpickle.loads(future.result())
-                except Exception as error:
-                    outcome = Failure(f"the cluster lost it: {type(error).__name__}: {error}")
-                del pending[index]
-                listen(key, outcome)
+                listen(
+                    key, Checkpoint(content) if isinstance(content, bytes) else Progress(*content)
+                )
+        for index in ended:
+            key, future = pending.pop(index)
+            try:
+                outcome = cloudpickle.loads(future.result())
+            except Exception as error:
+                outcome = Failure(f"the cluster lost it: {type(error).__name__}: {error}")
+            client.set_metadata([channel.name, index], None)
+            listen(key, outcome)
 
 
 @contextmanager
@@ -107,7 +118,7 @@ def _serialised(kind: str, spec: Spec) -> bytes:
 
 def _resolved_env(spec: Spec) -> Spec:
     env = build_env(spec)
-    if isinstance(env.unwrapped, RowsEnv):
+    if isinstance(env.unwrapped, RowsEnv | OwnTable):
         return Spec(env, spec.label)
     env.close()
     found = find_env(spec)
@@ -132,28 +143,36 @@ def _is_users_source(path: Path) -> bool:
     return not any(path.is_relative_to(folder) for folder in _ON_EVERY_WORKER)
 
 
-def _play(version: str, bare: bytes, env: bytes, agent: bytes, channel: str, index: int) -> bytes:
+def _play(
+    version: str,
+    bare: bytes,
+    env: bytes,
+    agent: bytes,
+    channel: str,
+    index: int,
+    time_limit: float | None,
+) -> bytes:
     """On the cluster. A process of its own keeps a crashing agent from killing the Dask worker."""
     if version != __version__:
         message = f"a Dask worker has banditlab {__version__}, not {version}; install the same one"
         return cloudpickle.dumps(Failure(message, is_mistake=True))
-    messages = distributed.Queue(channel, client=distributed.get_client())
+    client = distributed.get_client()
+    messages = distributed.Queue(channel, client=client)
     state, key = distributed.get_worker().state, distributed.get_worker().get_current_task()
-    worker = getattr(_per_thread, "worker", None) or Worker()
-    _per_thread.worker = worker
+    latest = client.get_metadata([channel, index], None)
 
     def job(send: Send) -> Any:
         task, env_spec, agent_spec = map(cloudpickle.loads, (bare, env, agent))
-        return replace(task, env=env_spec, agent=agent_spec)(send)
+        checkpoint = latest or task.checkpoint
+        return replace(task, env=env_spec, agent=agent_spec, checkpoint=checkpoint)(send)
 
     def forward(message: Progress | Checkpoint) -> None:
         if key not in state.tasks or state.tasks[key].state == "cancelled":
             raise InterruptedError  # Dask cannot stop a running task by itself
-        messages.put((index, message.done if isinstance(message, Progress) else message.data))
+        if isinstance(message, Checkpoint):
+            client.set_metadata([channel, index], message.data)
+        messages.put((index, astuple(message) if isinstance(message, Progress) else message.data))
 
-    try:
+    with closing(Worker()) as worker:
+        worker.time_limit = time_limit
         return cloudpickle.dumps(worker.call(job, forward))
-    except BaseException:
-        _per_thread.worker = None
-        worker.close()
-        raise

@@ -17,8 +17,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any
@@ -114,6 +115,7 @@ class Worker:
     def __init__(self, process: Any = None) -> None:
         """`process` is one that serves already."""
         self.closed = False
+        self.time_limit: float | None = None
         self._process = process
         self._changing = threading.Lock()
 
@@ -124,20 +126,26 @@ class Worker:
             advice = "pass a class or factory that builds it, or use jobs=1"
             return Failure(f"it cannot be sent to a worker ({error}); {advice}", is_mistake=True)
         process = self._running()
+        alarm, started = threading.Timer(self.time_limit or 0, process.kill), None
         try:
-            _write(process.stdin, payload)
-            while True:
-                is_last, message = pickle.loads(_read(process.stdout))
+            for is_last, message in _exchange(process, payload):
                 if is_last:
                     return message
+                if self.time_limit and started is None:  # a process's start-up does not count
+                    started = time.monotonic()
+                    alarm.start()
                 send(message)
-        except (EOFError, BrokenPipeError):
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5)
-            self._stop()
-            status = process.returncode
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            return Failure(f"its worker process died ({cause})")
+        finally:
+            alarm.cancel()
+        is_late = started is not None and time.monotonic() - started >= (self.time_limit or 0)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        self._stop()
+        if is_late:
+            return Failure(f"it was stopped at the time limit of {self.time_limit:g} s")
+        status = process.returncode
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return Failure(f"its worker process died ({cause})")
 
     def close(self) -> None:
         self.closed = True
@@ -168,6 +176,14 @@ class Worker:
                 pass
 
 
+def _exchange(process: Any, payload: bytes) -> Iterator[tuple[bool, Any]]:
+    """Its replies, until it dies. Writing to a dead one is a broken pipe, or on Windows EINVAL."""
+    with suppress(EOFError, OSError):
+        _write(process.stdin, payload)
+        while True:
+            yield pickle.loads(_read(process.stdout))
+
+
 def serve() -> None:
     """The worker's side. It takes over both pipes, so that a job's prints go to standard error."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -187,7 +203,7 @@ def serve() -> None:
     def reply(message: Any, is_last: bool = False) -> None:
         try:
             _write(replies, cloudpickle.dumps((is_last, message)))
-        except BrokenPipeError:
+        except OSError:
             _leave()
 
     def work(payload: bytes, send: Send) -> None:

@@ -22,7 +22,7 @@ from banditlab.harness.specs.keys import RunKey
 from banditlab.harness.specs.record import Record, require_unchanged
 from banditlab.harness.specs.targets import build_env
 from banditlab.harness.workers.processes import Send
-from banditlab.harness.workers.progress import Reporter
+from banditlab.harness.workers.progress import Progress, Reporter
 from banditlab.plugins.adapter import build_agent
 from banditlab.plugins.contract import PluginAgent
 from banditlab.plugins.spec import Spec
@@ -43,12 +43,15 @@ class Task:
     recorded: tuple[Record, Record] | None = None
     """The record's entries for the environment and the agent."""
     log_floor: float | None = None
+    is_watched: bool = False
+    """Whether its progress comes with running totals."""
 
     @property
     def key(self) -> RunKey:
         return RunKey(self.env.label, self.agent.label, self.seed)
 
     def __call__(self, send: Send) -> Run:
+        send(Progress(0))  # from here, its silence is a stall
         # A plug-in's prints must not land in the output of --json.
         with redirect_stdout(sys.stderr):
             if self.checkpoint:
@@ -88,7 +91,10 @@ class Task:
                     return make_checkpoint(agent, tally.frame(done), time.perf_counter() - start)
 
                 # A rejected round leaves no row, so a checkpoint could not repeat it.
-                reporter(done, save if done > first_new_round and not tally.rejected else None)
+                can_save = done > first_new_round and not tally.rejected
+                reporter(
+                    done, save if can_save else None, tally.totals if self.is_watched else None
+                )
 
             with one_thread():
                 try:
@@ -105,6 +111,12 @@ class Task:
                     )
                 except FloatingPointError as error:
                     raise UsageError(str(error)) from error
+        if self.is_watched:
+            send(
+                Progress(
+                    steps, {x: float(rounds[x].sum(skipna=False)) for x in ("reward", "regret")}
+                )
+            )
         return Run(
             self.key,
             time.perf_counter() - start,

@@ -19,4 +19,6 @@ def panels(runs: RunSet, env: str) -> list[Panel]:
 
 def draw(runs: RunSet, env: str | None, agent: str | None, ax: Axes | None) -> Axes:
     key = runs.seeds_of(env, agent)[0].key
-    return draw_shares(runs.arm_shares(env, agent), ax, title=f"{key.agent} on {key.env}")
+    shares, names = runs.arm_shares(env, agent), runs.arm_names[key.env]
+    shares = shares.rename(columns=lambda action: names[action] if names else f"action {action}")
+    return draw_shares(shares, ax, title=f"{key.agent} on {key.env}")

@@ -34,7 +34,8 @@ def draw_against_regret(runs: RunSet, env: str, diagnostic: str, ax: Axes | None
 
     points = runs.by_agent(env, point, diagnostic)
     samples = {label: np.array(seeds) for label, seeds in points.items()}
-    ax = draw_points(samples, ax, x=f"Mean {diagnostic}", y=METRICS[metric], title=env)
+    least = 0 if metric == "regret" else -np.inf
+    ax = draw_points(samples, ax, least, x=f"Mean {diagnostic}", y=METRICS[metric], title=env)
     return start_at_zero(ax) if metric == "regret" else ax
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from banditlab.display.drawing import (
@@ -13,7 +14,7 @@ from banditlab.harness.results.run_set import METRICS, RunSet
 
 
 def panels(runs: RunSet, env: str) -> list[Panel]:
-    return [partial(draw, runs, env)]
+    return [partial(draw, runs, env)] if runs.on(env) else []
 
 
 def draw(
@@ -22,5 +23,7 @@ def draw(
     used = runs.metric(metric, env)
     y = METRICS[used] if runs.knows_regret(env) else f"{METRICS[used]} (regret is unknown)"
     curves = runs.by_agent(env, lambda run: run.digest.curves[used])
-    ax = draw_bands(curves, ax, x="Round", y=y, title=env, log=log)
+    ax = draw_bands(
+        curves, ax, x="Round", y=y, title=env, log=log, least=0 if used == "regret" else -np.inf
+    )
     return start_at_zero(ax) if used == "regret" and not log else ax
