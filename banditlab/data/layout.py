@@ -19,7 +19,7 @@ from banditlab.errors import UsageError
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 22
 # Unrestricted, the detector takes Windows-1252 for one of its many neighbours.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,14 @@ def _rows(text: str, separator: str) -> header.Rows:
 
 
 def _encoding_of(sample: bytes) -> str:
-    found = charset_normalizer.from_bytes(
-        sample, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
+    """Other text is hardly ever valid UTF-8 by chance, however odd it looks as that."""
+    may_be_wide = b"\0" in sample
+    encodings = _NARROW + _WIDE * may_be_wide
+    matches = charset_normalizer.from_bytes(
+        sample, threshold=100, cp_isolation=encodings, preemptive_behaviour=False
+    )
+    as_utf8 = (match for match in matches if match.encoding == "utf_8" and not may_be_wide)
+    found = next(as_utf8, matches.best())
     if found is None:
         raise UsageError("it is not text in Unicode or Windows-1252; set the option encoding")
     return codecs.lookup(found.encoding).name

@@ -77,7 +77,7 @@ def _workbook(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Sou
             path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
     except (BadZipFile, KeyError, OSError, ValueError, SyntaxError):
-        raise UsageError("it is an archive, or a damaged workbook; unpack it, or save it") from None
+        raise UsageError("it is an archive or a damaged workbook; save the table as CSV") from None
     heads = {name: _head(sheet) for name, sheet in sheets.items()}
     for name, rows in heads.items():
         if options.header is False and rows:

@@ -227,9 +227,9 @@ class TableReader:
 
     def _add_category(self, position: int, text: pa.Array) -> None:
         column = CategoryColumn.fit(self.source.names[position], text)
-        levels = [level.casefold() for level in column.levels if level]
+        levels = [level.casefold().rstrip(".") for level in column.levels if level]
         if len(set(levels)) < len(levels):
-            self.notes.append(f"{column.name} has levels that differ only in letter case")
+            self.notes.append(f"{column.name} has levels that differ only in letter case or a full stop")
         self._add(position, column, column.encode(text))
 
     def _add(self, position: int, column: NumberColumn | CategoryColumn, encoded: Any) -> None:

@@ -69,7 +69,7 @@ def test_a_cut_run_of_version_1_is_found_too(tmp_path):
         {"seeds": itertools.count()},
         {"seeds": [10**22]},
         {"first_seed": 10**22},
-        {"agents": {"target": "lin-ts", "grid": dict.fromkeys("abcde", list(range(40)))}},
+        {"agents": {"target": "lin-ts", "grid": {key: list(range(40)) for key in "abcde"}}},
         {"agents": ["lin-ts", "uniform"], "seeds": 60_000},
     ],
     ids=str,
