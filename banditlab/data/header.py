@@ -96,7 +96,7 @@ def _starts_with_units(rows: Rows, names: list[str], wanted: Sequence[str]) -> b
     first, *rest = (cells for _, cells in rows if len(cells) == len(names))
     if len(rest) < 3 or first is not rows[0][1]:
         return False
-    has_unit = False
+    has_unit = set(first) <= {"", "-", "–"}
     for name, cell, column in zip(names, first, zip(*rest, strict=True), strict=True):
         values = [value for value in column if value.lower() not in MISSING]
         if simplified(name) in map(simplified, wanted) and cell in values:

@@ -140,6 +140,8 @@ def test_a_row_of_units_is_skipped_but_an_odd_first_row_is_not(tmp_path):
     env = read(tmp_path, "rating,city,plan\nstars,name,class\n" + body)
     assert (env.arm_names, env.feature_names[0]) == (["a", "b"], "rating")
     assert "units" in env.describe()
+    dashes = "x,a,b\n-,,-\n" + "1,0,1\n2,1,0\n3,1,1\n"
+    assert "units" in read(tmp_path, dashes, rewards=["a", "b"]).describe()
     for first in ("many,Oslo,a", "4+,Oslo,c"):
         assert len(read(tmp_path, f"rating,city,plan\n{first}\n{body}").features) == 4
 
