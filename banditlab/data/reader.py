@@ -229,7 +229,9 @@ class TableReader:
         column = CategoryColumn.fit(self.source.names[position], text)
         levels = [level.casefold().rstrip(".") for level in column.levels if level]
         if len(set(levels)) < len(levels):
-            self.notes.append(f"{column.name} has levels that differ only in letter case or a full stop")
+            self.notes.append(
+                f"{column.name} has levels that differ only in letter case or a full stop"
+            )
         self._add(position, column, column.encode(text))
 
     def _add(self, position: int, column: NumberColumn | CategoryColumn, encoded: Any) -> None:

@@ -10,6 +10,7 @@ from banditlab.nn.bayes.likelihoods import Likelihood, require_likelihood, requi
 from banditlab.nn.bayes.modes import training_sample
 from banditlab.nn.bayes.module import gaussians, require_bayesian
 from banditlab.nn.bayes.priors import Noise, Prior
+from banditlab.nn.ponder.base import Ponderer
 
 _SMALL = 2**14
 
@@ -82,6 +83,8 @@ def elbo_loss(
 ) -> ElboLoss:
     """A minibatch's estimate of the negative ELBO, divided by `dataset_size`.
 
+    For a `PonderNet` or `ACT`, `nll` is its own loss on that likelihood, its penalty included.
+
     Args:
         inputs: What `model` is called on.
         targets: With the examples in the first dimension, also for sequences.
@@ -102,7 +105,15 @@ def elbo_loss(
     terms = []
     for _ in range(draws):
         with training_sample(model, generator):
-            terms.append((likelihood(require_tensor(model(inputs)), targets), kl_divergence(model)))
+            terms.append((_misfit(model, inputs, targets, likelihood), kl_divergence(model)))
     nll, kl = (torch.stack(values).mean() for values in zip(*terms, strict=True))
     nll, kl = nll / len(targets), kl / dataset_size
     return ElboLoss(nll + kl_weight * kl if kl_weight else nll, nll, kl)
+
+
+def _misfit(model: nn.Module, inputs: Any, targets: Tensor, likelihood: Likelihood) -> Tensor:
+    """Summed over the examples."""
+    if isinstance(model, Ponderer):
+        loss = model.loss(inputs, lambda outputs: likelihood._by_example(outputs, targets))
+        return len(targets) * loss.total
+    return likelihood(require_tensor(model(inputs)), targets)

@@ -1,5 +1,6 @@
 """The Bayesian twins of torch's layers."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -27,9 +28,14 @@ class _Affine(BayesModule):
             return through(input, self.draw)
         mean = through(input, self.mu)
         if self.estimator == "local":
-            variance = through(input * input, lambda name: self.sigma(name).square())
+            # Squares of inputs overflow half precision, and squares of σ vanish in it.
+            is_half = mean.element_size() < 4
+            wide = torch.float32 if is_half else mean.dtype
+            with torch.autocast(mean.device.type, enabled=False) if is_half else nullcontext():
+                squares = input.to(wide).square()
+                variance = through(squares, lambda name: self.sigma(name).to(wide).square())
             # The floor keeps the root's gradient finite where an input is all zeros.
-            deviation = variance.clamp(min=torch.finfo(variance.dtype).tiny).sqrt()
+            deviation = variance.clamp(min=torch.finfo(variance.dtype).tiny).sqrt().to(mean)
             return torch.addcmul(mean, deviation, self.random(torch.randn, mean))
         flipped = input * self._signs(input)
         change = through(flipped, lambda name: self.sigma(name) * self.noise(name))

@@ -14,6 +14,10 @@ from banditlab.nn.bayes.priors import require_positive
 class Likelihood(nn.Module, ABC):
     """Calling it on outputs and targets gives the negative log likelihood, summed."""
 
+    def _by_example(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        pairs = zip(outputs.split(1), targets.split(1), strict=True)
+        return torch.stack([self(*pair) for pair in pairs])
+
     @abstractmethod
     def expected(self, outputs: Tensor) -> Tensor:
         """The mean of the target: a value, or probabilities."""
@@ -23,7 +27,18 @@ class Likelihood(nn.Module, ABC):
         """The epistemic and aleatoric parts, given `expected` for each draw of the weights."""
 
 
-class GaussianLikelihood(Likelihood):
+class _Elementwise(Likelihood):
+    @abstractmethod
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+
+    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._terms(outputs, targets).sum()
+
+    def _by_example(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._terms(outputs, targets).reshape(len(outputs), -1).sum(dim=1)
+
+
+class GaussianLikelihood(_Elementwise):
     """Each output is a target's mean, with noise `sigma`.
 
     With `learn`, pass this module's parameters to the optimiser too.
@@ -40,9 +55,9 @@ class GaussianLikelihood(Likelihood):
     def sigma(self) -> Tensor:
         return self.log_sigma.exp()
 
-    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
         errors = (outputs - _shaped_like(outputs, targets)) / self.sigma
-        return (errors.square() / 2 + self.log_sigma + math.log(2 * math.pi) / 2).sum()
+        return errors.square() / 2 + self.log_sigma + math.log(2 * math.pi) / 2
 
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -52,7 +67,7 @@ class GaussianLikelihood(Likelihood):
         return between, self.sigma.detach().square().to(between).expand_as(between)
 
 
-class _Classification(Likelihood):
+class _Classification(_Elementwise):
     @abstractmethod
     def entropy(self, probabilities: Tensor) -> Tensor: ...
 
@@ -64,11 +79,11 @@ class _Classification(Likelihood):
 class BernoulliLikelihood(_Classification):
     """Each output is the logit of a target that is 0 or 1."""
 
-    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
         targets = _shaped_like(outputs, targets)
         if not targets.is_meta and ((targets < 0) | (targets > 1)).any():
             raise ValueError("Bernoulli targets must lie from 0 to 1")
-        return binary_cross_entropy_with_logits(outputs, targets, reduction="sum")
+        return binary_cross_entropy_with_logits(outputs, targets, reduction="none")
 
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
@@ -80,8 +95,8 @@ class BernoulliLikelihood(_Classification):
 class CategoricalLikelihood(_Classification):
     """Dimension 1 of the outputs holds the classes' logits, as for torch's `cross_entropy`."""
 
-    def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(outputs, targets, reduction="sum")
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(outputs, targets, reduction="none")
 
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)

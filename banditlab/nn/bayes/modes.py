@@ -12,20 +12,16 @@ from banditlab.nn.bayes.module import BayesModule, Mode, bayes_layers, gaussians
 @contextmanager
 def posterior_mean(model: nn.Module) -> Iterator[None]:
     """Run `model` with every weight at its mean."""
-    with _restoring_modes(model) as layers:
-        for layer in layers:
-            layer.mode = Mode(use_mean=True)
+    with _holding({layer: Mode(use_mean=True) for layer in bayes_layers(model)}):
         yield
 
 
 @contextmanager
 def fixed_sample(model: nn.Module, generator: torch.Generator | None = None) -> Iterator[None]:
     """Hold one draw of the weights for every forward pass and KL, whatever the estimator."""
-    with _restoring_modes(model) as layers:
-        for layer in layers:
-            layer.mode = Mode()
+    with _holding(modes := {layer: Mode() for layer in bayes_layers(model)}):
         for owners in gaussians(model).values():
-            _hold_noise(owners, generator)
+            _hold_noise(owners, modes, generator)
         yield
 
 
@@ -35,29 +31,35 @@ def training_sample(model: nn.Module, generator: torch.Generator | None) -> Iter
 
     A layer that gives each example its own noise goes on doing so, and an enclosing mode stands.
     """
-    with _restoring_modes(model) as layers:
-        free = [layer for layer in layers if not (layer.mode.use_mean or layer.mode.noises)]
-        for layer in free:
-            layer.mode = Mode(generator=generator)
-            layer.mode.sigmas.update({name: layer.sigma(name) for name in layer.gaussian_names})
+    free = (x for x in bayes_layers(model) if not (x.mode.use_mean or x.mode.noises))
+    with _holding(modes := {layer: Mode(generator=generator) for layer in free}):
+        for layer, mode in modes.items():
+            mode.sigmas.update({name: layer.sigma(name) for name in layer.gaussian_names})
         for owners in gaussians(model).values():
-            if owners[0][0] in free and owners[0][0].estimator == "weight":
-                _hold_noise(owners, generator)
+            if owners[0][0] in modes and owners[0][0].estimator == "weight":
+                _hold_noise(owners, modes, generator)
         yield
 
 
-def _hold_noise(owners: list[tuple[BayesModule, str]], generator: torch.Generator | None) -> None:
+def _hold_noise(
+    owners: list[tuple[BayesModule, str]],
+    modes: dict[BayesModule, Mode],
+    generator: torch.Generator | None,
+) -> None:
     first, name = owners[0]
     noise = first.random(torch.randn, first.parameter(name, "mu"), generator)
     for layer, name in owners:
-        layer.mode.noises[name] = noise
+        if layer in modes:
+            modes[layer].noises[name] = noise
 
 
 @contextmanager
-def _restoring_modes(model: nn.Module) -> Iterator[list[BayesModule]]:
-    before = {layer: layer.mode for layer in bayes_layers(model)}
+def _holding(modes: dict[BayesModule, Mode]) -> Iterator[None]:
+    """Each takes away its own mode, so none is left behind in whatever order threads finish."""
+    for layer, mode in modes.items():
+        layer.modes.append(mode)
     try:
-        yield list(before)
+        yield
     finally:
-        for layer, mode in before.items():
-            layer.mode = mode
+        for layer, mode in modes.items():
+            layer.modes.remove(mode)

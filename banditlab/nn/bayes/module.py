@@ -2,13 +2,14 @@
 
 import copy
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
-from torch.func import functional_call
 from torch.nn.functional import softplus
 
 from banditlab.nn.bayes.priors import (
@@ -26,7 +27,7 @@ DEFAULT_INIT_SIGMA = 0.01
 Estimator = Literal["weight", "local", "flipout"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mode:
     """What the context managers in `modes` hold for a layer, by the names of its tensors."""
 
@@ -90,7 +91,7 @@ class BayesModule(nn.Module):
         self.prior, self.estimator, self.generator = as_prior(prior), estimator, generator
         self.training = twin.training
         self.gaussian_names = [name for name, _ in twin.named_parameters()]
-        self.mode = Mode()
+        self.init_sigma, self.modes = init_sigma, [Mode()]
         for name, start in twin.named_parameters():
             if not start.numel():
                 raise ValueError(f"a layer needs positive sizes, not {twin}")
@@ -127,15 +128,25 @@ class BayesModule(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy made inside `posterior_mean` or `fixed_sample` would never leave it."""
-        return super().__getstate__() | {"mode": Mode()}
+        return super().__getstate__() | {"modes": [Mode()]}
+
+    @property
+    def mode(self) -> Mode:
+        return self.modes[-1]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A layer that 0.1.0 pickled lacks these."""
+        super().__setstate__({"modes": [Mode()], "init_sigma": DEFAULT_INIT_SIGMA} | state)
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         weights = {name: self.draw(name) for name in self.gaussian_names}
         return self.run_twin(weights, *inputs, **options)
 
     def run_twin(self, weights: dict[str, Any], *inputs: Any, **options: Any) -> Any:
-        twin: Any = self.twin
-        return functional_call(twin.train(self.training), weights, inputs, options)
+        """A copy of it runs, since other threads may be running the twin too."""
+        twin: Any = copy.copy(self.twin)
+        vars(twin).update(_parameters=twin._parameters | weights, training=self.training)
+        return twin.forward(*inputs, **options)
 
     def parameter(self, name: str, part: Literal["mu", "rho"]) -> Tensor:
         return getattr(self, f"{name}_{part}")
@@ -180,6 +191,19 @@ class BayesModule(nn.Module):
         if (kept := self.is_random(name)) is None:
             return mu, sigma, lambda: self.noise(name)
         return mu[kept], sigma[kept], lambda: self.noise(name)[kept]
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Start again as a new layer would, with nothing pruned."""
+        twin: Any = copy.deepcopy(self.twin).to_empty(device="cpu")
+        with _seeded(self.generator):
+            twin.reset_parameters()
+        for name, start in twin.named_parameters():
+            self.parameter(name, "mu").copy_(start)
+            self._buffers[f"{name}_mask"] = None
+            if (centre := self._buffers[f"{name}_centre"]) is not None:
+                centre.copy_(start)
+        self.reset_sigma(self.init_sigma)
 
     @torch.no_grad()
     def reset_sigma(self, sigma: float) -> None:
@@ -229,14 +253,23 @@ def _build(
     options: dict[str, Any],
     generator: torch.Generator | None,
 ) -> nn.Module:
-    """Torch's layers start from the global generator, so that is seeded and then put back."""
     if generator is None:
         return twin_type(*arguments, **options)
-    seed = int(torch.randint(2**62, (), generator=generator, device=generator.device))
     device = options.pop("device", None)
+    with _seeded(generator):
+        return twin_type(*arguments, **options).to(device)
+
+
+@contextmanager
+def _seeded(generator: torch.Generator | None) -> Iterator[None]:
+    """Torch's layers start from the global generator, so that is seeded and then put back."""
+    if generator is None:
+        yield
+        return
+    seed = int(torch.randint(2**62, (), generator=generator, device=generator.device))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return twin_type(*arguments, **options).to(device)
+        yield
 
 
 def _inverse_softplus(sigma: float) -> float:

@@ -1,8 +1,11 @@
 """Predicting with many draws of the weights."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +18,10 @@ from banditlab.nn.bayes.likelihoods import (
     require_tensor,
 )
 from banditlab.nn.bayes.modes import fixed_sample
-from banditlab.nn.bayes.module import require_bayesian
+from banditlab.nn.bayes.module import bayes_layers, require_bayesian
 
 _BISECTIONS = 40
+_TURNS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,19 +76,30 @@ def predict(
         require_likelihood(likelihood)
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}")
-    modes, values = {module: module.training for module in model.modules()}, []
-    try:
-        model.eval()
+    values = []
+    with _evaluating(model):
         for _ in range(draws):
             with fixed_sample(model, generator):
                 outputs = model(inputs)
             outputs = require_tensor(getattr(outputs, "prediction", outputs))  # PonderNet's
+            if outputs.element_size() < 4:  # the uncertainties are small differences
+                outputs = outputs.float()
             values.append(outputs if likelihood is None else likelihood.expected(outputs))
-    finally:
-        for module, training in modes.items():
-            module.training = training
     each = torch.stack(values)
     if likelihood is None:
         return Prediction(each, each.mean(0), each.var(0, correction=0), 0 * each[0], 0.0)
     noise = float(likelihood.sigma) if isinstance(likelihood, GaussianLikelihood) else 0.0
     return Prediction(each, each.mean(0), *likelihood.uncertainties(each), noise)
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    """Threads take turns on one model, since its mode and its draw are shared."""
+    with _TURNS.setdefault(bayes_layers(model)[0], threading.RLock()):
+        before = {module: module.training for module in model.modules()}
+        try:
+            model.eval()
+            yield
+        finally:
+            for module, training in before.items():
+                module.training = training
