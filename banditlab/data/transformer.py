@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from banditlab.data import cells
 from banditlab.data.columns import NumberReader, level_text, missing_codes
 from banditlab.data.features import CategoryColumn, NumberColumn
-from banditlab.data.vectors import spread
+from banditlab.data.vectors import spread, vector_name
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
 
@@ -43,6 +43,7 @@ class Transformer:
         decimal: cells.Decimal,
     ) -> None:
         self._names = tuple(column.name for column in columns)
+        self._has_vectors = any(name != vector_name(name) for name in self._names)
         self._writers: list[_NumberWriter | _CategoryWriter] = []
         self._width = 0
         for column in columns:
@@ -60,7 +61,8 @@ class Transformer:
         if single is not None:
             with suppress(_UnusualCell, UsageError):
                 return self._one(*single)
-        return self._many(spread(_as_frame(rows)))
+        frame = _as_frame(rows)
+        return self._many(spread(frame) if self._has_vectors else frame)
 
     def _one(self, labels: list[Any], row: list[Any]) -> np.ndarray:
         features = np.zeros((1, self._width), np.float32)

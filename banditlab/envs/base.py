@@ -21,7 +21,8 @@ class BanditEnv(gymnasium.Env, ABC):
     """Subclass this with `sample_context` and `expected_rewards`; add noise in `sample_rewards`.
 
     No hook is told the action, so for one seed every agent meets the same luck. With
-    `ArmFeatures`, a context may have fewer candidates than arms: it is then padded and masked.
+    `ArmFeatures`, a context may have fewer candidates than arms: the last is then repeated, and
+    the copies are masked.
     """
 
     def __init__(self, observation_space: spaces.Space, arms: int) -> None:
@@ -51,7 +52,7 @@ class BanditEnv(gymnasium.Env, ABC):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        require_action(action, self._offered)
+        require_action(action, len(self._arms))
         expected = np.array(self.expected_rewards(self._context), dtype=float)
         if expected.shape != (self._offered,):
             raise UsageError(
@@ -64,7 +65,7 @@ class BanditEnv(gymnasium.Env, ABC):
                 f"arm, not {rewards}"
             )
         if padding := len(self._arms) - self._offered:
-            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)])
+            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)], "edge")
         context, info = self._next_round({"expected_rewards": expected, "rewards": rewards})
         return context, rewards.item(int(action)), False, False, info
 

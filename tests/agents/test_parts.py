@@ -163,7 +163,7 @@ def test_the_gate_weighs_each_path_by_its_errors(wide_error, deep_error, share, 
 
 def test_radial_units_are_local_and_a_rare_kind_of_context_gets_its_own(rng):
     common, rare = rng.normal(size=(2000, 10)), 3 + rng.normal(0, 0.3, (4, 10))
-    inputs = WideInputs(WideConfig(linear_share=0, radial=True), features=10, arms=2)
+    inputs = WideInputs(WideConfig(linear_share=0, radial=True, sized_for=2), features=10)
     inputs.fit(np.vstack([common, rare]).astype(np.float32), rng)
     common, rare = (inputs(rows.astype(np.float32)) for rows in (common, rare))
     assert ((common > 0).sum(axis=1) == 16).all()

@@ -70,7 +70,7 @@ def test_unknown_regret_is_null_and_said(command):
 
 
 def test_list_and_version(command):
-    listing = command("list").out
+    listing = command("list", "--all").out
     assert all(name in listing for name in [*AGENTS, "epsilon=0.05", "poison_reward=-35"])
     assert "Chance of playing a random arm" in command("list", "eps-greedy").out
     assert command("--version").out == f"banditlab {banditlab.__version__}\n"

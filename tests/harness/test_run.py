@@ -149,7 +149,8 @@ def test_a_foreign_or_busy_folder_is_refused(tmp_path):
 
 def test_damaged_and_newer_folders_are_explained(tmp_path):
     record = run(out=tmp_path).record
-    next(tmp_path.rglob("*.parquet")).write_bytes(b"PAR1")
+    for path in tmp_path.rglob("*.parquet"):
+        path.write_bytes(b"PAR1")
     for text, message in [
         (json.dumps(record), "parquet is damaged"),
         (json.dumps(record)[:50], "json is damaged"),
