@@ -140,15 +140,21 @@ def decide(
     from banditlab.offline.items import knows_arm_features, offered
 
     require_new(out)
+    if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".feather"):
+        raise UsageError(f"{out}: decisions are written as CSV, TSV or Parquet")
     agent = table_agent(agent_file)
     if arm_features:
         if not knows_arm_features(agent):
             raise UsageError("--arm-features needs an agent that was fitted with it")
         chosen = ReadingOptions.parse(_options(settings))
-        agent = offered(agent, ArmTable.read(arm_features, action, chosen))
+        try:
+            agent = offered(agent, ArmTable.read(arm_features, action, chosen))
+        except UsageError as error:
+            error.add_note("The arms' names are read from the column that --action names.")
+            raise
     rows = NewRows(agent, file, _options(settings))
     counts = write_decisions(agent, rows, out, (action, propensity), floor, seed)
-    shares = ", ".join(f"{arm} {count:,}" for arm, count in counts[:20].items())
+    shares = ", ".join(f"{arm} ({count:,})" for arm, count in counts[:20].items())
     print(f"{len(rows):,} rows: {shares}", *rows.reader.notes, sep="\n  ", file=sys.stderr)
     print(out)
 

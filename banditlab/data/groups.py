@@ -11,6 +11,7 @@ from banditlab.data.cells import MISSING_LABELS, as_text
 from banditlab.data.options import Name, ReadingOptions
 from banditlab.data.reader import Features, TableReader
 from banditlab.data.sources import Source
+from banditlab.data.suspects import giving_away
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_ARMS
 
@@ -54,6 +55,8 @@ def load_groups(source: Source, options: GroupOptions) -> Groups:
     varies = features.rows.differ(np.array([rows[0] for rows in members])[codes])
     if not any(varies):
         raise UsageError("no feature varies within a group, so candidates cannot be told apart")
+    for name in giving_away(features, np.zeros(len(rewards), int), rewards):
+        features.cautions.append(f"the column {name!r} gives the reward away; see the option drop")
     encoder, columns = features.encoder, list(zip(features.encoder.columns, varies, strict=True))
     context, arms = (
         replace(encoder, columns=tuple(column for column, own in columns if own == is_arm))

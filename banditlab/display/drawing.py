@@ -6,6 +6,7 @@ and seaborn takes longer to import than they take to draw.
 
 import io
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import cycle
@@ -38,7 +39,7 @@ _COLOURS = (
 # So that a figure reads in greyscale too.
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3))]
 _SHAPES, _HATCHES = "osD^vP*X", ["", "//", "..", "\\\\", "xx", "--"]
-_LARGEST_INCHES = 100
+_LARGEST_INCHES, _LETTERS_AN_INCH = 100, 11
 _GREY = "#606060"
 _MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markeredgewidth": 0.75}
 
@@ -179,7 +180,8 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
     """Label it. Every label is drawn as it was typed, dollar signs included."""
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
-    ax.set_title(title, parse_math=False)
+    letters = _LETTERS_AN_INCH * ax.bbox.width / ax.figure.dpi
+    ax.set_title(textwrap.fill(title, max(int(letters), 20)), parse_math=False)
     if legend:
         shown = ax.legend(
             legend.values(), ["-"] * len(legend), frameon=False, fontsize="small", handlelength=3

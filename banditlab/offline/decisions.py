@@ -26,7 +26,8 @@ def table_agent(agent: Any) -> Agent:
         agent = load_agent(agent)
     if not (isinstance(agent, Agent) and agent.encoder and agent.arm_names):
         raise UsageError(
-            "this needs an agent that knows its columns and arms: one from fit, or from a TableEnv"
+            "this needs an agent that knows its columns and arms: one from fit or from a TableEnv, "
+            "and not from a grouped table"
         )
     return agent
 

@@ -79,7 +79,8 @@ def _shuffled(
     encoder: Any, features: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[str, Any]]:
     """Each column's name, and the features with that column's shuffled."""
-    order, start = rng.permutation(len(features)), 0
+    cycle, start = rng.permutation(len(features)), 0
+    order = np.roll(cycle, 1)[cycle.argsort()]  # no row keeps its own, even among two arms
     for column in encoder.columns:
         own = slice(start, start := start + len(column.feature_names))
         shuffled = features.copy()

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from banditlab.offline.estimators import Estimate, effective_rows, standard_error
 
-MISS = 0.05
+MISS, _ROUNDING = 0.05, 1e-12
 _NOTHING = Estimate(0.0, np.zeros(1), np.zeros(1), 0.0)
 
 
@@ -45,10 +45,13 @@ def _difference(a: Estimate, b: Estimate, ends: np.ndarray, miss: float) -> Inte
     imagined = np.outer(typical, ends - a.baseline) / len(terms)
     shifts = np.array([min(imagined.min(), 0), max(imagined.max(), 0)])
     unseen = a.unseen * (ends - a.baseline) - b.unseen * (ends[::-1] - b.baseline)
-    quantile = stdtrit(max(effective_rows(np.abs(weights)) - 1, 1), 1 - miss / 2)
+    is_alike = np.abs(weights).max() < _ROUNDING  # then every row tells as much
+    rows = len(terms) if is_alike else effective_rows(np.abs(weights))
+    quantile = stdtrit(max(rows - 1, 1), 1 - miss / 2)
     reach = quantile * np.sqrt(variance + shifts**2)
     low, high = terms.mean() + shifts + [min(unseen[0], 0) - reach[0], max(unseen[1], 0) + reach[1]]
-    return Interval(float(a.value - b.value), low, high)
+    found = np.array([a.value - b.value, low, high])
+    return Interval(*np.where(np.abs(found) < _ROUNDING * np.ptp(ends), 0.0, found).tolist())
 
 
 def _typical(weights: np.ndarray) -> float:

@@ -79,6 +79,7 @@ class Log:
             reader = TableReader(source, options)
             with reader.numbering_rows():
                 self._read(reader, names, options)
+        self._index = table.index[reader.keep] if isinstance(table, pd.DataFrame) else None
         self.encoder: Any = self._features.encoder
         self.observation_space: spaces.Space = _unbounded(self._features)
         if arms:

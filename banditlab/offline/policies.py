@@ -73,12 +73,22 @@ def _read(policy: Any, log: Log) -> Policy:
         pairing = Pairing(offered(policy, log._arm_table), log)
         return _on_logged_arms(pairing.probabilities(np.arange(len(log))), pairing.arm_names, log)
     if _takes_rows(policy):
-        policy = policy(log._context_columns())
-    elif isinstance(policy, str | Mapping | Spec) or callable(policy):
+        return _on_logged_arms(*_from_values(policy(log._context_columns()), log), log)
+    if isinstance(policy, str | Mapping | Spec) or callable(policy):
         spec = parse_spec(policy)
         new_agent(spec, log, seed=0)  # so that a mistake shows before any training
         return spec
-    return _on_logged_arms(*_from_values(policy, log), log)
+    return _on_logged_arms(*_from_values(_aligned(policy, log), log), log)
+
+
+def _aligned(given: Any, log: Log) -> Any:
+    """By its index, if that is the log's own in another order. A fresh index says nothing."""
+    if not isinstance(given, pd.Series | pd.DataFrame) or not given.index.is_unique:
+        return given
+    fresh = pd.RangeIndex(len(log))
+    own = fresh if log._index is None else log._index
+    is_reordered = len(own) == len(given) and own.is_unique and own.isin(given.index).all()
+    return given.loc[own] if is_reordered and not given.index.equals(fresh) else given
 
 
 def _is_column(name: str, log: Log) -> bool:

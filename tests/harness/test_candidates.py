@@ -135,6 +135,17 @@ def test_a_log_with_arm_features_values_arms_that_it_never_played():
         banditlab.read_log(logged(), action="item", arm_features=pd.concat([ITEMS, ITEMS]))
 
 
+def test_a_feature_of_only_two_arms_is_still_explained():
+    frame = logged().query("item in ['coat 1', 'coat 10']")
+    log = banditlab.read_log(frame, action="item", propensity=0.5, arm_features=ITEMS.loc[[1, 10]])
+    assert (banditlab.explain(banditlab.fit("lin-ts", log), log).summary()["reward_lost"] > 0).all()
+
+
+def test_a_long_table_warns_of_a_column_that_gives_the_reward_away():
+    with pytest.warns(UserWarning, match="'liked' gives the reward away"):
+        banditlab.GroupedTableEnv(LONG.assign(liked=2 * LONG["rating"]), **GROUPED)
+
+
 def test_decide_takes_tomorrows_arms(command):
     logged().to_csv("log.csv", index=False), ITEMS.to_csv("items.csv", index=False)
     flags = "--action", "item", "--arm-features"
@@ -142,6 +153,7 @@ def test_decide_takes_tomorrows_arms(command):
     pd.DataFrame({"item": ["parka", "vest"], "warmth": [0.9, -0.9]}).to_csv("new.csv")
     pd.DataFrame({"city": ["Rome", "Oslo"]}).to_csv("rows.csv", index=False)
     command("decide", "a.agent", "rows.csv", *flags, "new.csv", "--floor", "0", "--out", "d.csv")
+    assert "CSV, TSV" in command("decide", "a.agent", "rows.csv", "--out", "d.xlsx", status=2).err
     assert pd.read_csv("d.csv")["item"].tolist() == ["vest", "parka"]
 
 

@@ -68,6 +68,7 @@ def test_every_form_of_one_policy_has_one_value():
         "probabilities": one_hot,
         "named columns": pd.DataFrame(one_hot, columns=ARMS)[ARMS[::-1]],
         "names": names.tolist(),
+        "sorted series": pd.Series(names).sort_values(),
         "indices": BEST,
         "column": "advice",
         "function": lambda rows: np.where(rows["age"] < 40, "coupon", "email"),
@@ -75,6 +76,13 @@ def test_every_form_of_one_policy_has_one_value():
     found = evaluate(read(FRAME.assign(advice=names), drop="advice"), forms)[: len(forms)]
     assert np.ptp(found["value"]) < 1e-12
     assert found["low"].iloc[0] < means(FRAME).max(axis=1).mean() < found["high"].iloc[0]
+
+
+def test_the_logged_policy_has_a_narrow_lift_over_itself():
+    log = read(campaign(chances=[1 / 3] * 3))
+    row = evaluate(log, []).loc["uniform"]
+    assert row["lift_high"] - row["lift_low"] < row["high"] - row["low"]
+    assert evaluate(log, [], estimator="ips").loc["uniform", "lift_high"] == 0
 
 
 def test_a_function_is_not_shown_the_outcome():
