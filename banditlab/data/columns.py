@@ -150,7 +150,7 @@ def merged_by_rounding(values: np.ndarray) -> np.ndarray | None:
     distinct = np.unique(values[:: 1 + len(values) // 20_000])
     with np.errstate(over="ignore"):
         kept = len(np.unique(distinct.astype(np.float32)))
-    is_code = len(distinct) <= MOST_LEVELS and (distinct[~np.isnan(distinct)] % 1 == 0).all()
+    is_code = len(distinct) <= MOST_LEVELS and (distinct[np.isfinite(distinct)] % 1 == 0).all()
     return distinct if kept < len(distinct) * (1 if is_code else 0.5) else None
 
 

@@ -1,6 +1,7 @@
 """Choosing the library that reads a table."""
 
-import io
+import json
+import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -56,16 +57,11 @@ def _arrow(table: pa.Table) -> Source:
 def _json(path: Path) -> Source:
     with pa.input_stream(path) as stream:
         text = stream.read().decode("utf-8-sig").strip()
+    has_lines = text[:1] == "{" and re.search(r"}\s*\n\s*{", text)
     try:
-        frame = pd.read_json(
-            io.StringIO(text),
-            lines=text[:1] == "{" and "}\n" in text.replace("\r", ""),
-            dtype=False,
-            convert_dates=False,
-            convert_axes=False,
-            precise_float=True,
-        )
-    except (ValueError, TypeError) as error:
+        lines = filter(str.strip, text.split("\n"))
+        frame = pd.DataFrame(list(map(json.loads, lines)) if has_lines else json.loads(text))
+    except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"it is not JSON with an object for each row ({error})") from None
     return FrameSource(frame)
 
