@@ -69,7 +69,7 @@ def coat() -> None:
         )
         shoppers = [own for _, own in table[~is_seen].groupby("shopper")]
         agents = {"bbb-thompson": partial(banditlab.make_agent, "bbb-thompson")}
-        agents["Vowpal Wabbit"] = wabbit(FLAGS[3])
+        agents["Vowpal Wabbit"] = wabbit(FLAGS[2])
         row = {"uniform": table["rating"][~is_seen].mean()}
         row["the best coat"] = np.mean([own["rating"].max() for own in shoppers])
         for label, build in agents.items():

@@ -150,6 +150,7 @@ class TableReader:
         """Call `fit_features` first."""
         columns = tuple(self.fitted[position][0] for position in sorted(self.fitted))
         encoded = [self.fitted.pop(position)[1] for position in sorted(self.fitted)]
+        pa.default_memory_pool().release_unused()  # or it would add to the peak that comes next
         rows = EncodedRows(columns, encoded, int(self.keep.sum()))
         if self.number_reader.mark == ",":
             self.notes.append("the decimal mark is a comma")

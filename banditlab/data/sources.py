@@ -91,6 +91,7 @@ class TextSource(Source):
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         group = math.ceil(len(self.names) * min(1, _BYTES_AT_A_TIME / self.layout.size))
         for start in range(0, len(positions), group):
+            pa.default_memory_pool().release_unused()
             chosen = positions[start : start + group]
             columns = self._read(list(map(str, chosen)))
             for position in chosen:
