@@ -22,7 +22,7 @@ from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START
 
 Column: TypeAlias = pd.Series | pa.ChunkedArray
-_BYTES_AT_A_TIME = 200_000_000
+_BYTES_AT_A_TIME = 175_000_000
 _AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")
 
 
@@ -90,8 +90,9 @@ class TextSource(Source):
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         group = math.ceil(len(self.names) * min(1, _BYTES_AT_A_TIME / self.layout.size))
+        passes = max(1, math.ceil(len(positions) / group))
+        group = max(1, math.ceil(len(positions) / passes))  # even groups make the peak least
         for start in range(0, len(positions), group):
-            pa.default_memory_pool().release_unused()
             chosen = positions[start : start + group]
             columns = self._read(list(map(str, chosen)))
             for position in chosen:
