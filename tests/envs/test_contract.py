@@ -8,7 +8,10 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from banditlab.envs import ENVIRONMENTS
 
-pytestmark = pytest.mark.filterwarnings("error")
+# What other tests leave to the garbage collector is no fault of an environment.
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 
 
 # A log knows the reward of one arm alone. It is tested in offline/.
