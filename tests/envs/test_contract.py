@@ -9,9 +9,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from banditlab.envs import ENVIRONMENTS
 
 # What other tests leave to the garbage collector is no fault of an environment.
-pytestmark = pytest.mark.filterwarnings(
-    "error::UserWarning", "error::RuntimeWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 # A log knows the reward of one arm alone. It is tested in offline/.

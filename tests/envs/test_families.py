@@ -10,7 +10,7 @@ from banditlab.envs import ENVIRONMENTS
 
 FAMILIES = ["pocket", "waves", "clusters", "clicks", "blind", "revenue"]
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def make(name, **options):

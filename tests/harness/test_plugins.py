@@ -234,7 +234,7 @@ def test_a_misfit_is_refused_clearly(agent, env, message):
         run(agent, env)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("agent", [RUNNING_MEAN, *sorted(set(AGENTS) - {"bbb-paper"})])
 def test_check_agent_passes_good_agents(agent):
     assert banditlab.check_agent(agent, SHELF) is None

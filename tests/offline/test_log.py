@@ -7,7 +7,7 @@ from logs import ARMS, campaign, read
 
 import banditlab
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 FRAME = campaign(60)
 CLEAN = FRAME.to_csv(index=False)
 SAVED = {
