@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,7 +22,7 @@ from banditlab.agents.registry import built_in_name
 from banditlab.agents.state import from_plain, to_plain
 from banditlab.errors import UsageError
 from banditlab.files import write_file
-from banditlab.options import Options, whole_number
+from banditlab.options import Options, share, whole_number
 from banditlab.saved.file import SavedAgent
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
@@ -80,7 +80,6 @@ class Agent(ABC):
         self.options: Any = self.options_type.parse(options)
         self.observation_space, self.action_space = observation_space, action_space
         self._inputs = inputs_for(observation_space, action_space)
-        self._added_arms = 0
         self._lock = threading.RLock()
         self._rounds = 0
         self._fitted_logs = ""  # their digests, so that it is not evaluated on them unawares
@@ -121,9 +120,7 @@ class Agent(ABC):
             masks: Rows × arms booleans, or one mask for all the rows.
             floor: The share of each distribution that is spread evenly over the allowed arms.
         """
-        rows = self._inputs.contexts(contexts)
-        if not (isinstance(floor, Real) and 0 <= float(floor) <= 1):
-            raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
+        rows, floor = self._inputs.contexts(contexts), share("floor", floor)
         with self._lock:
             allowed = self._inputs.masks(masks, rows)
             arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
@@ -258,12 +255,13 @@ class Agent(ABC):
         if name is None:
             raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
         with self._lock:
+            inputs = self._inputs
             data = SavedAgent(
                 agent=name,
                 options=dict(self.options),
                 observation_space=self.observation_space,
                 action_space=self.action_space,
-                added_arms=self._added_arms,
+                added_arms=0 if inputs.crossing else inputs.arms - inputs.sized_for,
                 encoder=self.encoder and self.encoder.describe(),
                 arm_names=self.arm_names,
                 state=to_plain(self._state),
@@ -297,8 +295,7 @@ class Agent(ABC):
         old = self._inputs
         self.action_space = spaces.Discrete(old.arms + added, start=old.first_action)
         self._inputs = Inputs(self.observation_space, self.action_space)
-        self._inputs.columns = old.columns
-        self._inputs.sized_for, self._added_arms = old.sized_for, self._added_arms + added
+        self._inputs.columns, self._inputs.sized_for = old.columns, old.sized_for
         self._build(self._learning)
 
     def _refit_soon(self) -> None:  # noqa: B027

@@ -25,7 +25,8 @@ class BBBThompson(ComposedAgent):
     width=1.0,
     combine="mean",
     prior="mixture",
-    temperature=0.01,
+    temperature=0.0005,
+    half_life=320_000,  # 5,000 rounds
     rho_learning_rate=1e-4,
 )
 class PaperOptions(BayesOptions):

@@ -48,13 +48,14 @@ def network_learner(options: TrainingOptions, inputs: Inputs) -> LearnerConfig:
 
 
 def point(options: TrainingOptions) -> Point:
-    return Point(options.learning_rate, options.anchor)
+    return Point(options.learning_rate, options.anchor, half_life=options.half_life)
 
 
 def mean_field(options: PosteriorOptions) -> MeanField:
     return MeanField(
         learning_rate=options.learning_rate,
         anchor=options.anchor,
+        half_life=options.half_life,
         rho_learning_rate=options.rho_learning_rate,
         init_sigma=options.init_sigma,
         prior=options.prior,

@@ -1,5 +1,7 @@
 """Agents whose value network is a PonderNet."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,19 @@ class _PonderAgent(ComposedAgent):
         return {"ponder_steps": self._last_steps}
 
     def _choose(self, row: Any, allowed: np.ndarray | None) -> int:
-        self._model.network.steps_taken = 0
-        arm = super()._choose(row, allowed)
-        passes = len(row.arms) if self._inputs.crossing else 1
-        self._last_steps = self._model.network.steps_taken / passes
-        return arm
+        with self._counting_steps():
+            return super()._choose(row, allowed)
+
+    def _rank(self, row: Any, k: int, allowed: np.ndarray) -> list[int]:
+        with self._counting_steps():
+            return super()._rank(row, k, allowed)
+
+    @contextmanager
+    def _counting_steps(self) -> Iterator[None]:
+        network = self._model.network
+        network.steps_taken = network.passes = 0
+        yield
+        self._last_steps = network.steps_taken / max(network.passes, 1)
 
 
 def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
@@ -40,6 +50,7 @@ def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
         beta=options.beta,
         threshold=options.threshold,
         is_on=options.halting,
+        every_step=options.every_step,
     )
     return PonderConfig(hidden=(options.units, options.units), posterior=posterior, halting=halting)
 

@@ -73,6 +73,8 @@ class TrainingOptions(LikelihoodOptions, RidgeOptions):
     """Pull of the network's weights towards their starting values."""
     learning_rate: PositiveFloat = 7e-3
     """Adam's step size."""
+    half_life: PositiveInt | None = None
+    """Minibatches over which Adam's step sizes halve, ten times at most. By default they stay."""
     batch_size: PositiveInt = 64
     """Rounds in a minibatch."""
     priority: float = Field(0.85, ge=0, lt=1)
@@ -108,10 +110,12 @@ class PonderOptions(TrainingOptions):
     """Width of the recurrent state."""
     max_steps: int = Field(8, ge=1, le=1000)
     """The most steps that a decision may take."""
-    lambda_p: float = Field(0.4, gt=0, lt=1)
+    lambda_p: float = Field(0.9, gt=0, lt=1)
     """The geometric prior's chance of halting at a step."""
-    beta: NonNegativeFloat = 0.04
+    beta: NonNegativeFloat = 0.03
     """Weight of the KL to that prior, against half the squared error in reward deviations."""
+    every_step: NonNegativeFloat = 3.0
+    """Weight of the mean loss over all the steps, which is added to the paper's loss."""
     threshold: float = Field(0.5, gt=0, lt=1)
     """A decision halts once the summed chance of having halted reaches this."""
     halting: bool = True

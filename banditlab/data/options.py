@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from banditlab.data.cells import simplified
+from banditlab.data.vectors import vector_name
 from banditlab.options import Options
 
 
@@ -42,7 +43,7 @@ class ReadingOptions(Options):
 
     def for_columns(self, names: Collection[str]) -> Self:
         """Without those in `drop`, `categories` and `numbers` that are not among `names`."""
-        known = set(map(simplified, names))
+        known = set(map(simplified, [*names, *map(vector_name, names)]))
         return self.keeping(lambda name: simplified(name) in known)
 
     def keeping(self, is_kept: Callable[[str], bool]) -> Self:

@@ -108,7 +108,7 @@ class TextSource(Source):
         if pc.any(
             pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))
         ).as_py():
-            start = rf"^{cells(after)}[\r\n]+{cells(after + position)}[\r\n]"
+            start = rf"^{cells(after)}[^\r\n]*[\r\n]+{cells(after + position)}[\r\n]"
             ends = rf"[\r\n]({cells(position)})?$"
             swallows = pc.and_(*(pc.match_substring_regex(column, x) for x in (start, ends)))
             if (row := pc.index(swallows, True).as_py()) >= 0:

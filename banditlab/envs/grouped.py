@@ -1,6 +1,5 @@
 """A user's long table as a bandit whose arms have features."""
 
-import hashlib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from banditlab.data.groups import GroupOptions, load_groups
 from banditlab.data.opening import open_source
 from banditlab.data.sources import naming
 from banditlab.envs.base import BanditEnv
-from banditlab.envs.rows import RowOrder, bounded_space, repetition_caution
+from banditlab.envs.rows import RowOrder, bounded_space, fingerprint, repetition_caution
 from banditlab.envs.table import SourceOptions, with_source
 
 
@@ -57,11 +56,9 @@ class GroupedTableEnv(BanditEnv):
         return repetition_caution(steps, len(self._groups.members), "groups")
 
     def data_fingerprint(self) -> str:
-        groups, digest = self._groups, hashlib.sha256()
+        groups = self._groups
         ends = np.cumsum(list(map(len, groups.members)))
-        for array in (*groups.features.rows.arrays(), groups.rewards, ends, *groups.members):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
+        return fingerprint(*groups.features.rows.arrays(), groups.rewards, ends, *groups.members)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -37,6 +37,13 @@ def bounded_space(low: np.ndarray, high: np.ndarray) -> spaces.Box:
     return spaces.Box(np.minimum(low, 0), np.maximum(high, 1))
 
 
+def fingerprint(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).reshape(-1).data)
+    return digest.hexdigest()
+
+
 def repetition_caution(steps: int, count: int, what: str) -> str | None:
     if steps <= count:
         return None
@@ -75,7 +82,7 @@ class RowsEnv(BanditEnv):
         cases: np.ndarray | None = None,
         order: Order = "replacement",
     ) -> None:
-        self.payoffs, self.order = payoffs, order
+        self.payoffs = payoffs
         self.cases = np.arange(len(features)) if cases is None else cases
         if isinstance(features, np.ndarray):
             features = np.ascontiguousarray(features, dtype=np.float32)
@@ -90,10 +97,7 @@ class RowsEnv(BanditEnv):
         arrays = (
             [self.features] if isinstance(self.features, np.ndarray) else self.features.arrays()
         )
-        digest = hashlib.sha256()
-        for array in (*arrays, self.payoffs, self.cases):
-            digest.update(np.ascontiguousarray(array).reshape(-1).data)
-        return digest.hexdigest()
+        return fingerprint(*arrays, self.payoffs, self.cases)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

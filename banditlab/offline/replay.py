@@ -1,6 +1,5 @@
 """A log as an environment, by rejection sampling (Li, Chu, Langford and Wang 2011)."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.envs.base import require_action
-from banditlab.envs.rows import bounded_space
+from banditlab.envs.rows import bounded_space, fingerprint
 from banditlab.envs.table import with_source
 from banditlab.errors import UsageError
 from banditlab.offline.log import Log, LogOptions
@@ -73,12 +72,10 @@ class LogEnv(gymnasium.Env):
         return "; ".join(doubts) or None
 
     def data_fingerprint(self) -> str:
-        log, digest = self._log, hashlib.sha256()
-        for array in (*log._features.rows.arrays(), log.actions, log.rewards, log.propensities):
-            digest.update(array.tobytes())
-        if log._arm_table:
-            digest.update(log.encoder.lasting.tobytes())
-        return digest.hexdigest()
+        log = self._log
+        arms = [log.encoder.lasting] if log._arm_table else []
+        rounds = log.actions, log.rewards, log.propensities
+        return fingerprint(*log._features.rows.arrays(), *rounds, *arms)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -13,11 +13,12 @@ Plain = dict[str, Any]
 # Version 1 stored every option that it had. These are the later ones, with the values it implied.
 _LEARNER = {"exploration": None, "reward_range": None, "robust": False}
 _TRAINING = _LEARNER | {"model": "summed", "likelihood": "gaussian", "radial": False}
+_TRAINING |= {"half_life": None}
 _LATER_OPTIONS: dict[str, Plain] = {
     "uniform": {},
     **dict.fromkeys(["lin-ucb", "lin-ts"], _LEARNER),
     **dict.fromkeys(["neural-linear", "bootstrap", "dropout"], _TRAINING),
-    **dict.fromkeys(["ponder-thompson", "ponder-greedy"], _TRAINING),
+    **dict.fromkeys(["ponder-thompson", "ponder-greedy"], _TRAINING | {"every_step": 0.0}),
     **dict.fromkeys(["bbb-thompson", "bbb-paper"], _TRAINING | {"flatten": True}),
     **dict.fromkeys(["eps-greedy", "greedy"], _TRAINING | {"flatten": True}),
 }

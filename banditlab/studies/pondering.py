@@ -37,6 +37,8 @@ class PonderSettings(StudySettings):
     """Examples in an update."""
     learning_rate: PositiveFloat = 0.01
     """Adam's step size."""
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's weight decay."""
     anneal: bool = True
     """Whether the step size rises at the start and falls to zero at the end."""
     max_steps: PositiveInt = 8
@@ -45,13 +47,16 @@ class PonderSettings(StudySettings):
     """The chance of halting in PonderNet's prior."""
     beta: NonNegativeFloat = 0.01
     """The weight of PonderNet's KL."""
+    every_step: NonNegativeFloat = 0.0
+    """The weight of PonderNet's mean loss over all steps, which the paper does not have."""
     tau: NonNegativeFloat = 0.001
     """ACT's cost for a step."""
     halt_bias: float = 1.0
     """Added to ACT's halting logit. The lower it is, the more steps training starts with."""
 
     def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
-        return torch.optim.Adam(model.parameters(), self.learning_rate, fused=True)
+        rate, decay = self.learning_rate, self.weight_decay
+        return torch.optim.AdamW(model.parameters(), rate, weight_decay=decay, fused=True)
 
 
 class TransformerSettings(PonderSettings):
@@ -65,8 +70,6 @@ class TransformerSettings(PonderSettings):
     """Attention heads."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout in the block."""
-    weight_decay: NonNegativeFloat = 0.0
-    """AdamW's weight decay."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -95,7 +98,8 @@ class Reasoner(nn.Module):
         limit = 1 if method == ONE_STEP else settings.max_steps
         self.ponderer: Ponderer = FixedDepth(step, limit)
         if method == PONDERNET:
-            self.ponderer = PonderNet(step, limit, lambda_p=settings.lambda_p, beta=settings.beta)
+            loss = settings.model_dump(include={"lambda_p", "beta", "every_step"})
+            self.ponderer = PonderNet(step, limit, **loss)
         elif method == ADAPTIVE:
             self.ponderer = ACT(step, limit, tau=settings.tau, halt_bias=settings.halt_bias)
 

@@ -56,7 +56,9 @@ def assert_close(ours, theirs):
 @pytest.mark.parametrize("prior", ["anchored", "gaussian", "mixture"])
 def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
     rng = np.random.default_rng(0)
-    options = BayesOptions(prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25)
+    options = BayesOptions(
+        prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25, half_life=3
+    )
     fused, reference = both_engines(sizes, parts.mean_field(options))
     weights = fused.weights
     start = weights.mu.copy(), weights.rho.copy()
@@ -82,7 +84,7 @@ def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
 @pytest.mark.parametrize("sizes", SHAPES)
 @pytest.mark.parametrize("anchor", [0.0, 2.0])
 def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
-    rng, options = np.random.default_rng(0), Point(learning_rate=5e-4, anchor=anchor)
+    rng, options = np.random.default_rng(0), Point(5e-4, anchor, half_life=3)
     fused, reference = both_engines(sizes, options)
     for _ in range(6):
         batch, objective = random_batch(sizes, rng), Objective(Gaussian(), 0.0, 20)
@@ -92,6 +94,21 @@ def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
         fused.weights.mu, flat(reference.module), atol=0.05 * options.learning_rate
     )
     assert_close(fused.mean(batch.inputs), reference.mean(batch.inputs))
+
+
+@pytest.mark.parametrize("engine", [0, 1])
+def test_step_sizes_halve_ten_times_and_carry_on_from_a_saved_state(engine):
+    """Under a steady gradient, each of Adam's steps is as long as its step size."""
+    batch = Batch(np.zeros((1, 1), "f"), np.zeros(1, int), np.full(1, 1e6), np.ones(1, "f"), None)
+    rng, state, outputs = np.random.default_rng(0), None, []
+    for _ in range(25):
+        network = both_engines([1, 1], Point(1.0, 0.0, half_life=2))[engine]
+        network.state = state or network.state
+        outputs.append(network.mean(batch.inputs).item())
+        network.train(batch, Objective(Gaussian(), 0.0, 20), rng)
+        state = network.state
+    expected = 0.5 ** np.minimum(np.arange(1, 25) / 2, 10)
+    np.testing.assert_allclose(np.diff(outputs), expected, rtol=2e-3)
 
 
 def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():

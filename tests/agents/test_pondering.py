@@ -12,10 +12,15 @@ from banditlab.agents.models.networks.posteriors import Point
 from banditlab.nn import FixedDepth, PonderNet, RNNStep
 
 
-@pytest.mark.parametrize(("max_steps", "halting"), [(1, True), (5, True), (3, False)])
-def test_the_kernels_are_the_torch_pondernet(max_steps, halting):
+@pytest.mark.parametrize(
+    ("max_steps", "halting", "every_step"),
+    [(1, True, 0), (5, True, 0), (5, True, 2), (3, False, 0)],
+)
+def test_the_kernels_are_the_torch_pondernet(max_steps, halting, every_step):
     rng = np.random.default_rng(0)
-    rule = Halting(max_steps, lambda_p=0.3, beta=0.2, threshold=0.5, is_on=halting)
+    rule = Halting(
+        max_steps, lambda_p=0.3, beta=0.2, threshold=0.5, is_on=halting, every_step=every_step
+    )
     network = PonderConfig(hidden=(9, 9), posterior=Point(1e-3, 0), halting=rule).build(5, 3, rng)
     layers, step = network.weights.layers.matrices(network.weights.mu), RNNStep(5, 9, 3)
     layers[-1] *= 20
@@ -23,7 +28,7 @@ def test_the_kernels_are_the_torch_pondernet(max_steps, halting):
         linear.weight.data, linear.bias.data = torch.tensor(layer[:-1].T), torch.tensor(layer[-1])
     model = FixedDepth(step, max_steps)
     if halting:
-        model = PonderNet(step, max_steps, lambda_p=0.3, beta=0.2, epsilon=0)
+        model = PonderNet(step, max_steps, lambda_p=0.3, beta=0.2, epsilon=0, every_step=every_step)
     x, arms, y = rng.normal(size=(20, 5)).astype("f"), rng.integers(3, size=20), rng.normal(size=20)
 
     expected = model(torch.tensor(x), **({"halting": "threshold"} if halting else {}))
@@ -66,7 +71,23 @@ def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["ponder-thompson", "ponder-greedy"])
-@pytest.mark.parametrize("option", [{"lambda_p": 0}, {"lambda_p": 1}, {"max_steps": 0}])
+def test_steps_follow_difficulty(name):
+    rounds = banditlab.run(name, "marbles,levels=4", steps=5000, seeds=1, jobs=1).to_frame()
+    late = rounds[rounds["step"] > 3750].query("ponder_steps > 0").groupby("difficulty")
+    steps = late["ponder_steps"].mean()
+    assert steps[4] > 1.5 * steps[0] and late["regret"].mean()[4] < 0.3
+
+
+@pytest.mark.parametrize("name", ["ponder-thompson", "ponder-greedy"])
+@pytest.mark.parametrize(
+    "option", [{"every_step": -1}, {"lambda_p": 0}, {"lambda_p": 1}, {"max_steps": 0}]
+)
 def test_bad_options_are_named(name, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         banditlab.make_agent(name, spaces.Box(0, 1, (2,)), spaces.Discrete(2), **option)
+
+
+def test_steps_are_recorded_when_several_arms_are_shown():
+    agent = "ponder-thompson,halting=false,max_steps=2"
+    rounds = banditlab.run(agent, "marbles", steps=60, seeds=1, top=2).to_frame()
+    assert rounds["ponder_steps"].max() == 2

@@ -247,3 +247,9 @@ def test_a_letter_far_down_sets_the_encoding_and_the_option_overrules_it(tmp_pat
     text = ("city,plan\n" + "Rome,a\n" * 30 + "Łódź,b\n").encode("cp1250")
     assert "cp1252" in read(tmp_path, text).describe()
     assert "city=Łódź" in read(tmp_path, text, encoding="cp1250").feature_names
+
+
+@pytest.mark.parametrize("note", ["fine", "fine, thanks"])
+def test_a_quote_left_open_is_refused_whatever_its_own_line_holds(note, tmp_path):
+    with pytest.raises(ValueError, match="quote opened in data row 3"):
+        read(tmp_path, f'age,plan,note\n1,a,x\n2,b,y\n3,a,"{note}\n4,b,x\n5,a,y\n')

@@ -113,3 +113,19 @@ def test_parity_pays_for_the_count_of_ones_and_reports_difficulty():
         context = following
         difficulties.append(info["difficulty"])
     assert np.bincount(difficulties) / 2000 == pytest.approx([0, 0, *[0.25] * 4], abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_marble_depends_on_every_switch_below_it_and_on_none_above(seed):
+    env = gymnasium.make("banditlab/Marbles-v0", lanes=3, levels=5).unwrapped
+    (context, _), heights = env.reset(seed=seed), set()
+    for _ in range(60):
+        height, lane = divmod(context[:18].argmax(), 3)
+        flipped = context * np.where(np.eye(23)[18:], -1, 1)
+        ends = np.array([env.expected_rewards(x).argmax() for x in (context, *flipped)])
+        assert (ends[1:] != ends[0]).tolist() == [level < height for level in range(5)]
+        assert height or ends[0] == lane
+        context, reward, _, _, info = env.step(ends[0])
+        assert reward == 1 == info["expected_rewards"].sum() and info["difficulty"] == height
+        heights.add(height)
+    assert heights == set(range(6))

@@ -125,6 +125,21 @@ def test_unrolling_stops_once_every_row_has_all_but_epsilon():
     assert lengths == [5, 9]
 
 
+def test_every_step_trains_the_steps_that_no_row_reaches_and_leaves_halting_alone():
+    losses, logits = torch.tensor([[3.0, 2, 4]]), torch.tensor([[30.0, 0, 0]])
+    gradients = []
+    for every_step, task in [(0, 3), (0.6, 3 + 0.6 * 3)]:
+        leaves = losses.clone().requires_grad_(), logits.clone().requires_grad_()
+        log_halting = halting_distribution(leaves[1], log=True)
+        loss = ponder_loss(leaves[0], log_halting, 0.5, 0.1, every_step=every_step)
+        assert loss.task.item() == pytest.approx(task)
+        gradients.append(torch.autograd.grad(loss.total, leaves))
+    assert gradients[1][0][0].tolist() == pytest.approx([1.2, 0.2, 0.2])
+    assert torch.equal(gradients[0][1], gradients[1][1])
+    model = PonderNet(Scripted(), 9, every_step=1)
+    assert model.unroll(torch.full((2, 9), 0.99)).log_halting.shape[1] == 9
+
+
 def test_act_worked_by_hand():
     chances = torch.tensor([[0.2, 0.5, 0.6, 0.9]], requires_grad=True)
     model = ACT(Scripted(), 4, tau=0.1, halt_bias=0)
@@ -192,6 +207,7 @@ X = torch.zeros(2, 3)
         (lambda: PonderNet(Scripted(), 0), "max_steps"),
         (lambda: ACT(Scripted())(X, max_steps=0), "max_steps"),
         (lambda: PonderNet(Scripted(), beta=-1), "beta"),
+        (lambda: PonderNet(Scripted(), every_step=-1), "every_step"),
         (lambda: PonderNet(Scripted())(X, halting="mean"), "halting must be"),
         (lambda: returning(X)(X), r"must return \(prediction, state, halt_logit\)"),
         (lambda: returning(X, None, X[:, 0])(X), "state must be"),

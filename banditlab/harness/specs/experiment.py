@@ -12,7 +12,7 @@ import joblib
 
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import LARGEST_SEED, MOST_RUNS, MOST_STEPS
-from banditlab.options import whole_number
+from banditlab.options import share, whole_number
 from banditlab.plugins.spec import Spec, parse_specs
 
 DEFAULTS: dict[str, Any] = {
@@ -75,14 +75,12 @@ def make_experiment(**given: Any) -> Experiment:
     )
     if schedule.steps > MOST_STEPS:
         raise UsageError(f"steps may be {MOST_STEPS:,} at most, since each round is kept in memory")
-    floor, keep_log = settings["floor"], settings["keep_log"]
-    if not (isinstance(floor, int | float) and 0 <= floor <= 1):
-        raise UsageError(f"floor must be a share from 0 to 1, not {floor!r}")
+    floor, keep_log = share("floor", settings["floor"]), settings["keep_log"]
     if not isinstance(keep_log, bool) or (floor != DEFAULTS["floor"] and not keep_log):
         raise UsageError("keep_log must be true or false, and floor applies only with it")
     if keep_log and schedule.top > 1:
         raise UsageError("a log has one action a row, so keep_log needs top=1")
-    return Experiment(agents, envs, schedule, seeds, float(floor) if keep_log else None)
+    return Experiment(agents, envs, schedule, seeds, floor if keep_log else None)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -50,18 +50,27 @@ def geometric_prior(lambda_p: float, steps: int, *, log: bool = False) -> Tensor
 
 
 def ponder_loss(
-    step_losses: Tensor, log_halting: Tensor, lambda_p: float, beta: float
+    step_losses: Tensor,
+    log_halting: Tensor,
+    lambda_p: float,
+    beta: float,
+    *,
+    every_step: float = 0.0,
 ) -> PonderLoss:
-    """Σ pₙ Lₙ + β KL(p ‖ geometric(λₚ)), the paper's equation 3. Both tensors are batch × steps."""
+    """Σ pₙ Lₙ + β KL(p ‖ geometric(λₚ)), the paper's equation 3. Both tensors are batch × steps.
+
+    `every_step` times the mean of the Lₙ, which the paper does not have, is added to `task`.
+    """
     if step_losses.shape != log_halting.shape or step_losses.ndim != 2:
         raise ValueError(
             "step_losses and log_halting must both be batch × steps, "
             f"not {tuple(step_losses.shape)} and {tuple(log_halting.shape)}"
         )
     require_weight("beta", beta)
+    require_weight("every_step", every_step)
     halting = log_halting.exp()
     log_prior = geometric_prior(lambda_p, halting.shape[1], log=True).to(halting)
-    task = (halting * step_losses).sum(dim=1).mean()
+    task = ((halting + every_step / halting.shape[1]) * step_losses).sum(dim=1).mean()
     penalty = beta * (halting * (log_halting - log_prior)).sum(dim=1).mean()
     return PonderLoss(task + penalty, task, penalty, expected_steps(halting.detach()).mean())
 

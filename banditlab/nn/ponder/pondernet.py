@@ -46,7 +46,11 @@ class PonderNet(Ponderer):
         epsilon: Unrolling stops once every row has less than this chance of going on. The
             prior is truncated at the same step.
         truncation: What `halting_distribution` does with the mass beyond the last step.
+        every_step: The weight of the mean loss over all steps, an addition to the paper's loss.
+            It trains steps at which no row halts yet, so unrolling then goes to the limit.
     """
+
+    every_step = 0.0  # for a model that 0.1.0 pickled
 
     def __init__(
         self,
@@ -57,14 +61,16 @@ class PonderNet(Ponderer):
         beta: float = 0.01,
         epsilon: float = 0.05,
         truncation: Truncation = "last",
+        every_step: float = 0.0,
     ) -> None:
         super().__init__(step, max_steps)
         require_chance("lambda_p", lambda_p)
         require_weight("beta", beta)
+        require_weight("every_step", every_step)
         require_truncation(truncation)
         if not 0 <= epsilon < 1:
             raise ValueError(f"epsilon must be at least 0 and below 1, not {epsilon}")
-        self.lambda_p, self.beta = lambda_p, beta
+        self.lambda_p, self.beta, self.every_step = lambda_p, beta, every_step
         self.epsilon, self.truncation = epsilon, truncation
 
     def forward(
@@ -119,12 +125,13 @@ class PonderNet(Ponderer):
         """Every step's prediction, and the logarithm of the chance of halting there."""
         predictions, logits = [], []
         log_going_on: Tensor | float = 0.0
+        epsilon = 0 if self.every_step else self.epsilon
         for stage in self._stages(inputs, max_steps):
             predictions.append(stage.prediction)
             logits.append(stage.halt_logit)
             log_going_on = going = logsigmoid(-stage.halt_logit.detach()) + log_going_on
             # Cut to one step, the loss would ignore the halting logit, and never recover.
-            if self.epsilon and stage.number > 1 and (going < math.log(self.epsilon)).all():
+            if epsilon and stage.number > 1 and (going < math.log(epsilon)).all():
                 break
         log_halting = halting_distribution(torch.stack(logits, dim=1), self.truncation, log=True)
         return Unrolled(torch.stack(predictions, dim=1), log_halting)
@@ -135,4 +142,7 @@ class PonderNet(Ponderer):
         """The ponder loss, given a function from predictions to a loss for each example."""
         predictions, log_halting = self.unroll(inputs, max_steps=max_steps)
         losses = [each_example(task_loss, prediction) for prediction in predictions.unbind(dim=1)]
-        return ponder_loss(torch.stack(losses, dim=1), log_halting, self.lambda_p, self.beta)
+        by_step = torch.stack(losses, dim=1)
+        return ponder_loss(
+            by_step, log_halting, self.lambda_p, self.beta, every_step=self.every_step
+        )

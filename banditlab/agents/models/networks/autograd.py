@@ -44,8 +44,8 @@ class AutogradNetwork(Network):
             {"params": [p for name, p in named if name.endswith("_rho")]},
         ]
         self.optimiser = torch.optim.Adam(groups, posterior.learning_rate, ADAM_BETAS, ADAM_EPSILON)
-        if self.bayes:
-            self.optimiser.param_groups[1]["lr"] = self.bayes.rho_learning_rate
+        rate = posterior.learning_rate
+        self.rates = rate, self.bayes.rho_learning_rate if self.bayes else rate
 
     @property
     def state(self) -> NetworkState:
@@ -96,8 +96,14 @@ class AutogradNetwork(Network):
             fit = values @ self._tensor(batch.weights * errors)  # it has the loss's gradient
             self.optimiser.zero_grad()
             (fit + self._penalty(objective)).backward()
-        self.optimiser.step()
+        self._step()
         return errors.astype(float)
+
+    def _step(self) -> None:
+        done = max((int(moments["step"]) for moments in self.optimiser.state.values()), default=0)
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * self.posterior.decay(done + 1)
+        self.optimiser.step()
 
     def _penalty(self, objective: Objective) -> Tensor | float:
         if not self.bayes:

@@ -19,6 +19,7 @@ class Halting:
     beta: float
     threshold: float
     is_on: bool
+    every_step: float
 
 
 class Pondering(FusedNetwork):
@@ -28,8 +29,8 @@ class Pondering(FusedNetwork):
         super().__init__(weights)
         self.halting = halting
         self.log_prior = log_softmax(np.arange(halting.max_steps) * np.log1p(-halting.lambda_p))
-        self.steps_taken = 0
-        """Counts up over every forward pass."""
+        self.steps_taken = self.passes = 0
+        """They count up over every row of every forward pass."""
 
     def draw_together(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
@@ -41,6 +42,7 @@ class Pondering(FusedNetwork):
         threshold = self.halting.threshold if self.halting.is_on else np.inf
         outputs, steps = ponder.forward(flat, self.sizes, inputs, self.halting.max_steps, threshold)
         self.steps_taken += steps
+        self.passes += len(inputs)
         return np.ascontiguousarray(outputs[:, :-1])
 
     def fill_gradient(self, flat: np.ndarray, batch: Batch, likelihood: Likelihood) -> np.ndarray:
@@ -52,7 +54,8 @@ class Pondering(FusedNetwork):
         chances, by_logit = ponder.halting_gradient(
             losses, logits, self.log_prior, halting.beta, halting.is_on
         )
-        by_value, by_logit = batch.weights * chances * errors, batch.weights * by_logit
+        shares = chances + halting.every_step / halting.max_steps
+        by_value, by_logit = batch.weights * shares * errors, batch.weights * by_logit
         ponder.backward(
             flat, self.sizes, inputs, outputs, states, by_value, by_logit, self.gradient
         )

@@ -1,8 +1,10 @@
 """The posterior over a network's weights, as either engine is told it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+_MOST_HALVINGS = 10  # so that a very long run still learns
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,11 @@ class Point:
 
     learning_rate: float
     anchor: float
+    half_life: int | None = field(default=None, kw_only=True)
+
+    def decay(self, steps: int) -> float:
+        """What multiplies the step sizes, after so many of Adam's steps."""
+        return 0.5 ** min(steps / self.half_life, _MOST_HALVINGS) if self.half_life else 1.0
 
 
 @dataclass(frozen=True)

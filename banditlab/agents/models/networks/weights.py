@@ -50,7 +50,8 @@ class PointWeights:
 
     def _step_means(self, gradient: np.ndarray) -> None:
         self.steps += 1
-        adam.adam_step(self.mu, gradient, self.mu_moments, self.config.learning_rate, self.steps)
+        rate = self.config.learning_rate * self.config.decay(self.steps)
+        adam.adam_step(self.mu, gradient, self.mu_moments, rate, self.steps)
 
     def _refresh(self) -> None:
         """Work out what follows from the state."""
@@ -97,7 +98,7 @@ class MeanFieldWeights(PointWeights):
         else:
             self._add_gaussian_prior(gradient, rho_gradient, objective)
         self._step_means(gradient)
-        rate = self.config.rho_learning_rate
+        rate = self.config.rho_learning_rate * self.config.decay(self.steps)
         adam.adam_step(self.rho, rho_gradient, self.rho_moments, rate, self.steps)
         self._refresh()
 
