@@ -18,38 +18,44 @@ from banditlab.display.drawing import draw_lines, finish_panel, palette
 from banditlab.harness.specs.identity import digest
 from banditlab.nn.bayes.module import bayes_layers
 from banditlab.studies.lab import Lab, StudySettings, Trial, gather
-from banditlab.studies.training import Trainer
+from banditlab.studies.training import Optimisers, Trainer
 
 Method = Literal["sgd", "dropout", "gaussian", "mixture", "gaussian-geometric", "mixture-geometric"]
 _PRUNED = (0.0, 0.5, 0.75, 0.95, 0.98)
 _WEIGHT_BINS, _DECIBEL_BINS = np.linspace(-0.3, 0.3, 121), np.linspace(-40, 20, 121)
+_sgd = partial(torch.optim.SGD, momentum=0.9, fused=True)
+_adam = partial(torch.optim.Adam, fused=True)
 _KEY = ["method", "units", "seed"]
 
 
 class Settings(StudySettings):
-    methods: tuple[Method, ...] = Field(get_args(Method), min_length=1)
+    methods: tuple[Method, ...] = Field(get_args(Method)[:4], min_length=1)
     """The Bayesian ones are named for their prior; geometric is the 2^(M−i) KL weighting."""
     units: tuple[PositiveInt, ...] = Field((400,), min_length=1)
     """The widths to try, of two hidden layers."""
-    epochs: PositiveInt = 16
+    epochs: PositiveInt = 32
     """Passes over the training images. The best on validation is kept."""
     images: int = Field(50_000, ge=1, le=50_000)
     """Training images. The last 10,000 of the file are for validation."""
     test_images: int = Field(10_000, ge=1, le=10_000)
     """Images used for validation, and for the test."""
-    batch_size: PositiveInt = 128
+    batch_size: PositiveInt = 256
     """Images in an update."""
-    learning_rate: PositiveFloat = 1.5e-3
-    """Adam's step size for the means."""
-    rho_learning_rate: PositiveFloat = 3e-3
+    mu_learning_rate: PositiveFloat = 0.3
+    """The step size of the means, which use SGD with momentum 0.9."""
+    learning_rate: PositiveFloat | None = None
+    """If given, the means use Adam instead, with this step size."""
+    rho_learning_rate: PositiveFloat = 5e-3
     """Adam's step size for the deviations."""
     sgd_learning_rate: PositiveFloat = 0.05
     """The step size of the baselines, which use SGD with momentum 0.9."""
+    weight_decay: NonNegativeFloat = 0.0
+    """The baselines' weight decay."""
     dropout: float = Field(0.3, gt=0, lt=1)
     """The share of hidden units that dropout leaves out."""
-    kl_weight: NonNegativeFloat = 0.1
+    kl_weight: NonNegativeFloat = 0.04
     """Multiplies the KL. 1 is the paper's ELBO, which needs its hundreds of epochs."""
-    sigma1: PositiveFloat = math.exp(-2)
+    sigma1: PositiveFloat = math.exp(-3)
     """Deviation of the Gaussian prior, and of the mixture's wide part."""
     sigma2: PositiveFloat = math.exp(-6)
     """Deviation of the mixture's narrow part."""
@@ -57,7 +63,7 @@ class Settings(StudySettings):
     """Share of the mixture's wide part."""
     init_sigma: PositiveFloat = 0.01
     """Every weight's starting deviation."""
-    draws: PositiveInt = 10
+    draws: PositiveInt = 30
     """Weight draws that a test prediction averages. Validation uses 3."""
 
 
@@ -65,7 +71,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"units": [16], "epochs": 2, "images": 1280, "test_images": 300, "draws": 2}
     | {"learning_rate": 0.01, "batch_size": 32},
     "paper": {"units": [400, 800, 1200], "epochs": 600, "kl_weight": 1, "dropout": 0.5}
-    | {"learning_rate": 1e-4, "rho_learning_rate": 1e-4, "sgd_learning_rate": 0.01},
+    | {"learning_rate": 1e-4, "rho_learning_rate": 1e-4, "sgd_learning_rate": 0.01}
+    | {"batch_size": 128, "sigma1": math.exp(-2), "weight_decay": 0},
 }
 
 
@@ -99,7 +106,7 @@ def train(settings: Settings, method: str, units: int, trainer: Trainer) -> dict
     (images, digits), test = _tensors("train"), _tensors("t10k")
     validation = images[-settings.test_images :], digits[-settings.test_images :]
     test = test[0][: settings.test_images], test[1][: settings.test_images]
-    model, optimiser = _build(settings, method, units)
+    model, optimisers = _build(settings, method, units)
     is_bayesian, likelihood = bool(bayes_layers(model)), bnn.CategoricalLikelihood()
     batches = trainer.updates // settings.epochs
 
@@ -130,7 +137,7 @@ def train(settings: Settings, method: str, units: int, trainer: Trainer) -> dict
 
     history = trainer.fit(
         model,
-        optimiser,
+        optimisers,
         loss_at,
         lambda: {"error": error(model, validation, 3)},
         validations=settings.epochs,
@@ -153,23 +160,25 @@ def train(settings: Settings, method: str, units: int, trainer: Trainer) -> dict
     return result
 
 
-def _build(settings: Settings, method: str, units: int) -> tuple[nn.Module, torch.optim.Optimizer]:
+def _build(settings: Settings, method: str, units: int) -> tuple[nn.Module, Optimisers]:
     chance = settings.dropout if method == "dropout" else 0.0
     hidden = [(nn.Linear(inputs, units), nn.ReLU(), nn.Dropout(chance)) for inputs in (784, units)]
     model: nn.Module = nn.Sequential(*hidden[0], *hidden[1], nn.Linear(units, 10))
     if method in ("sgd", "dropout"):
-        return model, torch.optim.SGD(model.parameters(), settings.sgd_learning_rate, momentum=0.9)
+        rate, decay = settings.sgd_learning_rate, settings.weight_decay
+        return model, [_sgd(model.parameters(), rate, weight_decay=decay)]
     prior = (
         bnn.GaussianPrior(settings.sigma1)
         if method.startswith("gaussian")
         else bnn.ScaleMixturePrior(settings.pi, settings.sigma1, settings.sigma2)
     )
     model = bnn.bayesianize(model, prior=prior, init_sigma=settings.init_sigma)
-    groups = [
-        {"params": [p for name, p in model.named_parameters() if name.endswith(part)], "lr": rate}
-        for part, rate in (("mu", settings.learning_rate), ("rho", settings.rho_learning_rate))
-    ]
-    return model, torch.optim.Adam(groups, fused=True)
+    mu, rho = (
+        [p for name, p in model.named_parameters() if name.endswith(part)] for part in ("mu", "rho")
+    )
+    rate = settings.learning_rate
+    of_means = _adam(mu, rate) if rate else _sgd(mu, settings.mu_learning_rate)
+    return model, [of_means, _adam(rho, settings.rho_learning_rate)]
 
 
 @torch.no_grad()

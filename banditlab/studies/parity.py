@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from banditlab.display.drawing import draw_lines
 from banditlab.envs.parity import draw_parity, is_odd
 from banditlab.nn import GRUStep, MLPStep, RNNStep
+from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab, Trial, gather
 from banditlab.studies.pondering import (
     ADAPTIVE,
@@ -27,17 +28,22 @@ _STEPS: dict[str, Any] = {"rnn": RNNStep, "gru": GRUStep, "mlp": MLPStep}
 _KEY = ["experiment", "method", "seed"]
 
 
+@with_defaults(
+    updates=8000, max_steps=4, lambda_p=0.9, beta=0.02, every_step=1.0, weight_decay=0.03
+)
 class Settings(PonderSettings):
-    elements: int = Field(8, ge=1)
+    elements: int = Field(16, ge=1)
     """The length of a vector in interpolation and the sweep."""
     extrapolation_elements: int = Field(12, ge=0)
     """The length in extrapolation, which trains with up to half of them set. 0 leaves it out."""
+    extrapolation_weight_decay: NonNegativeFloat = 1.0
+    """The weight decay in extrapolation. So much of it makes a model ignore the -1s."""
     hidden: PositiveInt = 64
     """Units of the step module."""
-    step: Literal["rnn", "gru", "mlp"] = "rnn"
+    step: Literal["rnn", "gru", "mlp"] = "mlp"
     """The step module. The paper has a tanh RNN."""
-    sweep: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.1, 0.5, 0.9)
-    """Values of λₚ to try. The sweep also has β = 0."""
+    sweep: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.1, 0.5)
+    """Values of λₚ to try. The sweep also has β = 0, and every_step = 0."""
     curriculum: float = Field(0, ge=0, le=1)
     """Share of the updates over which the most elements set rises from 2 to its full value."""
     test_rows: PositiveInt = 2000
@@ -50,6 +56,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     # The paper gives no training length.
     "paper": {"updates": 1_000_000, "elements": 64, "extrapolation_elements": 96, "hidden": 128}
     | {"max_steps": 20, "lambda_p": 0.2, "learning_rate": 3e-4, "anneal": False, "seeds": 10}
+    | {"step": "rnn", "beta": 0.01, "every_step": 0}
+    | {"weight_decay": 0, "extrapolation_weight_decay": 0}
     | {"sweep": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]},
 }
 
@@ -79,18 +87,21 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
 
 
 def _models(settings: Settings) -> dict[tuple[str, str], partial]:
-    sizes = {"interpolation": (settings.elements, settings.elements)}
-    if elements := settings.extrapolation_elements:
-        sizes["extrapolation"] = elements, max(1, elements // 2)
-    models = {
-        (experiment, method): partial(train, settings, method, *size)
-        for experiment, size in sizes.items()
-        for method in (PONDERNET, ADAPTIVE, ONE_STEP)
-    }
-    changes = {f"λₚ = {value}": {"lambda_p": value} for value in settings.sweep}
-    for label, change in (changes | {"β = 0": {"beta": 0.0}} if changes else {}).items():
-        changed = settings.model_copy(update=change)
-        models["sweep", label] = partial(train, changed, PONDERNET, *sizes["interpolation"])
+    def model(method: str, elements: int, most: int, **changes: float) -> partial:
+        return partial(train, settings.model_copy(update=changes), method, elements, most)
+
+    methods, size = (PONDERNET, ADAPTIVE, ONE_STEP), settings.elements
+    models = {("interpolation", method): model(method, size, size) for method in methods}
+    if length := settings.extrapolation_elements:
+        half, decay = max(1, length // 2), settings.extrapolation_weight_decay
+        for method in methods:
+            models["extrapolation", method] = model(method, length, half, weight_decay=decay)
+    for value in settings.sweep:
+        models["sweep", f"λₚ = {value}"] = model(PONDERNET, size, size, lambda_p=value)
+    if settings.sweep:
+        models["sweep", "β = 0"] = model(PONDERNET, size, size, beta=0.0)
+    if settings.sweep and settings.every_step:
+        models["sweep", "every_step = 0"] = model(PONDERNET, size, size, every_step=0.0)
     return models
 
 

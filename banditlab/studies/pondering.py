@@ -118,8 +118,8 @@ class Reasoner(nn.Module):
             scores = np.mean([self.score(batch) for batch in validation], axis=0)
             return {"error": 1 - scores[0], "steps": scores[1]}
 
-        optimiser = self.settings.optimiser(self)
-        return trainer.fit(self, optimiser, loss_at, validate, clip=1, anneal=self.settings.anneal)
+        adam = self.settings.optimiser(self)
+        return trainer.fit(self, [adam], loss_at, validate, clip=1, anneal=self.settings.anneal)
 
     @torch.no_grad()
     def score(self, examples: Examples) -> tuple[float, float]:

@@ -96,9 +96,8 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
             network, inputs, targets, likelihood, dataset_size=len(x), kl_weight=weight
         ).total
 
-    trainer.fit(
-        both, torch.optim.Adam(both.parameters(), settings.learning_rate, fused=True), loss_at
-    )
+    adam = torch.optim.Adam(both.parameters(), settings.learning_rate, fused=True)
+    trainer.fit(both, [adam], loss_at)
 
     @torch.no_grad()
     def quantiles(at: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ _KIND = "training checkpoint"
 _WARM_SHARE, _COOL_SHARE = 0.02, 0.4
 
 History = list[dict[str, float]]
+Optimisers = list[torch.optim.Optimizer]
 
 
 class Trainer:
@@ -47,7 +48,7 @@ class Trainer:
     def fit(
         self,
         model: nn.Module,
-        optimiser: torch.optim.Optimizer,
+        optimisers: Optimisers,
         loss_at: Callable[[int, np.random.Generator], Tensor],
         validate: Callable[[], dict[str, float]] | None = None,
         *,
@@ -59,24 +60,25 @@ class Trainer:
 
         With `anneal`, the learning rates rise at the start and fall to zero at the end.
         """
-        rates = [group["lr"] for group in optimiser.param_groups]
+        rates = [group["lr"] for group in _groups(optimisers)]
         state: dict[str, Any] = {"done": 0, "history": [], "best": None}
         if self._checkpoint.exists():
             state = as_tensors(read_archive(_KIND, self._checkpoint).content)
             model.load_state_dict(state.pop("model"))
-            optimiser.load_state_dict(state.pop("optimiser"))
+            for optimiser, saved in zip(optimisers, state.pop("optimisers"), strict=True):
+                optimiser.load_state_dict(as_tensors(saved))
 
         def checkpoint() -> bytes:
-            parts = {"model": model.state_dict(), "optimiser": optimiser.state_dict()}
-            return pack(_KIND, state | parts)
+            saved = [optimiser.state_dict() for optimiser in optimisers]
+            return pack(_KIND, state | {"model": model.state_dict(), "optimisers": saved})
 
         model.train()
         for update in range(state["done"], self.updates):
             rng = np.random.default_rng([self.seed, update])
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
-            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            for group, rate in zip(_groups(optimisers), rates, strict=True):
                 group["lr"] = rate * (_annealing(update, self.updates) if anneal else 1)
-            _descend(model, optimiser, loss_at(update, rng), clip)
+            _descend(model, optimisers, loss_at(update, rng), clip)
             state["done"] = done = update + 1
             if (
                 validate
@@ -95,16 +97,20 @@ def _annealing(update: int, updates: int) -> float:
     return min(1, (update + 1) / (_WARM_SHARE * updates), (1 - update / updates) / _COOL_SHARE)
 
 
-def _descend(
-    model: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor, clip: float | None
-) -> None:
+def _groups(optimisers: Optimisers) -> list[dict[str, Any]]:
+    return [group for optimiser in optimisers for group in optimiser.param_groups]
+
+
+def _descend(model: nn.Module, optimisers: Optimisers, loss: Tensor, clip: float | None) -> None:
     if not math.isfinite(loss.item()):
         raise UsageError("training diverged; try a lower learning_rate")
-    optimiser.zero_grad()
+    for optimiser in optimisers:
+        optimiser.zero_grad()
     loss.backward()
     if clip:
         nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
-    optimiser.step()
+    for optimiser in optimisers:
+        optimiser.step()
 
 
 @torch.no_grad()

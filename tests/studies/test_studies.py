@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from banditlab.harness.workers.progress import Checkpoint
-from banditlab.studies import STUDIES, babi, pai, parity, settings_for
+from banditlab.studies import STUDIES, babi, mnist, pai, parity, settings_for
 from banditlab.studies.training import Trainer
 
 
@@ -32,7 +32,7 @@ def test_the_paper_preset_is_valid_and_larger(study):
 
 def test_parity_learns_resumes_and_refuses_other_settings(quick, command, tmp_path):
     tables = quick("parity")
-    assert tables["summary"]["accuracy"][0] > 0.95 and len(tables["summary"]) == 8
+    assert tables["summary"]["accuracy"][0] > 0.95 and len(tables["summary"]) == 9
     assert {"interpolation.png", "sweep.png", "summary.csv"} <= {
         p.name for p in (tmp_path / "o").iterdir()
     }
@@ -52,11 +52,15 @@ def write_one_fact_task(folder, number=1):
         (folder / f"qa{number}_one-fact_{part}.txt").write_text("".join(stories))
 
 
-@pytest.mark.parametrize("study", ["parity", "babi"])
-def test_training_carries_on_exactly_from_a_checkpoint(study, tmp_path, monkeypatch):
+@pytest.mark.parametrize("study", ["parity", "babi", "mnist"])
+def test_training_carries_on_exactly_from_a_checkpoint(study, tmp_path, monkeypatch, request):
     messages = []
     if study == "parity":
         fit = partial(parity.train, settings_for(study, "quick", {}), "PonderNet", 5, 5)
+    elif study == "mnist":  # it has two optimisers
+        request.getfixturevalue("data_folder")
+        settings = settings_for(study, "quick", {"learning_rate": None, "mu_learning_rate": 0.05})
+        fit = partial(mnist.train, settings, "mixture", 8)
     else:
         monkeypatch.setattr(babi, "_REVIEW_EVERY", 15)
         for number in (1, 2):
@@ -74,8 +78,8 @@ def test_training_carries_on_exactly_from_a_checkpoint(study, tmp_path, monkeypa
     before, unbroken = torch.get_rng_state(), train(eager=True)
     (tmp_path / "c").write_bytes(messages[16].data)
     messages.clear()
-    assert train(eager=False) == unbroken and messages[0].done == 18
-    assert torch.equal(before, torch.get_rng_state())
+    np.testing.assert_equal(train(eager=False), unbroken)
+    assert messages[0].done == 18 and torch.equal(before, torch.get_rng_state())
 
 
 def test_uncertainty_grows_away_from_the_data(quick):
