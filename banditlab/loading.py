@@ -8,6 +8,7 @@ from gymnasium.spaces import Discrete
 
 from banditlab.agents.base import Agent
 from banditlab.agents.candidates import inputs_for
+from banditlab.agents.growing import widen
 from banditlab.agents.registry import agent_class
 from banditlab.archive import damage_reported
 from banditlab.errors import UsageError
@@ -40,7 +41,7 @@ def load_agent(
             raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
         agent = cls(saved.observation_space, actions, seed=0, **options)
         if saved.added_arms:
-            agent._widen(saved.added_arms)
+            widen(agent, saved.added_arms)
         agent._restore(saved.state)
         agent.arm_names = saved.arm_names
         if saved.encoder:

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 
 from banditlab.agents.candidates import inputs_for
 from banditlab.agents.exploration.choices import draw_arms, evenly
-from banditlab.agents.growing import grown
+from banditlab.agents.growing import with_another_arm
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.interruption import resumable_rounds
 from banditlab.agents.learning.fixed_log import LoggedRounds
@@ -235,18 +235,7 @@ class Agent(ABC):
             name: Needed if the agent has `arm_names`.
         """
         with self._lock:
-            if self._inputs.crossing:
-                raise UsageError("arms have features here, so just pass the new one as a candidate")
-            if (name is None) != (self.arm_names is None):
-                raise UsageError("give the arm a name if, and only if, the agent has arm_names")
-            if self.arm_names and str(name) in self.arm_names:
-                raise UsageError(f"there is an arm called {name!r} already")
-            larger = copy.deepcopy(self)  # so that a failure leaves this one as it was
-            larger._widen(1)
-            larger._learned = grown(self._learned, larger._learned, self._spare_outputs)
-            larger._refit_soon()
-            larger.arm_names = self.arm_names and [*self.arm_names, str(name)]
-            vars(self).update(vars(larger), _lock=self._lock)
+            vars(self).update(vars(with_another_arm(self, name)), _lock=self._lock)
             return self._inputs.first_action + self._inputs.arms - 1
 
     def save(self, path: str | Path) -> None:
@@ -289,14 +278,6 @@ class Agent(ABC):
         self._acting.bit_generator.state = state.acting
         self._learning.bit_generator.state = state.learning
         self._fitted_logs, self._learned = state.fitted_logs, state.learned
-
-    def _widen(self, added: int) -> None:
-        """Start afresh with more arms, and with the sizes that it has now."""
-        old = self._inputs
-        self.action_space = spaces.Discrete(old.arms + added, start=old.first_action)
-        self._inputs = Inputs(self.observation_space, self.action_space)
-        self._inputs.columns, self._inputs.sized_for = old.columns, old.sized_for
-        self._build(self._learning)
 
     def _refit_soon(self) -> None:  # noqa: B027
         """Work out afresh, at the next update, whatever the arms share."""

@@ -13,7 +13,7 @@ from banditlab.data.options import ReadingOptions
 from banditlab.data.reader import Features, TableReader
 from banditlab.data.sources import naming
 from banditlab.data.targets import sorted_classes
-from banditlab.data.vectors import vector_name
+from banditlab.data.vectors import known_names
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_ARMS
 
@@ -93,8 +93,7 @@ class ArmTable:
             return cls(names, reader.frame(features.encoder), features, codes.argsort())
 
     def owns(self, column: str) -> bool:
-        known = [*self.columns, *self.features.dropped]
-        return simplified(column) in map(simplified, [*known, *map(vector_name, known)])
+        return simplified(column) in known_names([*self.columns, *self.features.dropped])
 
     def beside(self, context: Encoder) -> CandidateEncoder:
         lasting = self.features.rows.take(self.order)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from banditlab.data.cells import simplified
-from banditlab.data.vectors import vector_name
+from banditlab.data.vectors import known_names
 from banditlab.options import Options
 
 
@@ -43,7 +43,7 @@ class ReadingOptions(Options):
 
     def for_columns(self, names: Collection[str]) -> Self:
         """Without those in `drop`, `categories` and `numbers` that are not among `names`."""
-        known = set(map(simplified, [*names, *map(vector_name, names)]))
+        known = known_names(names)
         return self.keeping(lambda name: simplified(name) in known)
 
     def keeping(self, is_kept: Callable[[str], bool]) -> Self:

@@ -1,11 +1,12 @@
 """Columns whose cells are lists of numbers, such as embeddings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
+from banditlab.data.cells import simplified
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 
@@ -29,6 +30,11 @@ def spread(frame: pd.DataFrame) -> pd.DataFrame:
 
 def vector_name(element: str) -> str:
     return re.sub(r"\[\d+\]$", "", element)
+
+
+def known_names(columns: Collection[str]) -> set[str]:
+    """The simplified names that these columns answer to: their own, and their vectors'."""
+    return set(map(simplified, [*columns, *map(vector_name, columns)]))
 
 
 def _elements(column: pd.Series) -> Iterator[pd.Series | pd.DataFrame]:

@@ -82,7 +82,7 @@ class RowsEnv(BanditEnv):
         cases: np.ndarray | None = None,
         order: Order = "replacement",
     ) -> None:
-        self.payoffs = payoffs
+        self.payoffs, self.order = payoffs, order
         self.cases = np.arange(len(features)) if cases is None else cases
         if isinstance(features, np.ndarray):
             features = np.ascontiguousarray(features, dtype=np.float32)

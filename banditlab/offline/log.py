@@ -26,7 +26,7 @@ from banditlab.data.reader import AS_ASKED, Features, TableReader
 from banditlab.data.sources import Column, naming
 from banditlab.data.suspects import PROPENSITY_NAME, giving_away, recoding
 from banditlab.data.targets import class_indices, require_distinct, sorted_classes
-from banditlab.data.vectors import vector_name
+from banditlab.data.vectors import known_names
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS
 
@@ -75,7 +75,7 @@ class Log:
         with naming(table):
             source = open_source(table, names, options)
             if arms:
-                own = set(map(simplified, [*source.names, *map(vector_name, source.names)]))
+                own = known_names(source.names)
                 options = options.keeping(lambda x: simplified(x) in own or not arms.owns(x))
             reader = TableReader(source, options)
             with reader.numbering_rows():

@@ -150,7 +150,7 @@ def _version_of_same_study(folder: Path, record: dict[str, Any]) -> str:
     except (ValueError, TypeError):
         raise UsageError(f"{folder / _RECORD_FILE} is damaged; choose another folder") from None
     for name, value in record.items():
-        if name != "banditlab" and stored.get(name, value) != value:  # an older one has fewer
+        if name != "banditlab" and stored.get(name) != value:
             raise UsageError(
                 f"{folder} holds a different study ({name}: {stored.get(name)} there, {value} "
                 "here). Choose another folder, or delete this one to start afresh."

@@ -176,8 +176,8 @@ def _build(settings: Settings, method: str, units: int) -> tuple[nn.Module, Opti
     mu, rho = (
         [p for name, p in model.named_parameters() if name.endswith(part)] for part in ("mu", "rho")
     )
-    rate = settings.learning_rate
-    of_means = _adam(mu, rate) if rate else _sgd(mu, settings.mu_learning_rate)
+    adam_rate = settings.learning_rate
+    of_means = _adam(mu, adam_rate) if adam_rate else _sgd(mu, settings.mu_learning_rate)
     return model, [of_means, _adam(rho, settings.rho_learning_rate)]
 
 

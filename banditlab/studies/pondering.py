@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ Examples = tuple[Any, Tensor]
 
 
 class PonderSettings(StudySettings):
+    _betas: ClassVar = (0.9, 0.999)
+
     updates: PositiveInt = 5000
     """Updates of each model."""
     batch_size: PositiveInt = 128
@@ -56,10 +58,14 @@ class PonderSettings(StudySettings):
 
     def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
         rate, decay = self.learning_rate, self.weight_decay
-        return torch.optim.AdamW(model.parameters(), rate, weight_decay=decay, fused=True)
+        return torch.optim.AdamW(
+            model.parameters(), rate, self._betas, weight_decay=decay, fused=True
+        )
 
 
 class TransformerSettings(PonderSettings):
+    _betas: ClassVar = (0.9, 0.99)
+
     methods: tuple[Literal["PonderNet", "ACT", "fixed depth", "one step"], ...] = Field(
         ("PonderNet", "ACT", "fixed depth"), min_length=1
     )
@@ -79,12 +85,6 @@ class TransformerSettings(PonderSettings):
 
     def step(self, classes: int) -> TransformerStep:
         return TransformerStep(self.width, self.heads, classes, dropout=self.dropout)
-
-    def optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
-        rate, decay = self.learning_rate, self.weight_decay
-        return torch.optim.AdamW(
-            model.parameters(), rate, (0.9, 0.99), weight_decay=decay, fused=True
-        )
 
 
 class Reasoner(nn.Module):

@@ -61,7 +61,7 @@ def test_the_known_values_of_real_logs(data_folder):
         assert row["low"] < 0.0046 < row["high"] < 0.01
 
 
-@pytest.mark.filterwarnings("error:poor overlap")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_every_form_of_one_policy_has_one_value():
     names, one_hot = np.take(ARMS, BEST), np.eye(3)[BEST]
     forms = {
