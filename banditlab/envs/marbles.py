@@ -10,9 +10,9 @@ from banditlab.envs.family import FamilyEnv, FamilyOptions
 
 
 class MarblesOptions(FamilyOptions):
-    lanes: int = Field(4, ge=2, le=60)
+    lanes: int = Field(3, ge=2, le=60)
     """How many lanes there are, and so arms."""
-    levels: int = Field(6, ge=1, le=60)
+    levels: int = Field(8, ge=1, le=60)
     """How many switches a marble passes at the most."""
 
 
@@ -22,7 +22,7 @@ class MarblesEnv(FamilyEnv):
     Each level leads every lane to another, in one of two fixed ways that agree on no lane. So the
     answer changes with any one switch below the marble, and with none above it.
 
-    Observation: the marble's height and lane, one-hot; then each level's switch, as 1 or -1.
+    Observation: the marble's height and lane, one-hot; then each level's switch, set by its sign.
     Actions: the lane in which it will land.
     Rewards: 1 for the right lane and 0 otherwise. The round's difficulty is the height.
     """
@@ -42,7 +42,9 @@ class MarblesEnv(FamilyEnv):
     def sample_context(self, rng: np.random.Generator) -> np.ndarray:
         context = np.zeros(self._places + self.options.levels, np.float32)
         context[rng.integers(self._places)] = 1
-        context[self._places :] = 2 * rng.integers(2, size=self.options.levels) - 1
+        # With only two values, the settings would be few enough to learn by heart.
+        sizes = rng.uniform(0.1, 1, self.options.levels)
+        context[self._places :] = sizes * (2 * rng.integers(2, size=len(sizes)) - 1)
         return context
 
     def expected_rewards(self, context: np.ndarray) -> np.ndarray:

@@ -47,9 +47,9 @@ class Settings(StudySettings):
     """If given, the means use Adam instead, with this step size."""
     rho_learning_rate: PositiveFloat = 5e-3
     """Adam's step size for the deviations."""
-    sgd_learning_rate: PositiveFloat = 0.05
+    sgd_learning_rate: PositiveFloat = 0.2
     """The step size of the baselines, which use SGD with momentum 0.9."""
-    weight_decay: NonNegativeFloat = 0.0
+    weight_decay: NonNegativeFloat = 1e-4
     """The baselines' weight decay."""
     dropout: float = Field(0.3, gt=0, lt=1)
     """The share of hidden units that dropout leaves out."""

@@ -37,8 +37,8 @@ class Settings(PonderSettings):
     extrapolation_elements: int = Field(12, ge=0)
     """The length in extrapolation, which trains with up to half of them set. 0 leaves it out."""
     extrapolation_weight_decay: NonNegativeFloat = 1.0
-    """The weight decay in extrapolation. So much of it makes a model ignore the -1s."""
-    hidden: PositiveInt = 64
+    """The weight decay in extrapolation. With little of it, no model extrapolates."""
+    hidden: PositiveInt = 32
     """Units of the step module."""
     step: Literal["rnn", "gru", "mlp"] = "mlp"
     """The step module. The paper has a tanh RNN."""

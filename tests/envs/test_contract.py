@@ -71,9 +71,9 @@ def test_rewards_average_to_their_expectation(arguments):
     assert abs(gaps.mean()) <= 4 * gaps.std() / np.sqrt(len(gaps))
 
 
-@pytest.mark.parametrize("action", [-1, 99, 0.5, None, "1"])
-def test_an_action_out_of_range_is_refused(arguments, action):
+def test_an_action_out_of_range_is_refused(arguments):
     env = gymnasium.make(**arguments).unwrapped
     env.reset(seed=0)
-    with pytest.raises(ValueError, match="action"):
-        env.step(action)
+    for action in (-1, 99, 0.5, None, "1"):
+        with pytest.raises(ValueError, match="action"):
+            env.step(action)
