@@ -45,6 +45,8 @@ def reproduce(name: str, settings: "Options", out: Path | None, jobs: int | None
     # Reading the data first means that a missing or malformed file leaves no folder behind.
     data = study.data_fingerprint(settings) if hasattr(study, "data_fingerprint") else None
     with Lab.open(name, settings, data, out, jobs) as lab:
+        if lab.is_foreign:
+            return Findings(lab.saved_tables(), lab.folder)
         tables = study.run(settings, lab)
         lab.save_tables(tables)
     return Findings(tables, lab.folder)

@@ -52,9 +52,9 @@ class Trial:
 
 
 class Lab:
-    def __init__(self, folder: Path, jobs: int, version: str = __version__) -> None:
-        """`version` is that of the banditlab that began the folder. No other may train in it."""
-        self.folder, self.jobs, self.version = folder, jobs, version
+    def __init__(self, folder: Path, jobs: int, *, is_foreign: bool = False) -> None:
+        """A foreign folder was finished by another version of banditlab, and is only read."""
+        self.folder, self.jobs, self.is_foreign = folder, jobs, is_foreign
 
     @classmethod
     @contextmanager
@@ -68,20 +68,20 @@ class Lab:
         with resumable(out), sole_writer(out, _RECORD_FILE):
             if not (out / _RECORD_FILE).exists():
                 write_file(out / _RECORD_FILE, text)
-            version = _version_of_same_study(out, record)
-            if version != __version__:
+            version = _version_of_same_study(out, record, settings.model_fields_set)
+            if is_foreign := version != __version__:
                 if not any(out.glob("*.csv")):  # the tables are written last
                     raise _unfinished_error(out, version)
                 warnings.warn(
-                    f"{out} was made by banditlab {version}. These are its results.", stacklevel=2
+                    f"{out} was made by banditlab {version}. These are its results, for the "
+                    f"settings in its {_RECORD_FILE}.",
+                    stacklevel=2,
                 )
-            yield cls(out, jobs, version)
+            yield cls(out, jobs, is_foreign=is_foreign)
 
     def run(self, trials: dict[Any, Trial]) -> dict[Any, dict[str, Any]]:
         """Each trial's result. Finished trials are kept, and others go on from a checkpoint."""
         missing = {key: trials[key] for key in trials if not self._file(key, "result").exists()}
-        if missing and self.version != __version__:
-            raise _unfinished_error(self.folder, self.version)
         if kept := len(trials) - len(missing):
             say(f"Keeping {kept} finished run(s) in {self.folder}")
         failures: dict[Any, Failure] = {}
@@ -117,6 +117,9 @@ class Lab:
         for name, table in tables.items():
             write_table(self.folder / f"{name}.csv", table)
 
+    def saved_tables(self) -> dict[str, pd.DataFrame]:
+        return {path.stem: pd.read_csv(path) for path in sorted(self.folder.glob("*.csv"))}
+
     def _file(self, key: Any, ending: str) -> Path:
         return self.folder / "trials" / f"{slug(str(key))}.{ending}"
 
@@ -143,16 +146,20 @@ def _unfinished_error(folder: Path, version: str) -> UsageError:
     )
 
 
-def _version_of_same_study(folder: Path, record: dict[str, Any]) -> str:
-    """The version that made `folder`. It raises if the study there differs in any other way."""
+def _version_of_same_study(folder: Path, record: dict[str, Any], chosen: set[str]) -> str:
+    """The version that made `folder`. It raises if the study there differs in any other way.
+
+    Another version has its own defaults, so there only the `chosen` settings must match.
+    """
     try:
         stored = dict(json.loads((folder / _RECORD_FILE).read_bytes()))
     except (ValueError, TypeError):
         raise UsageError(f"{folder / _RECORD_FILE} is damaged; choose another folder") from None
-    for name, value in record.items():
-        if name != "banditlab" and stored.get(name) != value:
+    version = str(stored.get("banditlab"))
+    for name in record if version == __version__ else ["study", "data", *sorted(chosen)]:
+        if stored.get(name, 0) != record[name]:  # a setting that did not exist was off
             raise UsageError(
-                f"{folder} holds a different study ({name}: {stored.get(name)} there, {value} "
-                "here). Choose another folder, or delete this one to start afresh."
+                f"{folder} holds a different study ({name}: {stored.get(name)} there, "
+                f"{record[name]} here). Choose another folder, or delete this one to start afresh."
             )
-    return str(stored.get("banditlab"))
+    return version

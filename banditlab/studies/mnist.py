@@ -3,12 +3,12 @@
 import copy
 import math
 from functools import lru_cache, partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -66,13 +66,21 @@ class Settings(StudySettings):
     draws: PositiveInt = 30
     """Weight draws that a test prediction averages. Validation uses 3."""
 
+    @model_validator(mode="after")
+    def _one_optimiser_for_the_means(self) -> Self:
+        if self.learning_rate and "mu_learning_rate" in self.model_fields_set:
+            raise ValueError(
+                "mu_learning_rate is for SGD, but learning_rate, which both presets set, means Adam"
+            )
+        return self
+
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"units": [16], "epochs": 2, "images": 1280, "test_images": 300, "draws": 2}
-    | {"learning_rate": 0.01, "batch_size": 32},
+    | {"learning_rate": 0.01, "sgd_learning_rate": 0.05, "batch_size": 32},
     "paper": {"units": [400, 800, 1200], "epochs": 600, "kl_weight": 1, "dropout": 0.5}
     | {"learning_rate": 1e-4, "rho_learning_rate": 1e-4, "sgd_learning_rate": 0.01}
-    | {"batch_size": 128, "sigma1": math.exp(-2), "weight_decay": 0},
+    | {"batch_size": 128, "sigma1": math.exp(-2), "weight_decay": 0, "methods": get_args(Method)},
 }
 
 
@@ -141,6 +149,7 @@ def train(settings: Settings, method: str, units: int, trainer: Trainer) -> dict
         loss_at,
         lambda: {"error": error(model, validation, 3)},
         validations=settings.epochs,
+        least_warm_up=125,  # at full step size any sooner, SGD can kill a narrow network's units
     )
     best, tested = min(row["error"] for row in history), error(model, test)
     result: dict[str, Any] = {

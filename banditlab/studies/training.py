@@ -55,11 +55,14 @@ class Trainer:
         validations: int = 10,
         clip: float | None = None,
         anneal: bool = True,
+        least_warm_up: int = 0,
     ) -> History:
         """Train `model`, and leave it at the validation with the lowest `"error"`.
 
-        With `anneal`, the learning rates rise at the start and fall to zero at the end.
+        With `anneal`, the learning rates rise at the start and fall to zero at the end. The rise
+        takes at least `least_warm_up` updates, or half of a short run.
         """
+        warm_up = max(_WARM_SHARE * self.updates, min(least_warm_up, self.updates / 2))
         rates = [group["lr"] for group in _groups(optimisers)]
         state: dict[str, Any] = {"done": 0, "history": [], "best": None}
         if self._checkpoint.exists():
@@ -77,7 +80,7 @@ class Trainer:
             rng = np.random.default_rng([self.seed, update])
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
             for group, rate in zip(_groups(optimisers), rates, strict=True):
-                group["lr"] = rate * (_annealing(update, self.updates) if anneal else 1)
+                group["lr"] = rate * (_annealing(update, warm_up, self.updates) if anneal else 1)
             _descend(model, optimisers, loss_at(update, rng), clip)
             state["done"] = done = update + 1
             if (
@@ -93,8 +96,8 @@ class Trainer:
         return state["history"]
 
 
-def _annealing(update: int, updates: int) -> float:
-    return min(1, (update + 1) / (_WARM_SHARE * updates), (1 - update / updates) / _COOL_SHARE)
+def _annealing(update: int, warm_up: float, updates: int) -> float:
+    return min(1, (update + 1) / warm_up, (1 - update / updates) / _COOL_SHARE)
 
 
 def _groups(optimisers: Optimisers) -> list[dict[str, Any]]:
@@ -103,7 +106,7 @@ def _groups(optimisers: Optimisers) -> list[dict[str, Any]]:
 
 def _descend(model: nn.Module, optimisers: Optimisers, loss: Tensor, clip: float | None) -> None:
     if not math.isfinite(loss.item()):
-        raise UsageError("training diverged; try a lower learning_rate")
+        raise UsageError("training diverged; try a lower step size, from those in --settings")
     for optimiser in optimisers:
         optimiser.zero_grad()
     loss.backward()

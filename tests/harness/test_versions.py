@@ -120,11 +120,25 @@ def test_a_finished_search_is_shown_and_not_extended(tmp_path, command):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["parity", "pai"])
+def test_a_released_study_is_shown_though_its_defaults_have_changed(name, tmp_path, command):
+    folder = released(f"studies/{name}", tmp_path)
+    study = partial(command, "reproduce", name, "--quick", "--json", "--out", str(folder))
+    before, tables = contents(folder), json.loads(study().out)["tables"]
+    assert set(tables) == {path.stem for path in folder.glob("*.csv")}
+    for table, rows in tables.items():
+        pd.testing.assert_frame_equal(pd.DataFrame(rows), pd.read_csv(folder / f"{table}.csv"))
+    for change in ("updates=9", "every_step=2"):
+        assert "a different study" in study("--set", change, status=2).err
+    assert before.items() <= contents(folder).items()
+
+
 def test_a_finished_study_is_shown_and_an_unfinished_one_refused(tmp_path, command):
     study = partial(command, "reproduce", "regression", "--quick", "--jobs", "1", "--out", "o")
     first = study()
     backdate(tmp_path / "o")
     before, again = contents(tmp_path), study()
     assert again.out == first.out and "0.1.0" in again.err and contents(tmp_path) == before
-    next(tmp_path.rglob("*.result")).unlink()
+    for table in tmp_path.rglob("*.csv"):
+        table.unlink()
     assert "0.1.0, and is unfinished" in study(status=2).err

@@ -95,6 +95,20 @@ def test_mnist_learns_and_pruning_nearly_all_hurts(quick, data_folder):
     assert pruning["0% removed"] == tables["errors"]["test error %"][1] < pruning["98% removed"]
 
 
+@pytest.mark.parametrize("method", ["mixture", "sgd", "dropout"])
+def test_a_short_narrow_mnist_run_survives_the_default_step_size(method, tmp_path, data_folder):
+    settings = settings_for("mnist", "default", {"epochs": 1, "draws": 2, "test_images": 500})
+    trainer = Trainer(196, 100, tmp_path / "checkpoint", lambda message: None)
+    with trainer.isolated():
+        (errors,) = mnist.train(settings, method, 50, trainer)["errors"]
+    assert errors["test error %"] < 10
+
+
+def test_mnist_refuses_two_step_sizes_for_the_means(command):
+    refusal = command("reproduce", "mnist", "--quick", "--set", "mu_learning_rate=0.1", status=2)
+    assert "mu_learning_rate is for SGD" in refusal.err
+
+
 def test_mushroom_plays_the_papers_four_agents(quick):
     table = quick("mushroom")["regret"]
     assert len(table) == 4 and table["expected regret"].between(5, 30 * 15).all()
