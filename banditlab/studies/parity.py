@@ -29,7 +29,14 @@ _KEY = ["experiment", "method", "seed"]
 
 
 @with_defaults(
-    updates=8000, max_steps=4, lambda_p=0.9, beta=0.02, every_step=1.0, weight_decay=0.03
+    updates=8000,
+    max_steps=4,
+    weight_decay=0.03,
+    lambda_p=0.9,
+    beta=0.02,
+    every_step=1.0,
+    tau=0.03,
+    halt_bias=-2.0,
 )
 class Settings(PonderSettings):
     elements: int = Field(16, ge=1)
@@ -56,7 +63,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     # The paper gives no training length.
     "paper": {"updates": 1_000_000, "elements": 64, "extrapolation_elements": 96, "hidden": 128}
     | {"max_steps": 20, "lambda_p": 0.2, "learning_rate": 3e-4, "anneal": False, "seeds": 10}
-    | {"step": "rnn", "beta": 0.01, "every_step": 0}
+    | {"step": "rnn", "beta": 0.01, "every_step": 0, "tau": 0.001, "halt_bias": 1}
     | {"weight_decay": 0, "extrapolation_weight_decay": 0}
     | {"sweep": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]},
 }
