@@ -6,6 +6,7 @@ Skipping inputs that are 0 pays well on one-hot features, radial units and ReLUs
 
 import numpy as np
 
+from banditlab.agents.kernels.logistic import filtered
 from banditlab.agents.kernels.vector_math import inline, kernel
 
 index = np.uint64  # a signed one would be checked for wrapping round at every step
@@ -127,6 +128,30 @@ def absorb(
             for j in range(i + 1):
                 covariance[arm, i, j] -= step * gain[j]
     return mean, variance
+
+
+@kernel
+def absorb_logistic(
+    weights: np.ndarray,
+    covariance: np.ndarray,
+    inputs: np.ndarray,
+    arms: np.ndarray,
+    targets: np.ndarray,
+    offset: float,
+) -> np.ndarray:
+    """Each row in turn, so that like rows do not all correct the same error.
+
+    It returns their means beforehand, and their sites.
+    """
+    found = np.empty((3, len(arms)))
+    for at in range(len(arms)):
+        row, arm = inputs[at : at + 1], arms[at : at + 1]
+        before = moments(weights, covariance, row, arm)
+        mean, variance = before[0, 0, 0], before[1, 0, 0]
+        precision, slope = filtered(mean + offset, variance, targets[at], 1.0)
+        found[:, at] = mean, precision, precision * mean + slope
+        absorb(weights, covariance, row, arm, found[1, at : at + 1], found[2, at : at + 1])
+    return found
 
 
 @kernel

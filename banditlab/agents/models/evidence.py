@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from banditlab.agents.kernels import linear, logistic
 from banditlab.agents.models.likelihoods.likelihood import Likelihood
 from banditlab.agents.models.linear import Regression
 
@@ -65,7 +66,11 @@ class EvidenceLayer:
         self, inputs: np.ndarray, arms: np.ndarray, targets: np.ndarray, likelihood: Likelihood
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Learn some rows. Return their means beforehand, and their sites."""
-        mean, variance = self.state.regression.own_moments(inputs, arms)
+        regression = self.state.regression
+        if not likelihood.has_noise:
+            posterior = regression.weights, regression.covariance
+            return linear.absorb_logistic(*posterior, inputs, arms, targets, likelihood.offset)
+        mean, variance = regression.own_moments(inputs, arms)
         evidence = likelihood.evidence(mean, variance, targets, self.state.noise[arms])
         precisions, pulls = _site(mean, variance, *evidence)
         self.state.regression.absorb_many(inputs, arms, precisions, pulls)
@@ -87,14 +92,14 @@ class EvidenceLayer:
         energy = np.bincount(self.block_of, squares, len(self.blocks)).clip(1e-3)[self.block_of]
         for _ in range(sweeps):
             variances = self.state.amplitudes[:, self.block_of] / energy
-            marginals = self._solve(rounds, variances)
+            marginals = self._solve(rounds, variances, likelihood)
             self._learn_prior(variances, likelihood)
             self._learn_sites(rounds, marginals, likelihood)
 
     def _first_guess(self, likelihood: Likelihood) -> np.ndarray:
         return np.array([block.share * likelihood.amplitude for block in self.blocks[:-1]] + [1.0])
 
-    def _solve(self, rounds: Fitting, variances: np.ndarray) -> np.ndarray:
+    def _solve(self, rounds: Fitting, variances: np.ndarray, likelihood: Likelihood) -> np.ndarray:
         """Return each round's mean, variance and arm."""
         regression, marginals = self.state.regression, np.empty((3, len(rounds.targets)))
         for arm, chunks in enumerate(rounds.by_arm):
@@ -105,6 +110,22 @@ class EvidenceLayer:
             )
             for own, rows in zip(inputs, chunks, strict=True):
                 marginals[:2, rows], marginals[2, rows] = regression.arm_moments(arm, own), arm
+            if chunks and not likelihood.has_noise:
+                rows, lower = np.concatenate(chunks), np.tril(regression.covariance[arm])
+                logits = marginals[0, rows] + likelihood.offset
+                leverage = (marginals[1, rows] * rounds.sites[rows, 0]).clip(max=0.999)
+                logistic.ascend(
+                    regression.weights[arm],
+                    lower + np.tril(lower, -1).T,
+                    np.append(np.zeros(len(lower) - 1), self.state.intercept),
+                    variances[arm],
+                    np.column_stack([np.concatenate(inputs), np.ones(len(rows))]),
+                    logits,
+                    marginals[1, rows] / (1 - leverage),
+                    rounds.targets[rows],
+                    np.ones(len(rows)),
+                )
+                marginals[0, rows] = logits - likelihood.offset
         return marginals
 
     def _learn_prior(self, variances: np.ndarray, likelihood: Likelihood) -> None:
@@ -129,8 +150,13 @@ class EvidenceLayer:
         mean, variance, arms = marginals[0], marginals[1], marginals[2].astype(int)
         precision, pull = rounds.sites.T
         leverage = (variance * precision).clip(1e-12, 0.999)
-        if likelihood.has_noise:
-            self._learn_noise(arms, (rounds.targets - mean) ** 2, leverage)
+        if not likelihood.has_noise:
+            logits = mean + likelihood.offset
+            cavities, ones = variance / (1 - leverage), np.ones(len(mean))
+            curvature, slope = logistic.sites(logits, cavities, rounds.targets, ones)
+            rounds.sites.T[:] = curvature, curvature * mean + slope
+            return
+        self._learn_noise(arms, (rounds.targets - mean) ** 2, leverage)
         # The cavity: what the other rounds say of this one's output.
         variance = variance / (1 - leverage)
         mean = mean + variance * (mean * precision - pull)
