@@ -105,6 +105,42 @@ def record_other_arms(folder):
     (folder / "expected.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
 
 
+REWARD_KINDS = {
+    "clicks": lambda values: 1.0 * (values > 0.8),
+    "amounts": lambda values: values,
+    "outlier": lambda values: np.where(np.arange(len(values)) == 300, 999.0, values > 0.8),
+    "constant": lambda values: np.full(len(values), 2.0),
+}
+REWARD_CASES = {
+    f"{label}-{kind}": (name, options, kind)
+    for label, name, options, kinds in [
+        ("logistic-ts", "logistic-ts", {}, ["clicks", "amounts"]),
+        ("thompson", "thompson", {}, ["clicks", "amounts"]),
+        ("ucb", "ucb", {"reward_range": [0, 2]}, ["clicks", "amounts"]),
+        ("bbb-thompson", "bbb-thompson", {"hidden": [6], "radial": False}, REWARD_KINDS),
+        ("bootstrap", "bootstrap", {"hidden": [6], "radial": False, "members": 2}, ["clicks"]),
+        ("lin-ts", "lin-ts", {"memory": 200, "revisit": 1, "doubt": 2}, REWARD_KINDS),
+        ("summed", "neural-linear", {"hidden": [6], "model": "summed"}, ["clicks"]),
+    ]
+    for kind in kinds
+}
+
+
+def record_rewards(folder):
+    """Each likelihood and guard, after so many rounds that some are waiting to be observed."""
+    (folder := folder / "rewards").mkdir()
+    rng, expected = np.random.default_rng(3), {}
+    contexts, arms = rng.normal(size=(641, 3)), rng.integers(3, size=641)
+    values = np.abs(contexts[range(641), arms]) + 0.3 * rng.normal(size=641)
+    for label, (name, options, kind) in REWARD_CASES.items():
+        agent = banditlab.make_agent(name, *SPACES, seed=100, **options)
+        for round_ in zip(contexts, arms, REWARD_KINDS[kind](values), strict=True):
+            agent.update(*round_)
+        agent.save(folder / f"{label}.agent")
+        expected[label] = agent.predict(PROBES)
+    (folder / "expected.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
+
+
 def record_run(folder):
     table = pd.DataFrame({"city": ["Oslo", "Rome"] * 20, "age": np.arange(40) * 7 % 50 + 20})
     env = banditlab.TableEnv(table.assign(plan=["ski", "sun"] * 20), label="plan")
@@ -126,4 +162,5 @@ def record_run(folder):
 if __name__ == "__main__":
     record_run(Path(sys.argv[1]))
     record_other_arms(Path(sys.argv[1]))
+    record_rewards(Path(sys.argv[1]))
     record_agents(Path(sys.argv[1], "agents"))

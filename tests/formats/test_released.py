@@ -97,6 +97,13 @@ def test_added_arms_and_arms_with_features_keep_their_predictions(path):
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/rewards/*.agent")), ids=name_of)
+def test_each_likelihood_and_guard_keeps_its_predictions(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    found = banditlab.load_agent(path).predict(recordings.PROBES)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+
 def test_the_upgrade_leaves_its_input_alone():
     path = HERE / "v1/agents/bbb-thompson.agent"
     content, again = (archive.read_archive("saved agent", path).content for _ in range(2))
