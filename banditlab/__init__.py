@@ -9,7 +9,9 @@ from banditlab.version import __version__
 
 if TYPE_CHECKING:
     from banditlab.agents import make_agent
-    from banditlab.agents.exploration.posterior import Posterior
+    from banditlab.agents.compose import compose
+    from banditlab.agents.models.custom import RewardModel
+    from banditlab.agents.policies.posterior import Posterior
     from banditlab.envs.drift import Drift
     from banditlab.envs.grouped import GroupedTableEnv
     from banditlab.envs.table import TableEnv
@@ -36,9 +38,11 @@ __all__ = [
     "LogEnv",
     "Posterior",
     "Results",
+    "RewardModel",
     "TableEnv",
     "__version__",
     "check_agent",
+    "compose",
     "evaluate",
     "explain",
     "fit",
@@ -53,7 +57,9 @@ __all__ = [
 _LAZY = {
     "Drift": "banditlab.envs.drift",
     "GroupedTableEnv": "banditlab.envs.grouped",
-    "Posterior": "banditlab.agents.exploration.posterior",
+    "Posterior": "banditlab.agents.policies.posterior",
+    "RewardModel": "banditlab.agents.models.custom",
+    "compose": "banditlab.agents.compose",
     "TableEnv": "banditlab.envs.table",
     "check_agent": "banditlab.harness.play.check",
     "Results": "banditlab.harness.results.results",

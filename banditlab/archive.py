@@ -66,6 +66,15 @@ def damage_reported(kind: str, name: object) -> Iterator[None]:
         ) from None
 
 
+def as_tensors(state: Any) -> Any:
+    """A torch state dictionary from an archive, with its arrays turned back into tensors."""
+    import torch  # late, since it is slow to load
+
+    if isinstance(state, dict):
+        return {key: as_tensors(value) for key, value in state.items()}
+    return torch.tensor(state) if isinstance(state, np.ndarray) else state
+
+
 def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
     digest = hashlib.sha256()
     for name in sorted(arrays):

@@ -3,9 +3,12 @@
 import hashlib
 import os
 import re
+import shutil
+import stat
+import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import filelock
@@ -13,21 +16,64 @@ import filelock
 from banditlab.errors import UsageError
 
 FORMULA_START = r"\s*[-=+@]"
-_SCRATCH = ".partial"
+_SCRATCH = f".{'[0-9a-f]' * 32}.partial"
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    """Yield a scratch path that takes the place of `path` if the block succeeds.
+
+    A symbolic link is followed, and a file that exists keeps its permissions.
+    """
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{_SCRATCH}")
+    _clear_abandoned(path.parent.glob(_SCRATCH))
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())  # or a power cut could leave an empty file under the new name
-        scratch.replace(path)
+        with _claimed(scratch, os.O_CREAT):
+            if path.exists():
+                scratch.chmod(path.stat().st_mode | stat.S_IWUSR)  # before there is any content
+            yield scratch
+            _sync(scratch)  # or a power cut could leave an empty file under the new name
+            if path.exists():
+                shutil.copymode(path, scratch)
+            scratch.replace(path)
+        with suppress(OSError):  # not every system can sync a folder
+            _sync(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _claimed(scratch: Path, flags: int = 0) -> Iterator[None]:
+    """A lock that ends with its process. Windows needs none: it removes no file that is open."""
+    if sys.platform == "win32":
+        scratch.touch()
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(scratch, os.O_RDWR | flags, 0o666)
+    try:
+        with suppress(OSError) if flags else nullcontext():  # some file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _clear_abandoned(scratches: Iterable[Path]) -> None:
+    for scratch in scratches:
+        with suppress(OSError), _claimed(scratch):
+            scratch.unlink()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -49,8 +95,7 @@ def sole_writer(folder: Path, marker: str) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
     try:
-        for abandoned in folder.rglob(f".{'[0-9a-f]' * 32}{_SCRATCH}"):
-            abandoned.unlink()
+        _clear_abandoned(folder.rglob(_SCRATCH))
         yield
     finally:
         lock.release()

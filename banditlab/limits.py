@@ -10,3 +10,4 @@ MOST_RUNS = 100_000  # in one experiment
 LARGEST_SEED = 2**63 - 1
 MOST_STEPS = 100_000_000
 LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow
+MOST_WEIGHT = 1e9  # of a round

@@ -1,22 +1,36 @@
 """Holding the numerical libraries to one thread."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
+
+_LOCK = threading.Lock()
+_callers: list[int] = []
+_usual: dict[str, int] = {}
+"""Each library's count from before any caller: one who came second would find it at 1."""
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The thread count can change a sum's rounding, and so an action. Restored afterwards."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else None
+    pools, caller = ThreadpoolController().lib_controllers, threading.get_ident()
+    with _LOCK:
+        settings = {pool.filepath: (pool.num_threads, pool.set_num_threads) for pool in pools}
+        if torch := sys.modules.get("torch"):
+            settings["torch"] = torch.get_num_threads(), torch.set_num_threads
+        _callers.append(caller)
+        for name, (count, limit) in settings.items():
+            _usual.setdefault(name, count)
+            limit(1)
     try:
-        if torch:
-            torch.set_num_threads(1)
-        with threadpool_limits(1):
-            yield
+        yield
     finally:
-        if torch:
-            torch.set_num_threads(before)
+        with _LOCK:
+            _callers.remove(caller)
+            for name, (_, limit) in settings.items():
+                limit(1 if caller in _callers else _usual[name])
+            if not _callers:
+                _usual.clear()

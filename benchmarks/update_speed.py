@@ -13,7 +13,7 @@ from bayesian_torch.layers import LinearReparameterization
 from threadpoolctl import threadpool_limits
 
 from banditlab.agents import parts
-from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.networks.network import Batch, Objective
 from banditlab.agents.settings import BayesOptions
@@ -28,7 +28,7 @@ def fused_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object
     network = NetworkConfig(hidden=SIZES[1:-1], posterior=posterior).build(SIZES[0], SIZES[-1], rng)
     shares = np.full(ROWS, 1 / ROWS, np.float32)
     batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, shares, np.arange(ROWS))
-    return lambda: network.train(batch, Objective(Gaussian(), variance=0.01, rounds=ROUNDS), rng)
+    return lambda: network.train(batch, Objective(Likelihood(), variance=0.01, rounds=ROUNDS), rng)
 
 
 def peer_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:

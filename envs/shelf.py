@@ -34,4 +34,4 @@ class Shelf(gymnasium.Env):
 
     def next_customer(self) -> tuple[int, dict]:
         self.customer, out_of_stock = self.np_random.integers(3, size=2).tolist()
-        return self.customer, {"action_mask": np.arange(3) != out_of_stock}
+        return self.customer, {"action_mask": (np.arange(3) != out_of_stock).astype(np.int8)}

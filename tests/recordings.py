@@ -1,6 +1,6 @@
 """What the files in formats/ were made from. Run it to record those of a new format version:
 
-python tests/recordings.py tests/formats/v2
+python tests/recordings.py tests/formats/v3
 """
 
 import json
@@ -68,10 +68,6 @@ def teach(agent):
 
 def next_actions(agent):
     return "".join(str(agent.act(context)) for context in np.tile(PROBES[:2], (30, 1)) / 9)
-
-
-def trace(name, options):
-    return play(banditlab.make_agent(name, *SPACES, seed=100, **options), 0, 300)
 
 
 def record_agents(folder):

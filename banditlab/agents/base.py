@@ -4,7 +4,8 @@ import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -12,14 +13,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from banditlab.agents.batches import holding_ctrl_c, shuffled
 from banditlab.agents.candidates import inputs_for
-from banditlab.agents.exploration.choices import draw_arms, evenly
-from banditlab.agents.growing import with_another_arm
+from banditlab.agents.growing import grown
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.interruption import resumable_rounds
-from banditlab.agents.learning.fixed_log import LoggedRounds
-from banditlab.agents.registry import built_in_name
-from banditlab.agents.state import from_plain, to_plain
+from banditlab.agents.learner import Advance, Learner
+from banditlab.agents.memory import CHUNK_ROWS, Observations
+from banditlab.agents.policies.choices import draw_arms, evenly
+from banditlab.agents.registry import saved_name
+from banditlab.agents.state import GROWING, from_plain, to_plain
+from banditlab.agents.view import View
 from banditlab.errors import UsageError
 from banditlab.files import write_file
 from banditlab.options import Options, share, whole_number
@@ -27,7 +30,6 @@ from banditlab.saved.file import SavedAgent
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
 _STREAM_KEY = 0xBA4D17
-_CHUNK_ROWS = 1024  # worked on at a time, to bound the scratch memory
 
 
 class Decisions(NamedTuple):
@@ -48,13 +50,15 @@ class AgentState:
     learning: Any
     looking_seed: int
     fitted_logs: str
-    columns: Any
-    learned: Any
+    learner: Learner
+    columns: list[str] = field(metadata=GROWING)
+    arm_columns: list[str] = field(metadata=GROWING)
 
 
 class Agent(ABC):
     """Any method may be called from any thread.
 
+    Those that learn take turns. The others read the latest snapshot, and wait for none of them.
     Each checks all its arguments first, so bad input leaves the agent as it was.
     """
 
@@ -63,9 +67,6 @@ class Agent(ABC):
     arm_names: list[str] | None = None
     """The name of each arm, in the table that it was trained on."""
     _encoder: Any = None
-
-    _learned: Any
-    """The typed state of a subclass's own parts."""
     _spare_outputs = 0
     """How many of its network's outputs follow those of the arms."""
 
@@ -93,7 +94,7 @@ class Agent(ABC):
     @encoder.setter
     def encoder(self, encoder: Any) -> None:
         self._encoder = encoder
-        self._inputs.columns.encoded = getattr(encoder, "feature_names", None)
+        self._inputs.know_encoder(encoder)
 
     def reseed(self, seed: int | None) -> None:
         """Restart the agent's generators. One that has learned nothing also redraws its weights."""
@@ -105,13 +106,15 @@ class Agent(ABC):
             self._acting, self._learning, looking = map(np.random.default_rng, streams)
             self._looking_seed = int(looking.integers(2**63))
             if not self._rounds:
-                self._build(self._learning)
+                self._learner = self._build(self.options, self._inputs, self._learning)
+                self._publish()
 
     def act(self, context: Any, mask: Any = None) -> int:
         """Choose an action. `mask` has a boolean for each arm: whether it may be played."""
-        row = self._inputs.context(context)
-        with self._lock:
-            return self._inputs.first_action + self._choose(row, self._inputs.mask(mask, row))
+        inputs = (view := self._view).inputs
+        allowed = inputs.mask(mask, row := inputs.context(context))
+        posterior = view.at(inputs.batch(row), self._rounds, self._acting)
+        return inputs.first_action + view.policy.choose(posterior, allowed)
 
     def decide(self, contexts: Iterable[Any], masks: Any = None, floor: float = 0.01) -> Decisions:
         """Choose an action for each row, by a draw from a distribution that is handed back too.
@@ -120,25 +123,25 @@ class Agent(ABC):
             masks: Rows × arms booleans, or one mask for all the rows.
             floor: The share of each distribution that is spread evenly over the allowed arms.
         """
-        rows, floor = self._inputs.contexts(contexts), share("floor", floor)
-        with self._lock:
-            allowed = self._inputs.masks(masks, rows)
-            arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
-            for chunk in self._chunks(rows):
-                by_rule = self._distribution(rows[chunk], allowed[chunk], self._looking())
-                probabilities[chunk] = (1 - floor) * by_rule + floor * evenly(allowed[chunk])
-                arms[chunk] = draw_arms(probabilities[chunk], self._acting)
+        inputs, floor = (view := self._view).inputs, share("floor", floor)
+        allowed = inputs.masks(masks, rows := inputs.contexts(contexts))
+        probabilities = self._probabilities(view, rows, allowed)
+        probabilities *= 1 - floor
+        probabilities += floor * evenly(allowed)
+        arms = draw_arms(probabilities, self._acting)
         propensities = probabilities[np.arange(len(rows)), arms]
-        return Decisions(self._inputs.first_action + arms, propensities, probabilities)
+        return Decisions(inputs.first_action + arms, propensities, probabilities)
 
     def rank(self, context: Any, k: int, mask: Any = None) -> list[int]:
         """`k` different actions, best first. The first is chosen as `act` would choose."""
-        row, k = self._inputs.context(context), whole_number("k", k, least=1)
-        with self._lock:
-            allowed = self._allowed(mask, row)[0]
-            if k > allowed.sum():
-                raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
-            return [self._inputs.first_action + arm for arm in self._rank(row, k, allowed)]
+        inputs, k = (view := self._view).inputs, whole_number("k", k, least=1)
+        allowed = inputs.allowed(mask, row := inputs.context(context))
+        if k > allowed.sum():
+            raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
+        ranking = view.policy.rank(
+            view.at(inputs.batch(row), self._rounds, self._acting), k, allowed
+        )
+        return [inputs.first_action + arm for arm in ranking]
 
     def choose(self, row: Any, mask: Any = None) -> str | list[str]:
         """The name of the arm to play for a raw row of the table that it was trained on.
@@ -165,9 +168,10 @@ class Agent(ABC):
         (row, arm), reward = inputs.played(inputs.context(context), action), inputs.reward(reward)
         with self._lock:
             if type(context) is not np.ndarray:
-                inputs.columns.note(context)
-            self._learn(row, arm, reward)
+                inputs.note_columns(context)
             self._rounds += 1
+            if self._learner.learn_one(row, arm, reward, self._learning):
+                self._publish()
 
     def update_batch(
         self,
@@ -175,38 +179,30 @@ class Agent(ABC):
         actions: Iterable[int],
         rewards: Iterable[float],
         *,
+        weights: Iterable[float] | None = None,
         progress: bool = False,
     ) -> None:
-        """Learn from many rounds in order, such as a log. One bad round refuses them all.
+        """Learn from many rounds at once, such as a log. Their order makes no difference.
 
-        If it is interrupted, a note on the exception says how many rounds were learned.
+        It learns all of them or none, whether one is bad or it is interrupted. Of more rounds than
+        its `memory` holds, it learns the last.
 
         Args:
+            weights: How many rounds each stands for. With 0, it is left out.
             progress: Whether to show progress on standard error.
         """
-        rows, arms = self._inputs.contexts(contexts), list(actions)
-        values = [self._inputs.reward(reward) for reward in rewards]
-        if not len(rows) == len(arms) == len(values):
-            raise UsageError(
-                "contexts, actions and rewards must be equally long, "
-                f"not {len(rows)}, {len(arms)} and {len(values)}"
-            )
-        played = list(map(self._inputs.played, rows, arms))
-        self._inputs.columns.note(contexts)
-        with resumable_rounds(len(rows), progress) as indices:
-            for index in indices:
-                with self._lock:  # for a round at a time, so that other threads can go on acting
-                    self._learn(*played[index], values[index])
-                    self._rounds += 1
+        from tqdm import tqdm  # late, to keep it out of the command's start-up
+
+        contexts = list(contexts) if isinstance(contexts, Iterator) else contexts
+        rounds = self._inputs.observations(contexts, actions, rewards, weights)
+        self._inputs.note_columns(contexts)
+        with tqdm(total=len(rounds.arms), unit=" rounds") if progress else nullcontext() as bar:
+            self._learn(rounds, int if bar is None else bar.update)
 
     def predict(self, contexts: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's expected reward and the uncertainty of that mean: two rows × arms arrays."""
-        rows = self._inputs.contexts(contexts)
-        with self._lock:
-            mean, std = found = np.empty((2, len(rows), self._inputs.arms))
-            for chunk in self._chunks(rows):
-                mean[chunk], std[chunk] = self._predict(rows[chunk], self._looking())
-            found[:, ~self._inputs.present(rows)] = np.nan
+        view = self._view
+        mean, std = view.predict(view.inputs.contexts(contexts), self._looking_seed)
         return mean, std
 
     def sample(self, contexts: Iterable[Any], draws: int) -> np.ndarray:
@@ -214,19 +210,16 @@ class Agent(ABC):
 
         The rows of a draw share their weights.
         """
-        rows, draws = self._inputs.contexts(contexts), whole_number("draws", draws, least=1)
-        if not len(rows):
-            return np.empty((draws, 0, self._inputs.arms))
-        with self._lock:
-            values = self._sample(rows, draws, self._looking())
-            return np.where(self._inputs.present(rows), values, np.nan)
+        view, draws = self._view, whole_number("draws", draws, least=1)
+        if not len(rows := view.inputs.contexts(contexts)):
+            return np.empty((draws, 0, view.inputs.arms))
+        return view.sample(rows, draws, np.random.default_rng(self._looking_seed))
 
     def probabilities(self, context: Any, mask: Any = None) -> np.ndarray:
         """The chance that `act` would play each arm: `decide`'s distribution with no floor."""
-        row = self._inputs.context(context)
-        with self._lock:
-            rows, allowed = self._inputs.batch(row), self._allowed(mask, row)
-            return self._distribution(rows, allowed, self._looking())[0]
+        inputs = (view := self._view).inputs
+        allowed = inputs.allowed(mask, row := inputs.context(context))
+        return self._probabilities(view, inputs.batch(row), allowed[None])[0]
 
     def add_arm(self, name: str | None = None) -> int:
         """Add an arm after the others, keeping what was learned, and return its action.
@@ -235,13 +228,24 @@ class Agent(ABC):
             name: Needed if the agent has `arm_names`.
         """
         with self._lock:
-            vars(self).update(vars(with_another_arm(self, name)), _lock=self._lock)
-            return self._inputs.first_action + self._inputs.arms - 1
+            if self._inputs.crossing:
+                raise UsageError("arms have features here, so just pass the new one as a candidate")
+            if (name is None) != (self.arm_names is None):
+                raise UsageError("give the arm a name if, and only if, the agent has arm_names")
+            if self.arm_names and str(name) in self.arm_names:
+                raise UsageError(f"there is an arm called {name!r} already")
+            inputs = self._inputs.with_more_arms(1)
+            fresh = self._build(self.options, inputs, self._learning)
+            self._learner = grown(self._learner, fresh, self._spare_outputs)
+            self._learner.refit_soon()
+            self._inputs, self.action_space = inputs, inputs.action_space
+            self.arm_names = self.arm_names and [*self.arm_names, str(name)]
+            self._publish()
+            return inputs.first_action + inputs.arms - 1
 
     def save(self, path: str | Path) -> None:
         """Write one file, from which `banditlab.load_agent` carries on exactly."""
-        name = built_in_name(self)
-        if name is None:
+        if (name := saved_name(self)) is None:
             raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
         with self._lock:
             inputs = self._inputs
@@ -259,75 +263,62 @@ class Agent(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # a copy, since pickling goes on after the lock is let go
-            return copy.deepcopy({name: v for name, v in vars(self).items() if name != "_lock"})
+            return copy.deepcopy({k: v for k, v in vars(self).items() if k != "_lock"})
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, _lock=threading.RLock())
 
-    @property
-    def _state(self) -> AgentState:
-        acting, learning = self._acting.bit_generator.state, self._learning.bit_generator.state
-        seen = self._fitted_logs, self._inputs.columns.learned
-        return AgentState(self._rounds, acting, learning, self._looking_seed, *seen, self._learned)
-
-    def _restore(self, plain: dict[str, Any]) -> None:
-        """Carry on from `to_plain` of the state of an agent with the same options."""
-        state = from_plain(replace(self._state, columns=None), plain)
-        self._inputs.columns.learned = state.columns and list(state.columns)
-        self._rounds, self._looking_seed = state.rounds, state.looking_seed
-        self._acting.bit_generator.state = state.acting
-        self._learning.bit_generator.state = state.learning
-        self._fitted_logs, self._learned = state.fitted_logs, state.learned
-
-    def _refit_soon(self) -> None:  # noqa: B027
-        """Work out afresh, at the next update, whatever the arms share."""
-
-    def _allowed(self, mask: Any, row: Any) -> np.ndarray:
-        """1 × arms."""
-        allowed = self._inputs.mask(mask, row)
-        return np.ones((1, self._inputs.arms), bool) if allowed is None else allowed[None]
-
-    def _chunks(self, rows: Any) -> Iterator[slice]:
-        size = max(1, _CHUNK_ROWS * self._inputs.outputs // self._inputs.arms)
-        return (slice(start, start + size) for start in range(0, len(rows), size))
-
-    def _looking(self) -> np.random.Generator:
-        """The same every time, so that looking at the agent is repeatable and changes nothing."""
-        return np.random.default_rng(self._looking_seed)
+    @classmethod
+    @abstractmethod
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner: ...
 
     @classmethod
     def _least_size(cls, options: Any, inputs: Inputs) -> int:
         """How many numbers its state holds at the least, worked out without building it."""
         return 0
 
-    @abstractmethod
-    def _build(self, rng: np.random.Generator) -> None: ...
+    def _probabilities(self, view: View, rows: Any, allowed: np.ndarray) -> np.ndarray:
+        """One seed every time, so that looking at the agent is repeatable and changes nothing."""
+        return view.probabilities(rows, allowed, self._rounds, self._looking_seed)
 
-    @abstractmethod
-    def _learn(self, row: np.ndarray, arm: int, reward: float) -> None: ...
+    def _publish(self) -> None:
+        self._view = View(self._inputs, self._learner.snapshot())
 
-    def _learn_log(self, log: LoggedRounds) -> None:
-        for round_ in log.read(np.arange(len(log.arms))):
-            self._learn(*round_)
+    def _learn(self, rounds: Observations, advance: Advance) -> None:
+        """A long batch goes to a copy, and can be interrupted. For a short one, Ctrl-C waits."""
+        total, done = len(rounds.arms), 0
+        kept = np.flatnonzero(rounds.weights)[-getattr(self.options, "memory", total) :]
+        if not len(kept):
+            return
+        rounds = shuffled(rounds.take(kept) if len(kept) < total else rounds)
+        is_long = len(kept) > CHUNK_ROWS
+        try:
+            with self._lock, nullcontext() if is_long else holding_ctrl_c():
+                learner, rng = self._learner, self._learning
+                learner, rng = copy.deepcopy((learner, rng)) if is_long else (learner, rng)
+                learner.learn(rounds, rng, advance)
+                self._learner, self._learning, done = learner, rng, total
+                self._rounds += len(kept)
+                self._publish()
+        except KeyboardInterrupt as stop:
+            stop.add_note(
+                f"The first {done} of {total} rounds were learned. Go on from index {done}."
+            )
+            raise
 
-    def _mean(self, rows: np.ndarray) -> np.ndarray:
-        return self._predict(rows, self._looking())[0]
+    @property
+    def _state(self) -> AgentState:
+        generators = self._acting.bit_generator.state, self._learning.bit_generator.state
+        columns = self._inputs.columns.learned, self._inputs.arm_columns.learned
+        seen = self._looking_seed, self._fitted_logs
+        return AgentState(self._rounds, *generators, *seen, self._learner, *columns)
 
-    @abstractmethod
-    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int: ...
-
-    @abstractmethod
-    def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]: ...
-
-    @abstractmethod
-    def _distribution(
-        self, rows: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray: ...
-
-    @abstractmethod
-    def _predict(
-        self, rows: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]: ...
-
-    @abstractmethod
-    def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray: ...
+    def _restore(self, plain: dict[str, Any]) -> None:
+        """A new agent carries on from `to_plain` of the state of one with the same options."""
+        state, inputs = from_plain(self._state, plain), self._inputs
+        inputs.columns.learned, inputs.arm_columns.learned = state.columns, state.arm_columns
+        self._rounds, self._looking_seed = state.rounds, state.looking_seed
+        self._acting.bit_generator.state = state.acting
+        self._learning.bit_generator.state = state.learning
+        self._fitted_logs, self._learner = state.fitted_logs, state.learner
+        self._publish()

@@ -1,8 +1,9 @@
 """Thompson sampling through Bayes-by-Backprop networks."""
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.parts import Parts
 from banditlab.agents.settings import PAPER_PROTOCOL, BayesOptions
 from banditlab.options import with_defaults
 
@@ -15,8 +16,7 @@ class BBBThompson(ComposedAgent):
     @staticmethod
     def _parts(options: BayesOptions, inputs: Inputs) -> Parts:
         network = parts.network(options, parts.mean_field(options), inputs)
-        model = parts.value_model(options, network, inputs, options.width, options.temperature)
-        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
+        return parts.with_network(options, inputs, network, parts.thompson(options))
 
 
 @with_defaults(

@@ -1,14 +1,16 @@
 """Checking observations whose arms are candidates with features."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from banditlab.agents.features.crossing import Crossing
 from banditlab.agents.inputs import Inputs, flatten
-from banditlab.agents.learning.crossing import Crossing
 from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 
@@ -48,6 +50,15 @@ class CandidateInputs(Inputs):
                 f"Discrete({self.space.max_arms}), not {action_space}"
             )
 
+    def know_encoder(self, encoder: Any) -> None:
+        for columns, side in ((self.columns, "context"), (self.arm_columns, "arms")):
+            columns.encoded = getattr(getattr(encoder, side, None), "feature_names", None)
+
+    def note_columns(self, contexts: Any) -> None:
+        seen = contexts if isinstance(contexts, Mapping) else next(iter(contexts), {})
+        self.columns.note(seen.get("context"))
+        self.arm_columns.note(seen.get("arms"))
+
     def context(self, context: Any, name: str = "context") -> Any:
         keys = set(context) if isinstance(context, Mapping) else set()
         if not ("arms" in keys and keys <= {"context", "arms"}):
@@ -56,13 +67,19 @@ class CandidateInputs(Inputs):
         if shared is None and not spaces.flatdim(self.space.context_space):
             shared = np.zeros(0, np.float32)
         else:
+            if hasattr(shared, "iloc") and shared.ndim == 1:
+                shared = self.columns.in_order(shared.to_frame().T).iloc[0]
             shared = flatten(self.space.context_space, shared, f"{name}['context']")
         return Candidates(shared, self._arms(context["arms"], f"{name}['arms']"))
 
     def contexts(self, contexts: Iterable[Any]) -> Any:
         if isinstance(contexts, Mapping):
             raise UsageError("contexts must be a list of observations, not one")
-        return [self.context(x, f"context {i} of the batch") for i, x in enumerate(contexts)]
+        inputs, contexts = copy.copy(self), list(contexts)
+        inputs.columns, inputs.arm_columns = replace(self.columns), replace(self.arm_columns)
+        if contexts and isinstance(contexts[0], Mapping):
+            inputs.note_columns(contexts)  # failing other names, the rest follow the first's
+        return [inputs.context(x, f"context {i} of the batch") for i, x in enumerate(contexts)]
 
     def batch(self, row: Any) -> Any:
         return [row]
@@ -97,6 +114,8 @@ class CandidateInputs(Inputs):
         return np.arange(self.arms) < np.array([len(row.arms) for row in rows], int)[:, None]
 
     def _arms(self, given: Any, name: str) -> np.ndarray:
+        if hasattr(given, "iloc") and given.ndim == 2:
+            given = self.arm_columns.in_order(given)
         given = given.to_numpy() if hasattr(given, "to_numpy") else given
         if not isinstance(given, list | tuple | np.ndarray) or not getattr(given, "ndim", 1):
             raise UsageError(f"{name} must have a row for each candidate, not be {given!r}")

@@ -1,6 +1,6 @@
 """Matching the columns of a DataFrame of contexts by name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from banditlab.errors import UsageError
@@ -10,11 +10,11 @@ from banditlab.errors import UsageError
 class ColumnNames:
     """Those of the first DataFrame or Series that an agent learned from, or else its encoder's."""
 
-    learned: Any = None
+    learned: list[str] = field(default_factory=list)
     encoded: list[str] | None = None
 
     def note(self, contexts: Any) -> None:
-        if self.learned is None and hasattr(contexts, "iloc"):
+        if not self.learned and hasattr(contexts, "iloc"):
             labels = list(contexts.axes[-1])
             if all(isinstance(label, str) for label in labels) and len(set(labels)) == len(labels):
                 self.learned = self._known(labels) or labels

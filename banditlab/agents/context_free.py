@@ -5,20 +5,19 @@ from dataclasses import replace
 from pydantic import NonNegativeFloat
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration.rule import Rule
-from banditlab.agents.exploration.upper_bound import UpperBound
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.wide import WideConfig
+from banditlab.agents.parts import Parts
+from banditlab.agents.policies.policy import Policy
+from banditlab.agents.policies.upper_bound import UpperBound
 from banditlab.agents.settings import LikelihoodOptions, SamplingOptions
 
 
-def _blind(options: LikelihoodOptions, inputs: Inputs, scale: float, rule: Rule) -> Parts:
+def _blind(options: LikelihoodOptions, inputs: Inputs, policy: Policy) -> Parts:
     """Where arms have features, an arm's mean is linear in those."""
     crossing = inputs.crossing and replace(inputs.crossing, reads_context=False)
-    wide = WideConfig(1.0 if crossing else 0.0, radial=False, sized_for=inputs.sized_for)
-    model = parts.shallow(options, wide, scale)
-    return Parts(model, parts.closed_form_learner(options, crossing), rule)
+    scaler = replace(parts.scaler(options, inputs), crossing=crossing)
+    return Parts(scaler, parts.shallow(options, inputs, scaler, float(bool(crossing))), policy)
 
 
 class ThompsonOptions(SamplingOptions, LikelihoodOptions):
@@ -32,7 +31,7 @@ class ContextFreeThompson(ComposedAgent):
 
     @staticmethod
     def _parts(options: ThompsonOptions, inputs: Inputs) -> Parts:
-        return _blind(options, inputs, options.width, parts.thompson(options))
+        return _blind(options, inputs, parts.thompson(options))
 
 
 class UCBOptions(LikelihoodOptions):
@@ -47,4 +46,4 @@ class ContextFreeUCB(ComposedAgent):
 
     @staticmethod
     def _parts(options: UCBOptions, inputs: Inputs) -> Parts:
-        return _blind(options, inputs, 1.0, UpperBound(options.width))
+        return _blind(options, inputs, UpperBound(options.width))

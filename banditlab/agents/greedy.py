@@ -5,14 +5,15 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.parts import Parts
+from banditlab.agents.policies.epsilon_greedy import EpsilonGreedy
 from banditlab.agents.settings import PAPER_PROTOCOL, NetworkOptions
 from banditlab.options import with_defaults
 
 
-@with_defaults(revisit=0.0)
+@with_defaults(forced_exploration=0.0)
 class EpsGreedyOptions(NetworkOptions):
     epsilon: float = Field(0.05, ge=0, le=1)
     """Chance of playing a random arm."""
@@ -33,8 +34,7 @@ class EpsGreedy(ComposedAgent):
     @staticmethod
     def _parts(options: EpsGreedyOptions, inputs: Inputs) -> Parts:
         network = parts.network(options, parts.point(options), inputs)
-        model = parts.value_model(options, network, inputs)
-        return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))
+        return parts.with_network(options, inputs, network, EpsilonGreedy(options.epsilon))
 
 
 @with_defaults(epsilon=0.0)

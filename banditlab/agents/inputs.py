@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from banditlab.agents.columns import ColumnNames
-from banditlab.agents.kernels.vector_math import kernel
-from banditlab.agents.learning.crossing import Crossing
+from banditlab.agents.features.crossing import Crossing
+from banditlab.agents.kernels.compiling import kernel
+from banditlab.agents.memory import Observations
 from banditlab.errors import UsageError
-from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
+from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES, MOST_WEIGHT
 
 _FLOAT32 = np.dtype(np.float32)
 _NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
@@ -24,6 +25,12 @@ class Inputs:
     """Set where arms have features."""
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        if not all(isinstance(x, spaces.Space) for x in (observation_space, action_space)):
+            raise UsageError(
+                f"an agent takes two Gymnasium spaces, not {observation_space!r} and "
+                f"{action_space!r}. For 4 features and 2 arms, pass "
+                "gymnasium.spaces.Box(-np.inf, np.inf, (4,)) and gymnasium.spaces.Discrete(2)"
+            )
         if not isinstance(action_space, spaces.Discrete):
             raise UsageError(f"the action space must be Discrete, not {action_space}")
         try:
@@ -33,11 +40,11 @@ class Inputs:
                 f"the observation space {observation_space} has no fixed width; "
                 "wrap the environment so that it gives a vector"
             ) from None
-        self.space = observation_space
+        self.space, self.action_space = observation_space, action_space
         is_vector = isinstance(self.space, _NUMERIC_SPACES) and len(self.space.shape) == 1
         self._flat_shape = self.space.shape if is_vector else None
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
-        self.columns = ColumnNames()
+        self.columns, self.arm_columns = ColumnNames(), ColumnNames()
         self.outputs = self.arms
         """How many values a model gives for what it reads."""
         self.sized_for = self.arms
@@ -65,6 +72,19 @@ class Inputs:
             and max(space.shape) >= 8
             and not (np.ptp(space.low) or np.ptp(space.high))
         )
+
+    def with_more_arms(self, added: int) -> "Inputs":
+        first, dtype = self.first_action, self.action_space.dtype
+        larger = Inputs(self.space, spaces.Discrete(self.arms + added, start=first, dtype=dtype))
+        larger.columns, larger.sized_for = self.columns, self.sized_for
+        return larger
+
+    def know_encoder(self, encoder: Any) -> None:
+        self.columns.encoded = getattr(encoder, "feature_names", None)
+
+    def note_columns(self, contexts: Any) -> None:
+        """Of a context, or of several, that is being learned from."""
+        self.columns.note(contexts)
 
     def context(self, context: Any) -> Any:
         is_ready = type(context) is np.ndarray and context.dtype is _FLOAT32
@@ -99,6 +119,20 @@ class Inputs:
             )
         return row, arm
 
+    def observations(self, contexts: Any, actions: Any, rewards: Any, weights: Any) -> Observations:
+        rows, actions = self.contexts(contexts), list(actions)
+        values = np.fromiter(map(self.reward, rewards), float)
+        if not len(rows) == len(actions) == len(values):
+            raise UsageError(
+                "contexts, actions and rewards must be equally long, "
+                f"not {len(rows)}, {len(actions)} and {len(values)}"
+            )
+        arms = np.empty(len(rows), np.int64)
+        features = np.empty((len(rows), self.features), np.float32) if self.crossing else rows
+        for index, action in enumerate(actions):
+            features[index], arms[index] = self.played(rows[index], action)
+        return Observations(features, arms, values, _weights(weights, len(rows)))
+
     def _rows(self, space: spaces.Space, values: Iterable[Any], name: str) -> np.ndarray:
         """`name` has a place for a row's number."""
         width = spaces.flatdim(space)
@@ -128,6 +162,11 @@ class Inputs:
             raise UsageError("mask allows no arm")
         return allowed
 
+    def allowed(self, mask: Any, row: Any) -> np.ndarray:
+        """`mask`, but never None."""
+        allowed = self.mask(mask, row)
+        return np.ones(self.arms, bool) if allowed is None else allowed
+
     def masks(self, masks: Any, rows: Sequence[Any]) -> np.ndarray:
         """Rows × arms, from a mask for each row, one for them all, or None."""
         shape = (len(rows), self.arms)
@@ -151,6 +190,16 @@ class Inputs:
     def present(self, rows: Sequence[Any]) -> np.ndarray:
         """Rows × arms: false for padding."""
         return np.broadcast_to(True, (len(rows), self.arms))
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        weights = np.ones(rows) if given is None else np.array([x + 0 for x in given], float)
+        if weights.shape == (rows,) and ((weights >= 0) & (weights <= MOST_WEIGHT)).all():
+            return weights
+    raise UsageError(
+        f"weights must be {rows} numbers from 0 to {MOST_WEIGHT:g}, one for each round"
+    )
 
 
 def _whole(value: Any, first: int, count: int) -> int | None:

@@ -3,12 +3,13 @@
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration.upper_bound import UpperBound
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.last_layer import LastLayerConfig
+from banditlab.agents.legacy import last_layer
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.summed import SummedConfig
+from banditlab.agents.parts import Parts
+from banditlab.agents.policies.upper_bound import UpperBound
 from banditlab.agents.settings import (
     USUAL_RIDGE,
     LikelihoodOptions,
@@ -31,10 +32,8 @@ class LinUCB(ComposedAgent):
 
     @staticmethod
     def _parts(options: LinUCBOptions, inputs: Inputs) -> Parts:
-        model = SummedConfig(options.ridge, options.doubt, posterior_scale=1.0)
-        return Parts(
-            model, parts.closed_form_learner(options, inputs.crossing), UpperBound(options.width)
-        )
+        model = SummedConfig(options.ridge, options.noise_pseudocount)
+        return Parts(parts.scaler(options, inputs), model, UpperBound(options.width))
 
 
 @with_defaults(width=0.7, draws=16, ridge=5.0)
@@ -49,10 +48,8 @@ class LinTS(ComposedAgent):
 
     @staticmethod
     def _parts(options: LinTSOptions, inputs: Inputs) -> Parts:
-        model = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
-        return Parts(
-            model, parts.closed_form_learner(options, inputs.crossing), parts.thompson(options)
-        )
+        model = SummedConfig(options.ridge, options.noise_pseudocount)
+        return Parts(parts.scaler(options, inputs), model, parts.thompson(options))
 
 
 @with_defaults(likelihood="bernoulli")
@@ -67,11 +64,9 @@ class LogisticTS(ComposedAgent):
 
     @staticmethod
     def _parts(options: LogisticTSOptions, inputs: Inputs) -> Parts:
-        wide = parts.wide(USUAL_RIDGE / options.ridge, radial=False, inputs=inputs)
-        model = parts.shallow(options, wide, options.width)
-        return Parts(
-            model, parts.closed_form_learner(options, inputs.crossing), parts.thompson(options)
-        )
+        scaler = parts.scaler(options, inputs)
+        model = parts.shallow(options, inputs, scaler, USUAL_RIDGE / options.ridge)
+        return Parts(scaler, model, parts.thompson(options))
 
 
 @with_defaults(radial=False)
@@ -93,9 +88,7 @@ class NeuralLinear(ComposedAgent):
 
     @staticmethod
     def _parts(options: NeuralLinearOptions, inputs: Inputs) -> Parts:
-        body = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
-        model = parts.value_model(options, body, inputs, options.width)
+        network = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
         if options.model == "summed":
-            head = SummedConfig(options.ridge, options.doubt, posterior_scale=options.width)
-            model = LastLayerConfig(body, head, with_inputs=options.linear)
-        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
+            return last_layer.parts_for(options, inputs, network)
+        return parts.with_network(options, inputs, network, parts.thompson(options))

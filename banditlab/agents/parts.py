@@ -1,20 +1,21 @@
 """From the options that agents share to a small config for each part."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-from banditlab.agents.exploration.thompson import Thompson
+from banditlab.agents.features.scaler import ScalerConfig
+from banditlab.agents.features.wide import WideConfig
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learning.crossing import Crossing
-from banditlab.agents.learning.learner import LearnerConfig, TrainingSchedule
-from banditlab.agents.learning.scaler import ScalerConfig
 from banditlab.agents.models.gated import GatedConfig
+from banditlab.agents.models.model import ModelConfig
 from banditlab.agents.models.networks.config import NetworkConfig, TorchConfig
 from banditlab.agents.models.networks.layouts import ArmAsInput, ArmLayout, output_for_each_arm
 from banditlab.agents.models.networks.posteriors import MeanField, Point
 from banditlab.agents.models.shallow import ShallowConfig
 from banditlab.agents.models.summed import SummedConfig
-from banditlab.agents.models.values import ModelConfig
-from banditlab.agents.models.wide import WideConfig
+from banditlab.agents.models.training import TrainerConfig
+from banditlab.agents.policies.policy import Policy
+from banditlab.agents.policies.thompson import Thompson
 from banditlab.agents.settings import (
     USUAL_RIDGE,
     LearnerOptions,
@@ -27,24 +28,54 @@ from banditlab.agents.settings import (
 from banditlab.errors import UsageError
 
 
-def closed_form_learner(options: LearnerOptions, crossing: Crossing | None) -> LearnerConfig:
-    scaler = ScalerConfig(centres_constants=options.robust, crossing=crossing)
-    return LearnerConfig(options.memory, None, options.robust, options.reward_range, scaler)
+class Parts(NamedTuple):
+    scaler: ScalerConfig
+    model: ModelConfig
+    policy: Policy
 
 
-def network_learner(options: TrainingOptions, inputs: Inputs) -> LearnerConfig:
-    schedule = TrainingSchedule(
+def scaler(options: LearnerOptions, inputs: Inputs) -> ScalerConfig:
+    return ScalerConfig(centres_constants=options.robust, crossing=inputs.crossing)
+
+
+def with_network(
+    options: TrainingOptions, inputs: Inputs, network: NetworkConfig, policy: Policy
+) -> Parts:
+    if options.model == "summed":
+        ridge = options.ridge if options.linear else None
+        model = SummedConfig(ridge, options.noise_pseudocount, trainer(options, network))
+        return Parts(scaler(options, inputs), model, policy)
+    # The wide path learns a prior, so any scale serves it.
+    crossing = inputs.crossing and replace(inputs.crossing, is_muted=True)
+    scaling = ScalerConfig(options.robust, inputs.is_image, crossing)
+    linear_share = USUAL_RIDGE / options.ridge if options.linear else 0
+    wide = shallow(options, inputs, scaling, linear_share, options.radial)
+    return Parts(scaling, GatedConfig(wide, trainer(options, network)), policy)
+
+
+def shallow(
+    options: LikelihoodOptions,
+    inputs: Inputs,
+    scaling: ScalerConfig,
+    linear_share: float,
+    radial: bool = False,
+) -> ShallowConfig:
+    crosses = scaling.crossing.blocks if scaling.crossing else ()
+    features = scaling.width(inputs.features)
+    wide = WideConfig(features, linear_share, radial, inputs.sized_for, crosses)
+    return ShallowConfig(wide, options.likelihood, options.noise_pseudocount)
+
+
+def trainer(options: TrainingOptions, network: NetworkConfig) -> TrainerConfig:
+    return TrainerConfig(
+        network,
         batch_size=options.batch_size,
         priority=options.priority,
         updates=options.updates,
         decay_after=options.decay_after,
         min_updates=options.min_updates,
+        temperature=getattr(options, "temperature", 0.0),
     )
-    is_gated = options.model == "gated"  # its wide path learns a prior, so any scale serves it
-    crossing = inputs.crossing and replace(inputs.crossing, is_muted=is_gated)
-    learner = closed_form_learner(options, crossing)
-    scaler = replace(learner.scaler, is_image=inputs.is_image and is_gated)
-    return replace(learner, training=schedule, scaler=scaler)
 
 
 def point(options: TrainingOptions) -> Point:
@@ -81,28 +112,5 @@ def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> Networ
     )
 
 
-def value_model(
-    options: TrainingOptions,
-    network: NetworkConfig,
-    inputs: Inputs,
-    posterior_scale: float = 0.0,
-    temperature: float = 0.0,
-) -> ModelConfig:
-    if options.model == "summed":
-        ridge = options.ridge if options.linear else None
-        return SummedConfig(ridge, options.doubt, network, posterior_scale, temperature)
-    path = wide(USUAL_RIDGE / options.ridge if options.linear else 0, options.radial, inputs)
-    return GatedConfig(shallow(options, path, posterior_scale), network, temperature)
-
-
-def wide(linear_share: float, radial: bool, inputs: Inputs) -> WideConfig:
-    crosses = inputs.crossing.blocks if inputs.crossing else ()
-    return WideConfig(linear_share, radial, inputs.sized_for, crosses)
-
-
-def shallow(options: LikelihoodOptions, wide: WideConfig, posterior_scale: float) -> ShallowConfig:
-    return ShallowConfig(wide, options.likelihood, options.doubt, posterior_scale)
-
-
 def thompson(options: SamplingOptions) -> Thompson:
-    return Thompson(options.draws, options.combine)
+    return Thompson(options.draws, options.combine, options.width)

@@ -4,22 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
-from banditlab.agents.exploration.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.networks.config import PonderConfig
-from banditlab.agents.models.networks.pondering import Halting
+from banditlab.agents.models.networks.pondering import STEP_COUNT, Halting
 from banditlab.agents.models.networks.posteriors import Point
+from banditlab.agents.parts import Parts
+from banditlab.agents.policies.epsilon_greedy import EpsilonGreedy
 from banditlab.agents.settings import PonderOptions, PosteriorOptions
 from banditlab.options import with_defaults
 
 
 class _PonderAgent(ComposedAgent):
-    _model: Any
     _last_steps = 0.0
     _spare_outputs = 1  # the halting logit
 
@@ -27,20 +26,19 @@ class _PonderAgent(ComposedAgent):
         """The steps behind the latest action; 0 if it was played without asking the network."""
         return {"ponder_steps": self._last_steps}
 
-    def _choose(self, row: Any, allowed: np.ndarray | None) -> int:
+    def act(self, context: Any, mask: Any = None) -> int:
         with self._counting_steps():
-            return super()._choose(row, allowed)
+            return super().act(context, mask)
 
-    def _rank(self, row: Any, k: int, allowed: np.ndarray) -> list[int]:
+    def rank(self, context: Any, k: int, mask: Any = None) -> list[int]:
         with self._counting_steps():
-            return super()._rank(row, k, allowed)
+            return super().rank(context, k, mask)
 
     @contextmanager
     def _counting_steps(self) -> Iterator[None]:
-        network = self._model.network
-        network.steps_taken = network.passes = 0
+        STEP_COUNT.steps = STEP_COUNT.rows = 0
         yield
-        self._last_steps = network.steps_taken / max(network.passes, 1)
+        self._last_steps = STEP_COUNT.steps / max(STEP_COUNT.rows, 1)
 
 
 def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
@@ -67,11 +65,10 @@ class PonderThompson(_PonderAgent):
     @staticmethod
     def _parts(options: PonderThompsonOptions, inputs: Inputs) -> Parts:
         network = _network(options, parts.mean_field(options))
-        model = parts.value_model(options, network, inputs, options.width, options.temperature)
-        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
+        return parts.with_network(options, inputs, network, parts.thompson(options))
 
 
-@with_defaults(revisit=0.0)
+@with_defaults(forced_exploration=0.0)
 class PonderGreedyOptions(PonderOptions):
     epsilon: float = Field(0.05, ge=0, le=1)
     """Chance of playing a random arm."""
@@ -84,5 +81,6 @@ class PonderGreedy(_PonderAgent):
 
     @staticmethod
     def _parts(options: PonderGreedyOptions, inputs: Inputs) -> Parts:
-        model = parts.value_model(options, _network(options, parts.point(options)), inputs)
-        return Parts(model, parts.network_learner(options, inputs), EpsilonGreedy(options.epsilon))
+        return parts.with_network(
+            options, inputs, _network(options, parts.point(options)), EpsilonGreedy(options.epsilon)
+        )

@@ -3,9 +3,10 @@
 from pydantic import Field
 
 from banditlab.agents import parts
-from banditlab.agents.composed import ComposedAgent, Parts
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.networks.config import DropoutConfig, EnsembleConfig
+from banditlab.agents.parts import Parts
 from banditlab.agents.settings import MLPOptions, SamplingOptions
 
 
@@ -24,8 +25,7 @@ class Bootstrap(ComposedAgent):
         network = EnsembleConfig(
             hidden=options.hidden, posterior=parts.point(options), members=options.members
         )
-        model = parts.value_model(options, network, inputs, options.width)
-        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
+        return parts.with_network(options, inputs, network, parts.thompson(options))
 
 
 class DropoutOptions(SamplingOptions, MLPOptions):
@@ -43,5 +43,4 @@ class Dropout(ComposedAgent):
         network = DropoutConfig(
             hidden=options.hidden, posterior=parts.point(options), chance=options.dropout
         )
-        model = parts.value_model(options, network, inputs, options.width)
-        return Parts(model, parts.network_learner(options, inputs), parts.thompson(options))
+        return parts.with_network(options, inputs, network, parts.thompson(options))

@@ -24,14 +24,26 @@ AGENTS = {
 }
 
 
+_SAVED = AGENTS | {"composed": "compose:Composed"}
+
+
 def agent_class(name: str) -> Any:
     if name not in AGENTS:
         raise UsageError(unknown("agent", name, AGENTS))
-    module, _, cls = AGENTS[name].partition(":")
+    return saved_class(name)
+
+
+def saved_class(name: str) -> Any:
+    module, _, cls = _SAVED[name].partition(":") if name in _SAVED else agent_class(name)
     return getattr(import_module(f"{__package__}.{module}"), cls)
 
 
-def built_in_name(agent: object) -> str | None:
-    """None for anything else, a subclass included, since a file cannot hold its code."""
+def saved_name(agent: object) -> str | None:
+    """None for a user's own class, a subclass included, since a file cannot hold its code."""
     path = f"{type(agent).__module__}:{type(agent).__qualname__}"
-    return next((name for name, own in AGENTS.items() if f"{__package__}.{own}" == path), None)
+    return next((name for name, own in _SAVED.items() if f"{__package__}.{own}" == path), None)
+
+
+def built_in_name(agent: object) -> str | None:
+    """None for a composed agent too."""
+    return name if (name := saved_name(agent)) in AGENTS else None

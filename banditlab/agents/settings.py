@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -14,7 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from banditlab.agents.models.likelihoods.registry import LIKELIHOODS
+from banditlab.agents.guards.registry import GUARDS
+from banditlab.agents.policies.registry import POLICIES
 from banditlab.errors import unknown
 from banditlab.options import Options, with_defaults
 
@@ -24,18 +25,36 @@ USUAL_RIDGE = 15.0
 class LearnerOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
+    guards: tuple[str, ...] = tuple(GUARDS)
+    """The guards that wrap the model and the policy. With [], the policy alone chooses."""
     warmup: NonNegativeInt = 3
-    """Plays that every arm gets before the model is consulted."""
-    revisit: NonNegativeFloat = 0.7
-    """An arm with fewer plays than this times √(rounds / arms) is retried now and then."""
-    doubt: PositiveFloat = 0.3
-    """Imagined plays with a large error that start each arm's noise estimate."""
+    """Plays that every arm gets before the policy is asked."""
+    forced_exploration: NonNegativeFloat = 0.7
+    """An arm with fewer plays than this × √(rounds / arms) is played now and then, whatever the
+    policy says. 0 turns that off."""
     reward_range: tuple[float, float] | None = None
-    """The lowest and the highest reward, if they are known. Others are moved into the range."""
+    """The lowest and the highest reward, if they are known. Others are clipped to the range."""
     robust: bool = True
-    """Guard against stray rewards, drift, late arms and features that start out constant."""
-    exploration: Callable[..., Any] | None = None
-    """Your own exploration rule: a function (posterior, allowed) that weighs the arms."""
+    """Guard against outliers, change, late arms and features that start out constant."""
+    exploration: str | Callable[..., Any] | None = None
+    """Another policy, by name, or a function (posterior, allowed) that weighs the arms. The
+    warm-up and forced exploration still come first."""
+
+    renamed: ClassVar = {"revisit": "forced_exploration", "doubt": "noise_pseudocount"}
+
+    @field_validator("guards")
+    @classmethod
+    def _guards_are_known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if strangers := set(names) - set(GUARDS):
+            raise ValueError(unknown("guard", min(strangers), GUARDS))
+        return names
+
+    @field_validator("exploration")
+    @classmethod
+    def _policy_is_known(cls, policy: Any) -> Any:
+        if isinstance(policy, str) and policy not in POLICIES:
+            raise ValueError(unknown("policy", policy, POLICIES))
+        return policy
 
     @model_validator(mode="after")
     def _range_rises(self) -> Self:
@@ -44,24 +63,29 @@ class LearnerOptions(Options):
         return self
 
 
-class RidgeOptions(LearnerOptions):
+class NoiseOptions(LearnerOptions):
+    noise_pseudocount: PositiveFloat = 0.3
+    """Pseudo-count of the prior on each arm's noise variance."""
+
+
+class RidgeOptions(NoiseOptions):
     ridge: float = Field(USUAL_RIDGE, ge=1e-6)
     """Ridge penalty on the features. Where the prior is learned, this is only its start."""
 
 
-class LikelihoodOptions(LearnerOptions):
+class LikelihoodOptions(NoiseOptions):
     likelihood: str = "auto"
     """bernoulli, gaussian, or auto, which takes the first while rewards have two values."""
 
     @field_validator("likelihood")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        if name not in ("auto", *LIKELIHOODS):
-            raise ValueError(unknown("likelihood", name, ["auto", *LIKELIHOODS]))
+        if name not in (known := ("auto", "bernoulli", "gaussian")):
+            raise ValueError(unknown("likelihood", name, known))
         return name
 
 
-@with_defaults(revisit=2.0)
+@with_defaults(forced_exploration=2.0)
 class TrainingOptions(LikelihoodOptions, RidgeOptions):
     model: Literal["gated", "summed"] = "gated"
     """gated: wide and deep paths with learned priors. summed: a ridge regression plus a network."""
@@ -188,7 +212,7 @@ PAPER_PROTOCOL: dict[str, Any] = {
     "linear": False,
     "priority": 0.0,
     "anchor": 0.0,
-    "revisit": 0.0,
+    "forced_exploration": 0.0,
     # They leave these out.
     "learning_rate": 1e-4,
     "warmup": 3,

@@ -1,10 +1,29 @@
 """The agent against which regret is scaled."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from banditlab.agents.base import Agent
-from banditlab.agents.exploration.choices import any_arm, evenly
-from banditlab.agents.learning.rewards import RewardMoments
+from banditlab.agents.inputs import Inputs
+from banditlab.agents.learner import Advance, Learner, Snapshot
+from banditlab.agents.memory import Observations
+from banditlab.agents.models.averages import Averages
+from banditlab.agents.policies.epsilon_greedy import EpsilonGreedy
+from banditlab.agents.rewards import RewardSummary
+
+
+@dataclass
+class _Counter(Learner):
+    rewards: RewardSummary
+
+    def learn(self, rounds: Observations, rng: np.random.Generator, advance: Advance) -> None:
+        self.rewards = self.rewards.added(rounds.arms, rounds.rewards, rounds.weights)
+        advance(len(rounds.arms))
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(Averages(self.rewards), EpsilonGreedy(1.0), self.rewards)
 
 
 class Uniform(Agent):
@@ -13,30 +32,6 @@ class Uniform(Agent):
     It predicts each arm's average reward, whatever the context.
     """
 
-    _learned: RewardMoments
-
-    def _build(self, rng: np.random.Generator) -> None:
-        self._learned = RewardMoments.empty(self._inputs.outputs)
-
-    def _learn(self, row: np.ndarray, arm: int, reward: float) -> None:
-        self._learned.add(arm, reward)
-
-    def _choose(self, row: np.ndarray, allowed: np.ndarray | None) -> int:
-        return any_arm(self._inputs.arms, allowed, self._acting)
-
-    def _rank(self, row: np.ndarray, k: int, allowed: np.ndarray) -> list[int]:
-        return self._acting.permutation(np.flatnonzero(allowed))[:k].tolist()
-
-    def _distribution(
-        self, rows: np.ndarray, allowed: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        return evenly(allowed)
-
-    def _predict(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        means, errors = self._learned.means_and_errors()
-        every = np.ones((len(rows), self._inputs.arms))
-        return every * means, every * errors
-
-    def _sample(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        means, errors = self._predict(rows, rng)
-        return means + errors * rng.standard_normal((draws, 1, self._inputs.outputs))
+    @classmethod
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner:
+        return _Counter(RewardSummary.empty(inputs.outputs))

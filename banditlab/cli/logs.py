@@ -71,14 +71,14 @@ def evaluate(
 ) -> None:
     """Estimate from a log what other policies would have earned, and how sure that is."""
     from banditlab.cli.printing import print_evaluation
-    from banditlab.data.cells import find_column
     from banditlab.offline.evaluation import evaluate
+    from banditlab.offline.log import column_of
 
     _require_outputs(plot, report)
     log = _read(file, action, reward, propensity, drop, arm_features, settings)
     policies = [
         *(agents or []),
-        *(log._columns[find_column(x, log._columns)] for x in columns or []),
+        *(column_of(log, x) for x in columns or []),
     ]
     with redirect_stdout(sys.stderr):  # standard output is for the result alone
         found = evaluate(
@@ -203,11 +203,11 @@ def _read(
     arm_features: Path | None,
     settings: list[str] | None,
 ) -> "Log":
-    from banditlab.offline.log import Log, LogOptions
+    from banditlab.offline.log import Log, LogOptions, reading_cautions
 
     named = {"action": action, "reward": reward, "propensity": propensity, "drop": drop or []}
     log = Log(file, LogOptions.parse(named | {"arm_features": arm_features} | _options(settings)))
     print(f"{file}: {log.describe()}", file=sys.stderr)
-    for caution in log._cautions:
+    for caution in reading_cautions(log):
         warnings.warn(caution, stacklevel=1)
     return log

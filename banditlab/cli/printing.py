@@ -69,13 +69,15 @@ def _verdict(row: Any) -> str:
 
 
 def print_evaluation(found: "Evaluation", as_json: bool) -> None:
+    from banditlab.offline.report import brief
+
+    method, (headings, *lines) = brief(found)
     if as_json:
-        words = {"method": found._method, "verdict": found.verdict, "cautions": found.cautions}
+        words = {"method": method, "verdict": found.verdict, "cautions": found.cautions}
         return print_json({"policies": _records(found.summary())} | words)
-    headings, *lines = found._cells(shown := found._shown())
-    hidden = len(found.summary()) - len(shown)
+    hidden = len(found.summary()) - len(lines)
     note = f" {hidden} more single arm(s) are in --json and --report." if hidden else ""
-    _print(f"{found._method} The lift is over the logged policy.{note}", _filled(headings, lines))
+    _print(f"{method} The lift is over the logged policy.{note}", _filled(headings, lines))
     print(found.verdict)
 
 

@@ -77,8 +77,8 @@ class BanditEnv(gymnasium.Env, ABC):
         self._offered = len(context["arms"])
         if not 1 <= self._offered <= most:
             raise UsageError(f"sample_context gave {self._offered} candidates, not 1 to {most}")
-        if self._offered < most:
-            info["action_mask"] = np.arange(most) < self._offered
+        # As `Discrete.sample` takes it, and in every round, or a vector would fill it with zeros.
+        info["action_mask"] = (np.arange(most) < self._offered).astype(np.int8)
         arms = np.asarray(context["arms"])[np.arange(most).clip(max=self._offered - 1)]
         shared = context.get("context")
         return {

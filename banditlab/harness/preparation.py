@@ -9,11 +9,13 @@ import gymnasium
 import joblib
 from numba.core import event
 
-from banditlab.agents.composed import ComposedAgent
+from banditlab.agents.access import compile_kernels
+from banditlab.agents.base import Agent
 from banditlab.arm_features import ArmFeatures
 from banditlab.envs.drift import Drift
 from banditlab.errors import UsageError
 from banditlab.harness.play.keeping import Deciding
+from banditlab.harness.play.loop import mask_in
 from banditlab.harness.play.table import OwnTable
 from banditlab.harness.specs.experiment import Experiment
 from banditlab.harness.specs.record import Record, make_record
@@ -72,17 +74,17 @@ def _check_pair(spec: Spec, env: gymnasium.Env, experiment: Experiment) -> None:
     except Exception:  # it may be this seed or environment alone, so its runs fail one by one
         return
     context, info = env.reset(seed=0)
-    if info.get("action_mask") is not None and not Adapter(agent).takes_mask:
+    if mask_in(info, env) is not None and not Adapter(agent).takes_mask:
         raise UsageError(f"agent {spec.label!r}: {NEEDS_MASK}")
     with blaming("agent", spec):
         if experiment.log_floor is not None:
             Deciding(agent, experiment.log_floor)
         if experiment.schedule.top > 1:
-            Adapter(agent).require_rank(is_masked=info.get("action_mask") is not None)
-    if isinstance(agent, ComposedAgent):
+            Adapter(agent).require_rank(is_masked=mask_in(info, env) is not None)
+    if isinstance(agent, Agent):
         try:
             with one_thread():  # on a busy machine, BLAS's threads spin waiting for each other
-                agent._compile(context)  # compiles here, once, and not in every worker
+                compile_kernels(agent, context)  # compiles here, once, and not in every worker
         except ValueError as error:
             raise UsageError(f"the environment's first observation is unusable: {error}") from None
 

@@ -190,7 +190,8 @@ def _scores(results: Results) -> dict[str, float]:
 
 def _defaults(agent: Any) -> dict[str, Any]:
     if hasattr(agent, "options_type"):
-        return {name: field.default for name, field in agent.options_type.model_fields.items()}
+        known = {name: field.default for name, field in agent.options_type.model_fields.items()}
+        return known | {old: known.get(new) for old, new in agent.options_type.renamed.items()}
     parameters = signature_of(agent).parameters if callable(agent) else {}
     return {name: parameter.default for name, parameter in parameters.items()}
 

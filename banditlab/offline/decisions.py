@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from banditlab.agents.access import inputs_of
 from banditlab.agents.base import Agent
 from banditlab.data.cells import simplified
 from banditlab.data.opening import open_source
@@ -78,7 +79,7 @@ def write_decisions(
             arms[at], propensities[at], _ = agent.decide(rows.contexts(at), floor=floor)
             bar.update(len(at))
     actions = pd.Series(
-        pd.Categorical.from_codes(arms - agent._inputs.first_action, agent.arm_names)
+        pd.Categorical.from_codes(arms - inputs_of(agent).first_action, agent.arm_names)
     )
     table = rows.reader.as_given()
     table[names[0]], table[names[1]] = actions, propensities

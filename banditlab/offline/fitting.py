@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from banditlab.agents import AGENTS
+from banditlab.agents import AGENTS, access
 from banditlab.agents.base import Agent
 from banditlab.agents.candidates import inputs_for
-from banditlab.agents.learning.fixed_log import LoggedRounds
+from banditlab.agents.memory import Observations
 from banditlab.agents.settings import LearnerOptions
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.items import offered
 from banditlab.offline.log import Log, arm_indices
-from banditlab.offline.pairing import Pairing
+from banditlab.offline.pairing import Pairing, chunks
 from banditlab.options import whole_number
 from banditlab.plugins.adapter import build_agent
 from banditlab.plugins.imports import find_agent
@@ -56,7 +56,7 @@ def fit(agent: Any, log: Log, *, seed: int = 0, progress: bool = True) -> Any:
     with one_thread(), bar:
         train(agent, log, np.arange(len(log)), bar.update)
     if isinstance(agent, Agent):
-        agent._fitted_logs += f"{log._digest} "
+        access.note_fitted(agent, log._digest)
     return agent
 
 
@@ -93,26 +93,25 @@ def train(agent: Any, log: Log, rows: np.ndarray, advance: Callable[[int], objec
         arms = arm_indices(log.arm_names, log.actions, pairing.arm_names, "for this agent, the log")
     except UsageError as error:
         raise UsageError(f"{error}. agent.add_arm(name) adds one") from None
-    rounds = LoggedRounds(
-        lambda at: pairing.contexts(rows[at]), arms[rows], log.rewards[rows], advance
-    )
-    if isinstance(agent, Agent):
-        try:
-            agent._learn_log(_as_pairs(rounds) if agent._inputs.crossing else rounds)
-        except FloatingPointError as error:
-            raise UsageError(str(error)) from None
-        agent._rounds += len(rows)
-        agent.encoder, agent.arm_names = pairing.encoder, list(pairing.arm_names)
-    else:
-        for round_ in rounds.read(np.random.default_rng(0).permutation(len(rows))):
-            agent.update(*round_)
+    if not isinstance(agent, Agent):
+        for at in chunks(np.random.default_rng(0).permutation(rows), pairing.encoder):
+            columns = pairing.contexts(at), arms[at].tolist(), log.rewards[at].tolist()
+            for round_ in zip(*columns, strict=True):
+                agent.update(*round_)
+            advance(len(at))
+        return
+    rows, inputs = rows[-getattr(agent.options, "memory", len(rows)) :], access.inputs_of(agent)
+    features = np.empty((len(rows), inputs.features), np.float32)
+    for at in chunks(np.arange(len(rows)), pairing.encoder):
+        contexts = pairing.contexts(rows[at])
+        features[at] = _chosen_pairs(contexts, arms[rows[at]]) if inputs.crossing else contexts
+    played = np.zeros(len(rows), np.int64) if inputs.crossing else arms[rows].astype(np.int64)
+    rounds = Observations(features, played, log.rewards[rows].astype(float), np.ones(len(rows)))
+    access.learn(agent, rounds, advance)
+    agent.encoder, agent.arm_names = pairing.encoder, list(pairing.arm_names)
 
 
-def _as_pairs(rounds: LoggedRounds) -> LoggedRounds:
+def _chosen_pairs(contexts: Any, arms: np.ndarray) -> list[np.ndarray]:
     """Of a round's candidates, only the chosen one is learned from."""
-
-    def pairs(at: np.ndarray) -> np.ndarray:
-        chosen = zip(rounds.contexts(at), rounds.arms[at], strict=True)
-        return np.array([np.append(seen["context"], seen["arms"][arm]) for seen, arm in chosen])
-
-    return rounds._replace(contexts=pairs, arms=np.zeros_like(rounds.arms))
+    chosen = zip(contexts, arms, strict=True)
+    return [np.append(seen["context"], seen["arms"][arm]) for seen, arm in chosen]

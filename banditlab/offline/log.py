@@ -18,7 +18,7 @@ from pydantic import BeforeValidator
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.candidates import ArmTable
-from banditlab.data.cells import MISSING_LABELS, as_text, simplified
+from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
 from banditlab.data.features import NumberColumn
 from banditlab.data.opening import open_source
 from banditlab.data.options import Name, Names, ReadingOptions
@@ -251,3 +251,11 @@ def _suspects(features: Features, actions: np.ndarray, rewards: np.ndarray) -> I
         yield f"the column {name!r} gives the reward away. {advice}"
     for name in recoding(features, actions):
         yield f"the column {name!r} only renames the action. {advice}"
+
+
+def column_of(log: Log, name: str) -> pd.Series:
+    return log._columns[find_column(name, log._columns)]
+
+
+def reading_cautions(log: Log) -> list[str]:
+    return log._cautions

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from banditlab.agents import access
 from banditlab.agents.base import Agent
 from banditlab.errors import UsageError
 from banditlab.offline.log import Log
@@ -28,7 +29,7 @@ class Pairing:
         if getattr(self.encoder, "lasting", True) is None:
             raise UsageError("this agent judges arms by features, so the log needs arm_features")
         if isinstance(agent, Agent):
-            inputs, encoder = agent._inputs, self.encoder
+            inputs, encoder = access.inputs_of(agent), self.encoder
             sides = [encoder.context, encoder.arms] if hasattr(encoder, "arms") else [encoder]
             has = inputs.features, inputs.arms
             needs = sum(len(side.feature_names) for side in sides), len(self.arm_names)
@@ -49,8 +50,7 @@ class Pairing:
     def means(self, rows: np.ndarray) -> np.ndarray:
         """Rows × the agent's arms."""
         if isinstance(self.agent, Agent):
-            agent = self.agent
-            return self._by_chunks(lambda x: agent._mean(agent._inputs.contexts(x)), rows)
+            return self._by_chunks(lambda contexts: access.means(self.agent, contexts), rows)
         if not hasattr(self.agent, "predict"):
             raise UsageError(f"a {type(self.agent).__name__} has no predict() method")
         return self._by_chunks(lambda contexts: self.agent.predict(contexts)[0], rows)
@@ -66,8 +66,7 @@ class Pairing:
     def _probabilities(self, contexts: np.ndarray, mask: np.ndarray | None) -> Any:
         agent = self.agent
         if isinstance(agent, Agent):
-            rows = agent._inputs.contexts(contexts)
-            return agent._distribution(rows, agent._inputs.masks(mask, rows), agent._looking())
+            return access.probabilities(agent, contexts, mask)
         if hasattr(agent, "probabilities"):
             return [agent.probabilities(context) for context in contexts]
         # One draw for a row has the same mean as its distribution.

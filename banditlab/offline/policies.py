@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from banditlab.agents import AGENTS
-from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
+from banditlab.agents.access import was_fitted
+from banditlab.data.cells import MISSING_LABELS, as_text, simplified
 from banditlab.data.targets import class_indices, sorted_classes
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.fitting import is_agent_file, is_instance, new_agent
 from banditlab.offline.items import offered
-from banditlab.offline.log import Log
+from banditlab.offline.log import Log, column_of
 from banditlab.offline.pairing import Pairing
 from banditlab.plugins.calls import signature_of
 from banditlab.plugins.spec import Spec, parse_spec
@@ -61,11 +62,11 @@ def _label(policy: Any, place: int) -> str:
 
 def _read(policy: Any, log: Log) -> Policy:
     if isinstance(policy, str) and policy not in AGENTS and _is_column(policy, log):
-        policy = log._columns[find_column(policy, log._columns)]
+        policy = column_of(log, policy)
     elif is_agent_file(policy):
         policy = load_agent(policy)
     if is_instance(policy):
-        if log._digest in getattr(policy, "_fitted_logs", ""):
+        if was_fitted(policy, log._digest):
             raise UsageError(
                 "it was fitted on this very log, which would flatter it. Evaluate it on a later "
                 "log, or give its SPEC, which is learned and scored on different rows"

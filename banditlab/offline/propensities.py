@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from banditlab.agents.learning.scaler import FeatureScaler, ScalerConfig
-from banditlab.agents.models.wide import WideConfig, WideInputs
+from banditlab.agents.features.scaler import ScalerConfig
+from banditlab.agents.features.wide import WideConfig
 from banditlab.data.features import EncodedRows
 
 _FITTED_ROWS, _CHUNK_ROWS = 30_000, 10_000
@@ -17,10 +17,9 @@ def estimate_propensities(rows: EncodedRows, actions: np.ndarray, arms: int) -> 
     """It reads the features and radial units. The ridge is chosen on a fifth of the rows."""
     rng = np.random.default_rng(0)
     sample = rng.permutation(len(rows))[:_FITTED_ROWS]
-    scaler = FeatureScaler.identity(rows.width)
-    scaler.fit(rows.take(sample), settle=False, config=ScalerConfig())
-    inputs = WideInputs(WideConfig(1.0, radial=True, sized_for=arms), rows.width)
-    inputs.fit(scaler(rows.take(sample[:3000])), rng)
+    scaler = ScalerConfig().build(rows.width).fitted(rows.take(sample[:8000]))
+    inputs = WideConfig(rows.width, 1.0, radial=True, sized_for=arms).build()
+    inputs = inputs.fitted(scaler(rows.take(sample[:3000])), rng)
 
     def design(at: np.ndarray) -> np.ndarray:
         return np.column_stack([inputs(scaler(rows.take(at))), np.ones(len(at), np.float32)])

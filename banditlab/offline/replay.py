@@ -55,7 +55,7 @@ class LogEnv(gymnasium.Env):
         self.action_space = gymnasium.spaces.Discrete(len(log.arm_names))
         self._log, self._least = log, log.propensities.min()
         self._rows: list[int] = []
-        self._row = self._rejected = 0
+        self._row, self._rejected = -1, 0
 
     def describe(self) -> str:
         """What was understood of the log, and how many of its rows survive."""
@@ -85,6 +85,8 @@ class LogEnv(gymnasium.Env):
         return self._next_context(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self._row < 0:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
         require_action(action, len(self.arm_names))
         is_rejected = bool(action != self._log.actions[self._row])
         reward = 0.0 if is_rejected else float(self._log.rewards[self._row])

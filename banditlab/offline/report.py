@@ -97,3 +97,8 @@ class Evaluation:
                 ]
             )
         return lines
+
+
+def brief(found: Evaluation) -> tuple[str, list[list[str]]]:
+    """The method, and the cells of the table as it is printed."""
+    return found._method, found._cells(found._shown())

@@ -7,16 +7,16 @@ from typing import Any, Self
 from gymnasium import Space
 
 from banditlab.archive import damage_reported, pack, read_archive
-from banditlab.saved import version_1
+from banditlab.saved import version_1, version_2
 from banditlab.saved.spaces import build_space, describe_space
 from banditlab.version import __version__
 
 KIND = "saved agent"
-FORMAT_VERSION = 2
-CODE_OPTIONS = ("network", "exploration")
-"""A file holds no code, so it has `True` for each of these that was given."""
+FORMAT_VERSION = 3
+CODE_OPTIONS = ("network", "exploration", "model")
+"""A file holds no code, so it has `True` for each of these that was given as code."""
 
-_UPGRADES = {1: version_1.upgrade}  # from each version to the next
+_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade}  # from each version to the next
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,11 @@ class SavedAgent:
     state: dict[str, Any]
 
     def to_bytes(self) -> bytes:
-        given_code = {name: True for name in CODE_OPTIONS if self.options.get(name) is not None}
+        given_code = {
+            name: True
+            for name in CODE_OPTIONS
+            if not isinstance(self.options.get(name), str | None)
+        }
         content = {
             "banditlab": __version__,
             **vars(self),

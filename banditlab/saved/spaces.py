@@ -16,7 +16,7 @@ def describe_space(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
         arguments = {"low": space.low, "high": space.high}
     elif isinstance(space, spaces.Discrete):
-        arguments = {"n": space.n, "start": space.start}
+        arguments = {"n": space.n, "start": space.start, "dtype": str(space.dtype)}
     elif isinstance(space, spaces.MultiDiscrete):
         arguments = {"nvec": space.nvec, "start": space.start}
     elif isinstance(space, spaces.MultiBinary):

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from banditlab.agents.models.networks.autograd import as_tensors
-from banditlab.archive import pack, read_archive
+from banditlab.archive import as_tensors, pack, read_archive
 from banditlab.errors import UsageError
 from banditlab.harness.workers.processes import Send
 from banditlab.harness.workers.progress import Reporter

@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -88,6 +89,30 @@ def test_probabilities_match_frequencies(agent):
     np.testing.assert_allclose(agent.probabilities(close), observed, atol=0.13)
 
 
+def test_copies_of_a_candidate_get_equal_shares(agent):
+    copies = FOUR | {"arms": np.tile(FOUR["arms"][:1], (6, 1))}
+    np.testing.assert_allclose(agent.decide([copies] * 3).probabilities, 1 / 6)
+    assert len({agent.act(copies) for _ in range(70)}) == 6
+
+
+def test_frames_in_an_observation_are_matched_by_name(tmp_path):
+    def named(seen, order):
+        context = pd.Series(seen["context"], ["age", "spend"]).iloc[order]
+        return {
+            "context": context,
+            "arms": pd.DataFrame(seen["arms"], columns=["a", "b"]).iloc[:, order],
+        }
+
+    agent, plain = (make_agent("lin-ucb", SPACE, ROWS, seed=0) for _ in range(2))
+    rewards = [means(seen)[0] for seen in ROUNDS[:40]]
+    plain.update_batch(ROUNDS[:40], [0] * 40, rewards)
+    mixed = [named(seen, [i % 2, 1 - i % 2]) for i, seen in enumerate(ROUNDS[:40])]
+    agent.update_batch(mixed, [0] * 40, rewards)
+    agent.save(tmp_path / "a")
+    found = load_agent(tmp_path / "a").predict([named(FOUR, [1, 0])])
+    np.testing.assert_array_equal(found, plain.predict([FOUR]))
+
+
 def test_a_saved_agent_carries_on(agent, tmp_path):
     agent.save(tmp_path / "a")
     twin = load_agent(tmp_path / "a")
@@ -145,7 +170,7 @@ def test_wide_sides_are_matched_and_only_the_chosen_pair_is_kept(widths):
         agent.update(seen, action, styles[action] @ taste)
         hits.append(action == (styles @ taste).argmax())
     assert np.mean(hits[150:]) > 0.7
-    assert agent._learner.replay.held.contexts.shape == (250, sum(widths))
+    assert agent._learner.memory.history().contexts.shape == (250, sum(widths))
 
 
 def test_the_space_takes_fewer_rows_and_names_its_faults():

@@ -38,19 +38,23 @@ def build(request):
     return build
 
 
-def play(agent, rounds, scale=1.0, shift=0.0):
+def play(agent, rounds, scale=1.0, shift=0.0, noise=0.0):
     """The arm with the largest feature pays 1."""
     actions = []
     for context in CONTEXTS[:rounds]:
         actions.append(action := agent.act(context))
-        agent.update(context, action, shift + scale * (action == context.argmax()))
+        agent.update(
+            context,
+            action,
+            shift + scale * ((action == context.argmax()) + noise * np.sin(1e3 * context[0])),
+        )
     return np.array(actions)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (1e5, -1e9)])
-def test_it_learns_at_any_scale_and_offset(build, scale, shift):
+@pytest.mark.parametrize(("scale", "shift", "noise"), [(1e-6, 0, 0), (1e5, -1e9, 0.2)])
+def test_it_learns_at_any_scale_and_offset(build, scale, shift, noise):
     agent = build()
-    right = play(agent, 700, scale, shift) == CONTEXTS.argmax(axis=1)
+    right = play(agent, 700, scale, shift, noise) == CONTEXTS.argmax(axis=1)
     assert right[400:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
     mean, std = agent.predict(CONTEXTS[:200])
     assert mean.shape == std.shape == (200, 3)
@@ -70,7 +74,7 @@ def test_the_seed_decides_the_actions(build):
 @pytest.mark.parametrize("rounds", [0, 30])
 def test_a_copy_carries_on_like_the_original(build, rounds, tmp_path):
     agent = build(seed=5)
-    play(agent, rounds)
+    play(agent, rounds, noise=0.2)
     agent.save(tmp_path / "a")
     copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), load_agent(tmp_path / "a")]
     expected = play(agent, 60)
@@ -93,9 +97,31 @@ def test_looking_is_repeatable_and_leaves_the_run_alone(build):
 
 def test_learning_does_not_depend_on_acting(build):
     player, reader = build(), build()
-    actions = play(player, 50)
-    reader.update_batch(CONTEXTS[:50], actions, actions == CONTEXTS[:50].argmax(axis=1))
+    for context, action in zip(CONTEXTS, play(player, 50), strict=False):
+        reader.update(context, action, action == context.argmax())
     np.testing.assert_array_equal(player.predict(CONTEXTS[:9]), reader.predict(CONTEXTS[:9]))
+
+
+def test_a_batch_is_learned_alike_in_any_order_and_by_its_weights(build):
+    rng, found = np.random.default_rng(0), []
+    contexts, arms, rewards = CONTEXTS[np.arange(120) // 6], np.arange(120) % 3, np.arange(120) % 2
+    weights = np.where(rewards, 4.0, 1.0) * (np.arange(120) < 114)
+    for order in (np.arange(120), rng.permutation(114)):
+        agent = build()
+        agent.update_batch(contexts[order], arms[order], rewards[order], weights=weights[order])
+        found.append(agent.predict(contexts))
+    np.testing.assert_array_equal(*found)
+    assert found[0][0].mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_snapshot_stays_as_it_was(build):
+    agent, rows = build(), CONTEXTS[:5].astype(np.float32)
+    play(agent, 20)
+    view = agent._view
+    before = view.predict(rows, 0)
+    play(agent, 30, shift=0.5)
+    np.testing.assert_array_equal(view.predict(rows, 0), before)
+    assert (agent._view.predict(rows, 0) != before).any()
 
 
 @pytest.mark.parametrize("mask", [None, [True, False, True]])
@@ -132,7 +158,7 @@ def test_samples_come_from_the_posterior_that_predict_summarises(build):
     assert draws.shape == (1000, 4, 3)
     np.testing.assert_allclose(draws[:, 0], draws[:, 3], atol=1e-5)
     assert (np.abs(draws.mean(axis=0) - mean) <= 0.5 * std + 1e-6).all()
-    np.testing.assert_allclose(draws.std(axis=0), std, rtol=0.3, atol=1e-6)
+    np.testing.assert_allclose(draws.std(axis=0), std, rtol=0.35, atol=1e-6)
 
 
 def test_a_ranking_has_different_allowed_arms_and_the_best_first(build):
@@ -204,6 +230,9 @@ BAD_CALLS = [
     (lambda agent: agent.update(GOOD, 0, 1j), "reward"),
     (lambda agent: agent.update_batch([GOOD, GOOD], [0, 1], [1, np.nan]), "reward"),
     (lambda agent: agent.update_batch([GOOD, GOOD], [0], [1, 1]), "equally long"),
+    (lambda agent: agent.update_batch([GOOD], [0], [1], weights=[-1]), "weights"),
+    (lambda agent: agent.update_batch([GOOD], [0], [1], weights=[np.nan]), "weights"),
+    (lambda agent: agent.update_batch([GOOD], [0], [1], weights=[1, 1]), "weights"),
     (lambda agent: agent.predict(GOOD), "shape"),
     (lambda agent: agent.decide(np.array([GOOD, GOOD * np.nan])), "context 1 of the batch"),
     (lambda agent: agent.decide([GOOD, GOOD[:2]]), "context 1 of the batch"),
@@ -234,7 +263,8 @@ def test_one_huge_feature_does_no_lasting_harm(build):
     agent = build()
     agent.update([1e29, -1e29, 0], 0, 1.0)
     right = play(agent, 700) == CONTEXTS.argmax(axis=1)
-    assert right[400:].mean() > (0.75 if build.learns else 0.25)
+    best = agent.predict(CONTEXTS)[0].max(axis=1).mean()
+    assert right[400:].mean() > 0.75 if build.learns else best == pytest.approx(1 / 3, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from scipy.stats import norm
 
 import banditlab
 from banditlab.agents.kernels.wins import chances_of_winning
+from banditlab.agents.policies.square_cb import SquareCB
 
 EXAMPLES = Path(__file__).parents[2] / "agents"
 SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
@@ -108,8 +109,28 @@ def test_a_rule_that_gives_no_distribution_is_told_so(weights, message):
         trained(exploration=lambda posterior, allowed: weights).act(CONTEXTS[0])
 
 
-def test_square_cb_by_hand():
-    rule = runpy.run_path(EXAMPLES / "square_cb.py")["square_cb"]
+@pytest.mark.parametrize(
+    ("options", "share"), [({}, 0.02), ({"forced_exploration": 0}, 0), ({"guards": []}, 0)]
+)
+def test_forced_exploration_comes_before_your_rule_unless_it_is_off(options, share):
+    agent = trained(rounds=30, exploration=lambda _, allowed: allowed * [1, 0, 0], **options)
+    agent.update_batch(CONTEXTS, [0] * 400, CONTEXTS[:, 0], weights=[3] * 400)
+    forced = 1 - agent.probabilities(CONTEXTS[0])[0]
+    assert forced > share if share else forced == 0
+
+
+@pytest.mark.parametrize("name", ["lin-ts", "bbb-thompson"])
+def test_width_changes_the_draws_for_a_decision_but_not_the_posterior(name):
+    narrow, wide = (trained(name, width=width) for width in (0.1, 3))
+    np.testing.assert_array_equal(narrow.predict(CONTEXTS[:3]), wide.predict(CONTEXTS[:3]))
+    np.testing.assert_array_equal(narrow.sample(CONTEXTS[:3], 2), wide.sample(CONTEXTS[:3], 2))
+    assert narrow.probabilities(CONTEXTS[0]).max() > wide.probabilities(CONTEXTS[0]).max()
+
+
+@pytest.mark.parametrize(
+    "rule", [runpy.run_path(EXAMPLES / "square_cb.py")["square_cb"], SquareCB().probabilities]
+)
+def test_square_cb_by_hand(rule):
     posterior = SimpleNamespace(mean=np.array([[4.0, 9, 3]]), reward_scale=2, rounds=1)
     assert rule(posterior, np.array([[True, False, True]]))[0] == pytest.approx(
         [11 / 12, 0, 1 / 12]

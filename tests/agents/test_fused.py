@@ -7,9 +7,9 @@ from scipy import stats
 
 from banditlab.agents import parts
 from banditlab.agents.kernels.vector_math import exp, fill_normal, log, softplus_and_slope
-from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.networks.config import DropoutConfig, NetworkConfig, TorchConfig
-from banditlab.agents.models.networks.modules import default_module, seeded_torch
+from banditlab.agents.models.networks.modules import default_module, new_generator
 from banditlab.agents.models.networks.network import Batch, Objective
 from banditlab.agents.models.networks.posteriors import Point
 from banditlab.agents.settings import BayesOptions
@@ -43,7 +43,7 @@ def random_batch(sizes, rng, rows=64):
 
 
 def noise_that_torch_will_draw(module, seed):
-    with seeded_torch(np.random.default_rng(seed)) as generator, fixed_sample(module, generator):
+    with fixed_sample(module, new_generator(np.random.default_rng(seed))):
         held = [noise for layer in bayes_layers(module) for noise in layer.mode.noises.values()]
     return np.concatenate([noise.numpy().T.ravel() for noise in held])
 
@@ -66,7 +66,7 @@ def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
         # So few rounds that the KL's gradient is as large as the likelihood's.
         batch, objective = (
             random_batch(sizes, rng),
-            Objective(Gaussian(), 0.5 / (step + 1), 200 + step),
+            Objective(Likelihood(), 0.5 / (step + 1), 200 + step),
         )
         noise = weights.noise[: len(weights.mu)]
         noise[:] = noise_that_torch_will_draw(reference.module, step)
@@ -87,7 +87,7 @@ def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
     rng, options = np.random.default_rng(0), Point(5e-4, anchor, half_life=3)
     fused, reference = both_engines(sizes, options)
     for _ in range(6):
-        batch, objective = random_batch(sizes, rng), Objective(Gaussian(), 0.0, 20)
+        batch, objective = random_batch(sizes, rng), Objective(Likelihood(), 0.0, 20)
         assert_close(fused.train(batch, objective, rng), reference.train(batch, objective, rng))
         assert_close(fused.gradient, flat(reference.module, of=gradient))
     np.testing.assert_allclose(
@@ -105,7 +105,7 @@ def test_step_sizes_halve_ten_times_and_carry_on_from_a_saved_state(engine):
         network = both_engines([1, 1], Point(1.0, 0.0, half_life=2))[engine]
         network.state = state or network.state
         outputs.append(network.mean(batch.inputs).item())
-        network.train(batch, Objective(Gaussian(), 0.0, 20), rng)
+        network.train(batch, Objective(Likelihood(), 0.0, 20), rng)
         state = network.state
     expected = 0.5 ** np.minimum(np.arange(1, 25) / 2, 10)
     np.testing.assert_allclose(np.diff(outputs), expected, rtol=2e-3)
@@ -125,7 +125,7 @@ def test_propagated_moments_are_those_of_the_draws():
     rng = np.random.default_rng(0)
     fused, _ = both_engines([6, 30, 30, 3], parts.mean_field(BayesOptions(init_sigma=0.05)))
     rows = rng.normal(size=(5, 6)).astype(np.float32)
-    draws, (mean, std) = fused.sample(rows, 4000, rng), fused.moments(rows, rng)
+    draws, (mean, std) = fused.sample(rows, 4000, rng), fused.moments(rows)
     np.testing.assert_allclose(mean, draws.mean(axis=0), atol=0.003)
     np.testing.assert_allclose(std, draws.std(axis=0), rtol=0.06)
 
@@ -135,7 +135,7 @@ def test_the_dropout_gradient_is_that_of_the_thinned_network():
     fused = DropoutConfig(hidden=(8, 8), posterior=Point(1e-3, 0), chance=0.4).build(5, 2, rng)
     module = default_module(fused.weights.layers.matrices(fused.weights.mu))
     batch = random_batch(sizes, rng)
-    fused.train(batch, Objective(Gaussian(), 0.0, 20), np.random.default_rng(1))
+    fused.train(batch, Objective(Likelihood(), 0.0, 20), np.random.default_rng(1))
     same_masks, units = np.random.default_rng(1), module[0](torch.tensor(batch.inputs))
     for layer in module[2::2]:
         units = layer(units.relu() * torch.tensor(fused._kept(8, same_masks)))

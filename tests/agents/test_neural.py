@@ -35,9 +35,9 @@ class Xor(banditlab.BanditEnv):
 
 
 @pytest.mark.parametrize("seed", [100, 101, 102])
-def test_mushroom_regret_is_below_the_papers(seed):
+def test_mushroom_regret_is_far_below_the_papers(seed):
     env = gymnasium.make("banditlab/Mushroom-v0")
-    assert play(make(env=env, seed=seed), env, 10_000, seed)["regret"].sum() < 3900
+    assert play(make(env=env, seed=seed), env, 10_000, seed)["regret"].sum() < 1400  # theirs: 3,900
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
@@ -132,10 +132,10 @@ def test_sigma_is_learned():
     agent, rng = make(hidden=[], linear=False), np.random.default_rng(0)
     for _ in range(1500):
         agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
-    used, unused, _ = agent._model.network.weights.sigma.reshape(3, 2)
-    variance = agent.options.temperature * agent._model.layer.state.noise.mean()
+    used, unused, _ = agent._learner.fitter.model.trainer.network.weights.sigma.reshape(3, 2)
+    variance = agent.options.temperature * agent._learner.fitter.model.wide.layer.noise.mean()
     assert unused == pytest.approx(
-        agent._model.network.weights.config.prior_sigma(2, variance), rel=0.1
+        agent._learner.fitter.model.trainer.network.weights.config.prior_sigma(2, variance), rel=0.1
     )
     assert (used < unused / 3).all()
 
@@ -155,7 +155,7 @@ def bayesian_net(inputs, outputs):
 def test_a_users_network_learns_by_autograd(name, network):
     before = torch.get_rng_state()
     agent = make(name, network=network, updates=1, learning_rate=0.01)
-    assert isinstance(agent._model.network, AutogradNetwork)
+    assert isinstance(agent._learner.fitter.model.trainer.network, AutogradNetwork)
     assert play(agent, Xor(), 700, 0)["regret"][400:].mean() < 0.2
     assert torch.equal(torch.get_rng_state(), before)
 
@@ -171,9 +171,9 @@ def test_a_users_module_is_copied_and_checked():
 
 
 def test_the_default_networks_are_fused_unless_on_another_device():
-    assert type(make()._model.network) is FusedBayes
-    assert type(make("greedy")._model.network) is FusedNetwork
-    assert type(make(device="meta")._model.network) is AutogradNetwork
+    assert type(make()._learner.fitter.model.trainer.network) is FusedBayes
+    assert type(make("greedy")._learner.fitter.model.trainer.network) is FusedNetwork
+    assert type(make(device="meta")._learner.fitter.model.trainer.network) is AutogradNetwork
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_the_papers_protocol(name, options):
     env = gymnasium.make("banditlab/Mushroom-v0")
     agent = make(name, env, **options)
     play(agent, env, 10, 0)
-    network = agent._model.network.inner
+    network = agent._learner.fitter.model.trainer.network.inner
     steps = network.weights.steps
     play(agent, env, 3, 1)
     assert network.weights.steps - steps == 3 * 64
@@ -193,17 +193,22 @@ def test_the_papers_protocol(name, options):
 
 def test_memory_is_bounded_in_act_and_in_update():
     agent, env = make(memory=200), Xor()
-    play(agent, env, 300, 0)
+    play(agent, env, 100, 0)
     tracemalloc.start()
+    play(agent, env, 300, 0)
+    before = tracemalloc.get_traced_memory()[0]
     play(agent, env, 1500, 0)
-    kept, _ = tracemalloc.get_traced_memory()
+    kept = tracemalloc.get_traced_memory()[0] - before
     tracemalloc.stop()
-    assert kept < 80_000  # a refit replaces 50 kB of weights, and 1,500 rounds would be 100 kB
+    assert kept < 20_000  # 1,500 rounds would be 100 kB
 
 
-def test_a_diverged_model_says_so():
-    with pytest.raises(FloatingPointError, match="learning_rate"):
-        play(make("greedy", learning_rate=1e30), Xor(), 100, 0)
+@pytest.mark.parametrize("options", [{}, {"model": "summed"}, {"action_input": True}])
+def test_a_diverged_network_says_so_and_play_goes_on(options):
+    agent = make("greedy", learning_rate=1e30, **options)
+    with pytest.warns(RuntimeWarning, match="learning_rate"):
+        play(agent, Xor(), 100, 0)
+    assert np.abs(agent.predict(np.eye(2))).max() < 3
 
 
 @pytest.mark.parametrize(
@@ -218,8 +223,22 @@ def test_a_diverged_model_says_so():
         ("bbb-thompson", {"anchor": 0}, "anchor"),
         ("bbb-thompson", {"device": "abacus"}, "device='abacus'"),
         ("bbb-thompson", {"seed": -1}, "seed"),
+        ("lin-ts", {"guards": ["outlier"]}, "did you mean 'outliers'"),
+        ("lin-ts", {"exploration": "squarecb"}, "did you mean 'square-cb'"),
+        ("lin-ts", {"revisit": 1, "forced_exploration": 1}, "older name"),
     ],
 )
 def test_bad_options_are_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         make(name, **options)
+
+
+def test_released_option_names_keep_working():
+    options = make(revisit=0.5, doubt=2).options
+    assert (options.forced_exploration, options.noise_pseudocount) == (0.5, 2)
+    assert (options.revisit, options.doubt) == (0.5, 2)
+
+
+def test_sizes_in_place_of_spaces_get_the_call_that_works():
+    with pytest.raises(ValueError, match=r"spaces.Box.*spaces.Discrete\(2\)"):
+        banditlab.make_agent("bbb-thompson", 1, 2)

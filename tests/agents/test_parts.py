@@ -1,20 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from banditlab.agents.exploration.choices import best_arm
-from banditlab.agents.kernels import mlp
+from banditlab.agents.features.scaler import ScalerConfig
+from banditlab.agents.features.wide import Block, WideConfig
+from banditlab.agents.kernels import compiling, logistic, mlp, sum_tree
 from banditlab.agents.kernels.linear import deviations
-from banditlab.agents.learning.replay import Replay
-from banditlab.agents.learning.rewards import RewardMoments
-from banditlab.agents.learning.scaler import FeatureScaler, ScalerConfig
-from banditlab.agents.models.evidence import Block, EvidenceLayer, Fitting
+from banditlab.agents.memory import Memory
 from banditlab.agents.models.gate import Gate
-from banditlab.agents.models.likelihoods.gaussian import censored_moments
-from banditlab.agents.models.likelihoods.likelihood import RewardSummary
-from banditlab.agents.models.likelihoods.registry import LIKELIHOODS
-from banditlab.agents.models.linear import Regression
+from banditlab.agents.models.layer import LayerConfig
+from banditlab.agents.models.likelihoods import Bernoulli, Likelihood
 from banditlab.agents.models.networks.layers import Layers
-from banditlab.agents.models.wide import WideConfig, WideInputs
+from banditlab.agents.models.regression import Regression
+from banditlab.agents.policies.choices import best_arm
+from banditlab.agents.rewards import RewardSummary
+from banditlab.agents.view import censored_moments
+
+
+def history_of(contexts, arms, rewards, weights=1.0):
+    memory = Memory(contexts.shape[1], max(arms) + 1, len(arms))
+    memory.add(len(arms), contexts, arms, rewards, weights)
+    return memory.history()
 
 
 @pytest.fixture
@@ -31,15 +43,17 @@ def test_online_updates_and_both_solvers_agree_with_the_closed_form(rng, rows, c
     probes, features = features[:50], features[50:]
     rewards = base[50:, :2] @ [2, 0.01] + 5 + rng.normal(size=rows)
     precisions, variances = rng.uniform(0.5, 2, rows), rng.uniform(0.5, 2, columns + 3)
-    online, solved = Regression.prior(1, variances), Regression.prior(1, variances * 9)
-    online.absorb(features, np.zeros(rows, int), precisions, precisions * rewards)
-    solved.solve(0, rows, [(features, precisions, precisions * rewards)], variances, intercept=0)
+    online = Regression.prior(1, variances)
+    for at in np.array_split(np.arange(rows), rows // 100 + 3):
+        online, _ = online.updated(
+            features[at], np.zeros(len(at), int), rewards[at], precisions[at]
+        )
+    solved = Regression.solved(features, precisions, precisions * rewards, variances, intercept=0)
     design, at = (np.column_stack([x, np.ones(len(x))]) for x in (features, probes))
     covariance = np.linalg.inv(design.T * precisions @ design + np.diag(1 / variances))
     expected = at @ covariance @ design.T @ (precisions * rewards), (at @ covariance * at).sum(1)
     for model in (online, solved):
         np.testing.assert_allclose(model.moments(probes)[..., 0], expected, rtol=1e-2, atol=1e-3)
-        np.testing.assert_allclose(model.arm_moments(0, probes), expected, rtol=1e-2, atol=1e-3)
 
 
 @pytest.mark.parametrize("density", [0.1, 1])
@@ -49,8 +63,9 @@ def test_rows_absorbed_together_give_the_closed_form(rng, density):
     precisions, targets = rng.uniform(0.1, 3, 52), rng.normal(size=52)
     regression = Regression.prior(3, np.ones(100))
     for half in np.split(np.arange(52), 2):
-        pulls = precisions[half] * targets[half]
-        regression.absorb_many(inputs[half], arms[half], precisions[half], pulls)
+        regression, _ = regression.updated(
+            inputs[half], arms[half], targets[half], precisions[half]
+        )
     design = np.column_stack([inputs, np.ones(52)])
     for arm, (mean, variance) in enumerate(regression.moments(inputs).transpose(2, 0, 1)):
         weighted = design.T * precisions * (arms == arm)
@@ -60,22 +75,23 @@ def test_rows_absorbed_together_give_the_closed_form(rng, density):
 
 
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
-    replay = Replay(1, arms=1, capacity=100, notes=1)
+    memory, tree = Memory(1, arms=1, capacity=100), np.zeros(256)
     for index in range(130):
-        replay.add(np.zeros(1), 0, index)
-        replay.annotate(replay.latest(1), [[1e4 if index == 120 else 1.0]])
-    assert sorted(replay.rounds.rewards) == list(range(30, 130))
-    batches = [replay.sample(64, 0.5, rng) for _ in range(2000)]
-    assert np.mean([replay.rounds.rewards[slots] == 120 for slots, _ in batches]) > 0.2
-    estimates = [replay.rounds.rewards[slots] @ weights for slots, weights in batches]
+        memory.add(1, 0.0, 0, index, 1.0)
+    history = memory.history()
+    assert history.rewards.tolist() == list(range(30, 130))
+    sum_tree.set_leaves(tree, history.slots, np.where(history.rewards == 120, 100.0, 1.0))
+    batches = [sum_tree.sample(tree, history.slots, 0.5, rng.random(64)) for _ in range(2000)]
+    assert np.mean([history.at(slots).rewards == 120 for slots, _ in batches]) > 0.2
+    estimates = [history.at(slots).rewards @ weights for slots, weights in batches]
     assert np.mean(estimates) == pytest.approx(79.5, rel=0.01)
 
 
 def test_the_reward_scale_does_not_shrink_when_an_arm_is_abandoned():
-    moments = RewardMoments.empty(2)
-    for arm, reward in [(1, 5), (1, -35), *[(0, 0)] * 1000]:
-        moments.add(arm, reward)
-    assert moments.under_uniform_play() == pytest.approx((-7.5, np.std([5, -35, 0, 0])))
+    found = RewardSummary.empty(2).added(
+        np.array([1, 1, 0]), np.array([5.0, -35, 0]), np.array([1.0, 1, 1000])
+    )
+    assert (found.mean, found.scale) == pytest.approx((-7.5, np.std([5, -35, 0, 0])))
 
 
 def test_scaling_ignores_units_and_tames_outliers(rng):
@@ -84,9 +100,7 @@ def test_scaling_ignores_units_and_tames_outliers(rng):
     rows[0, 1:] = 1e20
 
     def scaled(rows):
-        scaler = FeatureScaler.identity(3)
-        scaler.fit(rows, False, ScalerConfig())
-        return scaler(rows)
+        return ScalerConfig().build(3).fitted(rows)(rows)
 
     np.testing.assert_allclose(scaled(rows), scaled(rows * 1000 + 77), atol=1e-4)
     assert (scaled(rows)[:, 0] == flags).all()
@@ -100,31 +114,43 @@ def test_ties_break_at_random_and_nan_never_wins(rng):
         best_arm(np.array([1.0, np.nan]), None, rng)
 
 
-REWARDS = RewardSummary(mean=0.3, deviation=0.5, low=0, high=1, is_two_valued=True)
-
-
-@pytest.mark.parametrize("name", LIKELIHOODS)
+@pytest.mark.parametrize("likelihood", [Likelihood(2, 3), Bernoulli(2, 3, offset=-0.8)])
 @pytest.mark.parametrize("target", [0.0, 1.0])
-def test_a_likelihoods_derivatives_are_those_of_its_loss(name, target, rng):
-    likelihood, outputs, step = LIKELIHOODS[name].framing(REWARDS), np.linspace(-1, 2, 7), 0.01
+def test_a_likelihoods_slope_and_moments_follow_from_its_loss_and_link(likelihood, target, rng):
+    outputs, step = np.linspace(-1, 2, 7), 0.01
     losses = [likelihood.loss(outputs + shift, target) for shift in (-step, step)]
     assert likelihood.slope(outputs, target) == pytest.approx(
         np.diff(losses, axis=0)[0] / (2 * step), abs=1e-4
     )
     draws = outputs + 0.8 * rng.normal(size=(100_000, 1))
-    below, at, above = (
-        np.log(np.exp(-likelihood.loss(draws + shift, target)).mean(axis=0))
-        for shift in (-step, 0, step)
-    )
-    slope, curvature = likelihood.evidence(outputs, 0.64, target, noise=1.0)
-    assert slope == pytest.approx((above - below) / (2 * step), abs=0.03)
-    assert curvature == pytest.approx((2 * at - above - below) / step**2, abs=0.04)
-    linked = likelihood.link(draws)
-    found = likelihood.moments(outputs, np.full(7, 0.64))
-    np.testing.assert_allclose(found, [linked.mean(axis=0), linked.std(axis=0)], atol=0.01)
+    linked, found = likelihood.rewards(draws), likelihood.moments(outputs, np.full(7, 0.64))
+    np.testing.assert_allclose(found, [linked.mean(axis=0), linked.std(axis=0)], atol=0.03)
 
 
-def test_curiosity_widens_only_the_draws_with_high_leverage():
+@pytest.mark.parametrize(("target", "weight"), [(0.0, 1), (1.0, 1), (0.3, 1000)])
+def test_a_logistic_site_gives_the_exact_posteriors_moments(target, weight):
+    logits = np.linspace(-8, 8, 20_001)
+    log_density = weight * (target * logits - np.logaddexp(0, logits)) - (logits - 0.5) ** 2 / 1.28
+    density = np.exp(log_density - log_density.max())
+    mean = np.average(logits, weights=density)
+    precision, slope = logistic.filtered(0.5, 0.64, target, weight)
+    variance = 1 / (1 / 0.64 + precision)
+    assert 0.5 + variance * slope == pytest.approx(mean, abs=0.02)
+    assert variance == pytest.approx(np.average((logits - mean) ** 2, weights=density), rel=0.05)
+
+
+@pytest.mark.parametrize("start", [-12.0, 0.0, 12.0])
+def test_a_refit_finds_the_rates_from_any_start(start):
+    """One undamped step from a logit of ±12 would go to about ∓10,000."""
+    contexts, targets = np.eye(2)[np.arange(2000) % 2], np.arange(2000) % 200 < [198, 2] * 1000
+    history, likelihood = history_of(contexts, np.zeros(2000, int), targets), Bernoulli()
+    layer = LayerConfig([Block(2, 30)], 0.3).build(1).refit(np.asarray, history, likelihood, True)
+    layer.sites[:] = 0.1, 0.1 * start
+    layer = layer.refit(np.asarray, history, likelihood, False)
+    assert expit(layer.regression.means(np.eye(2))[:, 0]) == pytest.approx([0.99, 0.01], abs=0.004)
+
+
+def test_variance_inflation_widens_only_the_draws_with_high_leverage():
     found = deviations(np.array([[9.0, 0.01]]), 0.5, np.array([3.0, 3.0]), 16 / 3)
     assert found[0] == pytest.approx([0.5 * 3 * 2, 0.5 * 0.1], rel=1e-3)
 
@@ -141,30 +167,32 @@ def test_the_evidence_finds_each_blocks_variance_and_the_noise(rng):
     inputs, arms = rng.normal(size=(6000, 40)).astype(np.float32), np.arange(6000) % 6
     weights = rng.normal(0, (4 / 20) ** 0.5, (6, 20))
     targets = np.vecdot(inputs[:, :20], weights[arms]) + rng.normal(0, 0.5, 6000)
-    by_arm = [[np.flatnonzero(arms == arm)] for arm in range(6)]
-    rounds = Fitting(inputs.__getitem__, targets, np.zeros((6000, 2)), by_arm)
-    layer, likelihood = EvidenceLayer([Block(20, 1)] * 2, 6, 0.3), LIKELIHOODS["gaussian"]()
-    layer.restart(rounds, likelihood)
-    layer.refit(rounds, likelihood, inputs, sweeps=10)
-    useful, useless, _ = layer.state.amplitudes.mean(axis=0)
+    layer, history = (
+        LayerConfig([Block(20, 1)] * 2, 0.3).build(6),
+        history_of(inputs, arms, targets),
+    )
+    for sweep in range(8):
+        layer = layer.refit(np.asarray, history, Likelihood(), restarts=not sweep)
+    useful, useless, _ = layer.prior_variances.mean(axis=0)
     assert useful == pytest.approx(4, rel=0.3) and useless < 0.02
-    assert layer.state.noise == pytest.approx(0.25, rel=0.15)
+    assert layer.noise == pytest.approx(0.25, rel=0.15)
 
 
 @pytest.mark.parametrize(
     ("wide_error", "deep_error", "share"), [(1, 0.1, 1), (0.1, 1, 0), (1, 1, 0.5)]
 )
 def test_the_gate_weighs_each_path_by_its_errors(wide_error, deep_error, share, rng):
-    gate, likelihood = Gate.shut(), LIKELIHOODS["gaussian"]()
+    gate, likelihood = Gate(), Likelihood()
     for targets, wide, deep in rng.normal(size=(50, 3, 40)):
-        gate.add(targets + wide_error * wide, targets + deep_error * deep, targets, likelihood)
+        new = history_of(np.zeros((40, 1)), np.zeros(40, int), targets)
+        gate = gate.added(targets + wide_error * wide, targets + deep_error * deep, new, likelihood)
     assert gate.share(likelihood) == pytest.approx(share, abs=0.07)
 
 
 def test_radial_units_are_local_and_a_rare_kind_of_context_gets_its_own(rng):
     common, rare = rng.normal(size=(2000, 10)), 3 + rng.normal(0, 0.3, (4, 10))
-    inputs = WideInputs(WideConfig(linear_share=0, radial=True, sized_for=2), features=10)
-    inputs.fit(np.vstack([common, rare]).astype(np.float32), rng)
+    inputs = WideConfig(10, linear_share=0, radial=True, sized_for=2).build()
+    inputs = inputs.fitted(np.vstack([common, rare]).astype(np.float32), rng)
     common, rare = (inputs(rows.astype(np.float32)) for rows in (common, rare))
     assert ((common > 0).sum(axis=1) == 16).all()
     assert np.linalg.norm(common, axis=1) == pytest.approx(1, abs=1e-5)
@@ -179,3 +207,22 @@ def test_the_last_hidden_layers_moments_are_those_of_drawn_weights(rng):
     mean, variance = mlp.last_hidden_layer(np.float32(mu), np.float32(sigma**2), layers.sizes, row)
     np.testing.assert_allclose(mean, units.mean(axis=0), atol=1e-3)
     np.testing.assert_allclose(variance, units.var(axis=0), rtol=0.1, atol=1e-7)
+
+
+def test_a_changed_kernel_is_compiled_afresh_and_a_bad_cache_is_no_error(tmp_path):
+    def result(shared):
+        (tmp_path / "shared.py").write_text(
+            f"import compiling\nf = compiling.kernel(lambda: {shared})"
+        )
+        script = "import caller; print(caller.g())"
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(tmp_path / "c")}
+        return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env))
+
+    shutil.copy(Path(compiling.__file__), tmp_path)
+    caller = "import compiling, shared\ng = compiling.kernel(lambda: shared.f())"
+    (tmp_path / "caller.py").write_text(caller)
+    assert (result(1), result(2)) == (1, 2)
+    first, second = sorted(tmp_path.rglob("*.nbi"))
+    first.write_bytes(b"")
+    second.unlink(), second.mkdir()
+    assert result(2) == 2

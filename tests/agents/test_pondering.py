@@ -4,10 +4,10 @@ import torch
 from gymnasium import spaces
 
 import banditlab
-from banditlab.agents.models.likelihoods.gaussian import Gaussian
+from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.networks.config import PonderConfig
 from banditlab.agents.models.networks.network import Batch
-from banditlab.agents.models.networks.pondering import Halting
+from banditlab.agents.models.networks.pondering import STEP_COUNT, Halting
 from banditlab.agents.models.networks.posteriors import Point
 from banditlab.nn import FixedDepth, PonderNet, RNNStep
 
@@ -32,11 +32,12 @@ def test_the_kernels_are_the_torch_pondernet(max_steps, halting, every_step):
     x, arms, y = rng.normal(size=(20, 5)).astype("f"), rng.integers(3, size=20), rng.normal(size=20)
 
     expected = model(torch.tensor(x), **({"halting": "threshold"} if halting else {}))
+    STEP_COUNT.steps = 0
     np.testing.assert_allclose(network.mean(x), expected.prediction.detach(), atol=1e-5)
-    assert network.steps_taken == expected.steps.sum()
+    assert STEP_COUNT.steps == expected.steps.sum()
 
     batch = Batch(x, arms, y, np.full(20, 1 / 20, "f"), arms)
-    network.fill_gradient(network.weights.mu, batch, Gaussian())
+    network.fill_gradient(network.weights.mu, batch, Likelihood())
     model.loss(
         torch.tensor(x), lambda v: (v[range(20), arms] - torch.tensor(y)) ** 2 / 2
     ).total.backward()

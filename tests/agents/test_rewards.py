@@ -1,6 +1,4 @@
-"""Rewards and features as they really come: strays, drift, rates, late arms and great sizes."""
-
-import tracemalloc
+"""Rewards and features as they really come: outliers, drift, rates, late arms and great sizes."""
 
 import gymnasium
 import numpy as np
@@ -9,10 +7,7 @@ from gymnasium import spaces
 from torch import nn
 
 import banditlab
-from banditlab.agents.learning.bounds import RewardBounds
-from banditlab.agents.learning.drift import outdated_rounds
-from banditlab.agents.models.likelihoods.registry import name_of
-from banditlab.agents.models.linear import Regression
+from banditlab.agents.guards.outliers import winsorising_limits
 from banditlab.harness.play.loop import play
 
 LEARNERS = ["bbb-thompson", "lin-ts", "lin-ucb", "thompson"]
@@ -38,12 +33,12 @@ def coins(rng, rounds, rates=(0.2, 0.7, 0.4)):
 
 @pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize(
-    ("stray", "at", "memory"), [(1000, 500, 100_000), (999_999, 2, 100_000), (-999_999, 500, 700)]
+    ("outlier", "at", "memory"), [(1000, 500, 100_000), (999_999, 2, 100_000), (-999_999, 500, 700)]
 )
-def test_one_stray_reward_does_no_lasting_harm(name, stray, at, memory):
+def test_one_outlying_reward_does_no_lasting_harm(name, outlier, at, memory):
     agent, (contexts, rewards) = make(name, memory=memory), coins(np.random.default_rng(0), 2000)
     actions_of(agent, contexts[:at], rewards[:at])
-    agent.update(contexts[at], 0, stray)
+    agent.update(contexts[at], 0, outlier)
     assert (actions_of(agent, contexts[at:], rewards[at:])[-500:] == 1).mean() > 0.9
     assert 0.55 < agent.predict(contexts[:50])[0][:, 1].mean() < 0.85
 
@@ -51,17 +46,16 @@ def test_one_stray_reward_does_no_lasting_harm(name, stray, at, memory):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_nor_do_a_few_sentinels(name):
     agent, (contexts, rewards) = make(name), coins(np.random.default_rng(0), 1500)
-    for start, stray in [(0, 1000), (200, 999_999), (400, 999_999), (600, -999)]:
+    for start, outlier in [(0, 1000), (200, 999_999), (400, 999_999), (600, -999)]:
         actions_of(agent, contexts[start : start + 200], rewards[start : start + 200])
-        agent.update(contexts[start], int(stray < 0), stray)
+        agent.update(contexts[start], int(outlier < 0), outlier)
     assert (actions_of(agent, contexts[800:], rewards[800:])[-400:] == 1).mean() > 0.9
 
 
-def test_a_prize_is_believed_once_it_recurs():
+def test_a_prize_counts_in_full_once_it_recurs():
     usual = np.linspace(1, 1.2, 20)
-    once, twice = (RewardBounds.of(np.append(usual, [50] * count)) for count in (1, 2))
-    assert once.has_stray and 1.2 < once.high < 2.1
-    assert (twice.high, twice.has_stray) == (50, False)
+    once, twice = (winsorising_limits(np.append(usual, [50] * count))[1] for count in (1, 2))
+    assert 1.2 < once < 2.1 and twice == 50
     env = gymnasium.make("banditlab/Wheel-v0")
     agent = banditlab.make_agent("bbb-thompson", env.observation_space, env.action_space, seed=0)
     assert play(agent, env, 4000, 0)["regret"][3000:].mean() < 1.3  # 4.8 with no prize
@@ -74,18 +68,6 @@ def test_the_better_arm_is_found_while_both_improve(name, seed):
     losses = 9 * 0.99 ** np.arange(2000)[:, None] + [0.3, 0] + rng.normal(0, 0.1, (2000, 2))
     actions = actions_of(make(name, arms=2, seed=seed), rng.normal(size=(2000, 2)), -losses)
     assert actions[-500:].mean() > 0.85
-
-
-def test_a_change_of_level_is_forgotten_unless_the_contexts_explain_it():
-    rng, level = np.random.default_rng(0), 5.0 * (np.arange(400) < 150)
-    arms, noise = np.arange(400) % 2, rng.normal(size=(400, 1))
-
-    def outdated(rewards, contexts):
-        return outdated_rounds(arms, rewards + rng.normal(0, 0.1, 400), contexts.__getitem__, 2)
-
-    assert 120 < outdated(level, noise) <= 170
-    assert outdated(level, level[:, None] + noise / 9) == 0
-    assert outdated(level * arms, noise) == outdated(noise[:, 0], noise) == 0
 
 
 @pytest.mark.parametrize("name", [*LEARNERS, "greedy"])
@@ -112,9 +94,14 @@ def test_a_feature_that_wakes_up_is_as_useful_wherever_it_slept(name):
     assert mistakes(2000) < 1.3 * mistakes(0) < 300
 
 
+def linear_inputs(model):
+    return model.inputs.config.blocks[0].size
+
+
 def test_more_arms_and_features_shrink_the_linear_path_gradually():
     sizes = [
-        make(features=384, arms=arms)._model.inputs.blocks[0].size for arms in (7, 28, 29, 200)
+        linear_inputs(make(features=384, arms=arms)._learner.fitter.model.wide)
+        for arms in (7, 28, 29, 200)
     ]
     assert sizes == [384, 193, 190, 72]
     with pytest.warns(UserWarning, match="no linear path"):
@@ -126,33 +113,15 @@ def test_a_projected_path_learns_from_the_directions_that_vary():
     causes = rng.normal(size=(900, 3))
     contexts = causes @ rng.normal(size=(3, 700)) + 0.3 * rng.normal(size=(900, 700))
     agent = make("logistic-ts", features=700)
-    assert agent._model.inputs.blocks[0].size < 700
+    assert linear_inputs(agent._learner.fitter.model) < 700
     best = causes.argmax(axis=1)
     assert (actions_of(agent, contexts, np.eye(3)[best]) == best)[600:].mean() > 0.85
 
 
-def test_a_wide_regression_never_stops_for_a_long_solve(monkeypatch):
-    """A solve costs rows × weights², where inverting afresh would cost weights³."""
-    costs, solve = [], Regression.solve
-
-    def counted(regression, arm, rows, sites, variances, intercept):
-        costs.append(rows * len(variances) ** 2)
-        solve(regression, arm, rows, sites, variances, intercept)
-
-    monkeypatch.setattr(Regression, "solve", counted)
-    contexts, agent = np.random.default_rng(0).normal(size=(80, 4096)), make("lin-ucb", 4096, 2)
-    tracemalloc.start()
-    agent.update_batch(contexts, np.arange(80) % 2, contexts[:, 0])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert 0 < max(costs) < 6e8 and peak < 50e6  # one covariance is 134 MB
-
-
-def test_a_regression_that_no_longer_refits_still_forgets():
+def test_a_regression_forgets_what_has_left_its_memory():
     rng = np.random.default_rng(0)
-    contexts, agent = rng.normal(size=(2600, 800)), make("lin-ts", 800, 1, memory=1200)
-    assert not agent._model.needs_refits(1200)
-    agent.update_batch(contexts, [0] * 2600, contexts[:, 0] * np.repeat([1, -1], 1300))
+    contexts, agent = rng.normal(size=(2600, 8)), make("lin-ts", 8, 1, memory=1000, guards=[])
+    actions_of(agent, contexts, (contexts[:, 0] * np.repeat([1, -1], 1300))[:, None])
     assert np.corrcoef(agent.predict(contexts[-300:])[0][:, 0], contexts[-300:, 0])[0, 1] < -0.95
 
 
@@ -171,7 +140,7 @@ def test_the_likelihood_follows_the_rewards_unless_it_is_stated(values, options,
     agent, rng = make(arms=1, **options), np.random.default_rng(0)
     rewards = np.concatenate([rng.choice(values[:2], 100), rng.choice(values, 800)])
     agent.update_batch(contexts := rng.normal(size=(len(rewards), 2)), [0] * len(rewards), rewards)
-    assert name_of(agent._model.likelihood) == expected
+    assert agent._learner.fitter.model.wide.likelihood.name == expected
     assert agent.predict(contexts)[0].mean() == pytest.approx(
         rewards.mean(), abs=0.15 * np.ptp(values)
     )
@@ -195,19 +164,18 @@ def test_a_stated_range_holds_rewards_and_predictions():
     )
 
 
-@pytest.mark.parametrize("name", ["Clicks", "Blind", "Linear"])
-def test_the_interval_holds_the_true_mean_about_as_often_as_it_says(name):
+def test_the_interval_holds_the_true_mean_about_as_often_as_it_says():
     inside = []
-    for seed in range(100, 103):
+    for seed, name in enumerate(["Clicks", "Blind", "Linear"] * 2, 100):
         env = gymnasium.make(f"banditlab/{name}-v0").unwrapped
         agent = banditlab.make_agent(
             "bbb-thompson", env.observation_space, env.action_space, seed=seed
         )
-        play(agent, env, 3000, seed)
+        play(agent, env, 2000, seed)
         contexts = [env.sample_context(env.np_random) for _ in range(200)]
         mean, std = agent.predict(contexts)
         inside.append(np.abs(mean - list(map(env.expected_rewards, contexts))) < 1.645 * std)
-    assert 0.8 < np.mean(inside) < 0.98
+    assert 0.8 < np.mean(list(map(np.mean, inside))) < 0.98
 
 
 def test_a_convolutional_network_gets_images():

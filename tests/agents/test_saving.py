@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -9,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+import torch
 from gymnasium import spaces
 from torch import nn
 
 import banditlab
-from banditlab import archive, load_agent, make_agent
+from banditlab import archive, files, load_agent, make_agent
 from banditlab.agents import AGENTS
 
 SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
@@ -91,8 +93,8 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path):
 
     path = tmp_path / "a"
     make_agent("lin-ts", *SPACES).save(path)
-    good, content = path.read_bytes(), archive.read_archive("saved agent", path, 2).content
-    content["state"]["learned"]["model"]["linear"]["weights"] = np.zeros((1, 1))
+    good, content = path.read_bytes(), archive.read_archive("saved agent", path, 3).content
+    content["state"]["learner"]["fitter"]["model"]["linear"]["weights"] = np.zeros((1, 1))
     middle = len(good) // 2 + 900
     for data, message in [
         (good[:-9], "cut short"),
@@ -101,8 +103,8 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path):
         (pickle.dumps(Trap()), "not a saved agent"),
         (safetensors.numpy.save({"x": np.zeros(1)}), "not a saved agent"),
         (archive.pack("run checkpoint", {}), "is a run checkpoint"),
-        (archive.pack("saved agent", content, 2), r"shape \(1, 1\)"),
-        (archive.pack("saved agent", {}, 3), "format 3.*upgrade"),
+        (archive.pack("saved agent", content, 3), r"shape \(1, 1\)"),
+        (archive.pack("saved agent", {}, 4), "format 4.*upgrade"),
     ]:
         path.write_bytes(data)
         with pytest.raises(ValueError, match=message):
@@ -120,7 +122,7 @@ def test_one_state_serves_both_engines(name, first, then, tmp_path):
     agent.save(tmp_path / "a")
     moved = load_agent(tmp_path / "a", device=then)
     moved.save(tmp_path / "b")
-    states = (archive.read_archive("saved agent", tmp_path / f, 2).content["state"] for f in "ab")
+    states = (archive.read_archive("saved agent", tmp_path / f, 3).content["state"] for f in "ab")
     np.testing.assert_equal(*states)
     rows = np.eye(3)
     np.testing.assert_allclose(moved.predict(rows)[0], agent.predict(rows)[0], atol=1e-5)
@@ -140,9 +142,9 @@ def test_one_state_serves_both_engines(name, first, then, tmp_path):
 )
 def test_sizes_are_checked_before_anything_is_built(name, claim, tmp_path):
     make_agent(name, *SPACES).save(path := tmp_path / "a")
-    content = archive.read_archive("saved agent", path, 2).content
+    content = archive.read_archive("saved agent", path, 3).content
     content["options"] |= claim
-    path.write_bytes(archive.pack("saved agent", content, 2))
+    path.write_bytes(archive.pack("saved agent", content, 3))
     tracemalloc.start()
     with pytest.raises(ValueError, match=r"damaged \(its options call for"):
         load_agent(path)
@@ -156,3 +158,39 @@ def test_loading_needs_neither_the_harness_nor_torch(tmp_path):
     script = "import banditlab, sys; banditlab.load_agent('a'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert "banditlab.saved" in loaded and not {"banditlab.harness", "torch"} & set(loaded.split())
+
+
+def test_a_network_learns_under_inference_mode_and_saves_in_bfloat16(tmp_path):
+    def network(inputs, outputs):
+        return nn.Linear(inputs, outputs, dtype=torch.bfloat16)
+
+    with torch.inference_mode():
+        agent = make_agent("bbb-thompson", *SPACES, seed=0, network=network, updates=1)
+        play(agent, 0, 20)
+        agent.save(tmp_path / "a")
+        loaded = load_agent(tmp_path / "a", network=network)
+    assert play(loaded, 1, 10) == play(agent, 1, 10)
+    np.testing.assert_array_equal(loaded.predict(np.eye(3)), agent.predict(np.eye(3)))
+
+
+def test_a_discrete_space_keeps_its_dtype(tmp_path):
+    given = spaces.Discrete(4, dtype=np.int8), spaces.Discrete(2, dtype=np.int32)
+    (agent := make_agent("thompson", *given)).add_arm()
+    agent.save(tmp_path / "a")
+    loaded = load_agent(tmp_path / "a")
+    assert (loaded.observation_space.dtype, loaded.action_space.dtype) == (np.int8, np.int32)
+
+
+def test_saving_keeps_a_files_mode_and_link_and_clears_what_a_kill_left(tmp_path, monkeypatch):
+    agent, real, link = make_agent("uniform", *SPACES), tmp_path / "real", tmp_path / "link"
+    real.touch(0o600)
+    link.symlink_to(real)
+    (tmp_path / f".{'a' * 32}.partial").write_text("half")
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    with files.atomic(tmp_path / "other") as in_use:
+        agent.save(link)
+        assert in_use.exists()
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600 and load_agent(real)
+    assert {path.name for path in tmp_path.iterdir()} == {"real", "link", "other"}
+    assert synced[:2] == [real.stat().st_ino, tmp_path.stat().st_ino]

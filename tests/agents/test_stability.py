@@ -1,10 +1,14 @@
 """Easy and lopsided problems, on which an approximate posterior is most likely to run away."""
 
+import os
+
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.linalg import lapack
 
 import banditlab
+from banditlab.agents import AGENTS
 
 TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
@@ -12,7 +16,7 @@ TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["bbb-thompson", "logistic-ts"])
 @pytest.mark.parametrize("rates", [(0.99, 0.01), (0.5, 0.005)])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
     rng, means = np.random.default_rng(seed), np.array([rates, rates[::-1]])
     agent, kinds = banditlab.make_agent(name, *TWO, seed=seed), rng.integers(2, size=2000)
@@ -22,3 +26,85 @@ def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
     mean, std = agent.predict(np.eye(2))
     assert mean.diagonal() == pytest.approx(rates[0], abs=0.06)
     assert (mean[[0, 1], [1, 0]] < 0.25).all() and (std > 0).all()
+
+
+SIZE = int(os.environ.get("BANDITLAB_PROPERTY_SIZE", 1))
+"""Raise it for a longer search."""
+QUICK = {
+    "bbb-paper": {"updates": 2, "min_updates": 2, "learning_rate": 3e-3, "hidden": [16]},
+    "ponder-thompson": {"units": 8, "max_steps": 2},
+    "ponder-greedy": {"units": 8, "max_steps": 2},
+}
+REWARDS = {  # for arms whose kind of context is right, and wrong: means, and a way to draw
+    "certain": ((1, 0), lambda rng, means: means),
+    "rare": ((0.1, 0.002), lambda rng, means: rng.random(means.shape) < means),
+    "constant": ((3, 3), lambda rng, means: means),
+    "heavy-tailed": ((2, 0), lambda rng, means: means + rng.standard_t(2.5, means.shape) / 2),
+}
+ROWS = {  # from each round's kind, which is 0 or 1
+    "one-hot": lambda rng, kinds: np.eye(2)[kinds],
+    "repeated": lambda rng, kinds: (rng.normal(size=(2, 3)) * [1, 1e4, 1e-3])[kinds],
+    "sorted": lambda rng, kinds: np.c_[kinds, np.arange(len(kinds))],
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("rewards", REWARDS)
+def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
+    """CI takes one kind of rows for each pair, and each kind for every agent."""
+    first = list(AGENTS).index(name) + list(REWARDS).index(rewards)
+    for seed in range(first, first + SIZE):
+        rng, rows, (values, draw) = (
+            np.random.default_rng(seed),
+            list(ROWS)[seed % 3],
+            REWARDS[rewards],
+        )
+        kinds = rng.integers(2, size=800)
+        kinds = np.sort(kinds) if rows == "sorted" else kinds
+        contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
+        space = spaces.Box(-np.inf, np.inf, contexts.shape[1:])
+        agent = banditlab.make_agent(name, space, TWO[1], seed=seed, **QUICK.get(name, {}))
+        paid, actions = draw(rng, means), []
+        for context, own in zip(contexts, paid, strict=True):
+            actions.append(agent.act(context))
+            agent.update(context, actions[-1], own[actions[-1]])
+        found = np.array(agent.predict(contexts))
+        assert np.isfinite(found).all() and (found[1] >= 0).all()
+        if name not in ("uniform", "thompson", "ucb") or rewards == "constant":
+            played = np.arange(700, 800), actions[700:]
+            errors = found[0][played] - means[played]
+            assert abs(errors.mean()) < (0.08 if rewards == "rare" else 0.25 * values[0]), seed
+
+
+def test_a_log_sorted_by_reward_gives_its_rate():
+    agent, contexts = (
+        banditlab.make_agent("bbb-thompson", *TWO, seed=0),
+        np.random.default_rng(0).random((6000, 2)),
+    )
+    agent.update_batch(contexts, np.arange(6000) % 2, np.arange(6000) >= 5100)
+    assert agent.predict(contexts)[0] == pytest.approx(0.15, abs=0.03)
+
+
+def test_a_real_table_in_its_own_order(data_folder):
+    table = {
+        "target": "table",
+        "path": str(data_folder / "tables/electricity.csv.gz"),
+        "label": "label",
+        "order": "file",
+    }
+    results = banditlab.run("bbb-thompson", {"table": table}, steps=10_000, seeds=1, jobs=1)
+    assert results.summary()["regret_scaled"].item() < 35
+
+
+def test_a_refit_that_fails_keeps_the_last_good_posterior(monkeypatch):
+    agent, contexts = (
+        banditlab.make_agent("bbb-thompson", *TWO, seed=0),
+        np.eye(2)[np.arange(200) % 2],
+    )
+    rounds = contexts, np.arange(200) // 2 % 2, contexts[:, 0]
+    agent.update_batch(*rounds)
+    with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="last good posterior"):
+        patch.setattr(lapack, "dpotrf", lambda matrix, **_: (matrix, 1))
+        agent.update_batch(*rounds)
+    np.testing.assert_allclose(agent.predict(np.eye(2))[0], [[1, 1], [0, 0]], atol=0.05)

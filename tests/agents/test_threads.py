@@ -8,11 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
+from threadpoolctl import threadpool_info, threadpool_limits
+from torch import nn
 
 from banditlab import load_agent, make_agent
-from banditlab.agents.learning.replay import Replay
+from banditlab.agents.fitter import Fitter
+from banditlab.threads import one_thread
 
+SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
 CONTEXTS = np.random.default_rng(0).normal(size=(240, 3))
 ARMS = np.arange(240) % 3
 REWARDS = CONTEXTS[range(240), ARMS]
@@ -29,8 +34,13 @@ def build(request):
     name, options = AGENTS[request.param]
     before = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
-    yield lambda: make_agent(name, spaces.Box(-9, 9, (3,)), spaces.Discrete(3), seed=0, **options)
+    yield lambda: make_agent(name, *SPACES, seed=0, **options)
     sys.setswitchinterval(before)
+
+
+def teach(agent, first):
+    for index in range(first, 100):
+        agent.update(CONTEXTS[index], ARMS[index], REWARDS[index])
 
 
 def in_threads(work):
@@ -46,8 +56,10 @@ def test_acting_and_updating_from_four_threads_loses_no_round(build):
             agent.update(CONTEXTS[index], agent.act(CONTEXTS[index]), REWARDS[index])
 
     in_threads(work)
-    assert sorted(agent._learner.replay.held.rewards) == sorted(REWARDS)
-    assert agent._rounds == agent._learner.moments.counts.sum() == 240
+    assert sorted(agent._learner.memory.history().rewards) == sorted(REWARDS)
+    assert (
+        agent._rounds == agent._learner.fitter.rewards.plays.sum() + agent._learner.waiting == 240
+    )
 
 
 def test_predictions_from_four_threads_equal_a_lone_call(build):
@@ -60,37 +72,89 @@ def test_predictions_from_four_threads_equal_a_lone_call(build):
 
 def test_saving_during_updates_gives_the_agent_as_it_was_after_some_round(build, tmp_path):
     agent, snapshots = build(), []
-    learning = threading.Thread(target=agent.update_batch, args=(CONTEXTS, ARMS, REWARDS))
+    learning = threading.Thread(target=teach, args=(agent, 0))
     learning.start()
     while learning.is_alive() or not snapshots:
         agent.save(tmp_path / "a")
         snapshots += [load_agent(tmp_path / "a"), copy.deepcopy(agent)]
     for snapshot in snapshots[:: len(snapshots) // 4 | 1]:
-        rest = slice(snapshot._rounds, None)
-        snapshot.update_batch(CONTEXTS[rest], ARMS[rest], REWARDS[rest])
+        teach(snapshot, snapshot._rounds)
         np.testing.assert_array_equal(snapshot.predict(CONTEXTS[:2]), agent.predict(CONTEXTS[:2]))
 
 
-def test_an_interrupted_batch_stops_between_rounds_and_says_where(build, monkeypatch):
-    agent, unbroken, add = build(), build(), Replay.add
+@pytest.mark.parametrize(("rows", "learned"), [(40, 40), (2400, 0)])
+def test_an_interrupted_batch_is_learned_whole_or_not_at_all(rows, learned, monkeypatch):
+    agent, unbroken = (make_agent("bbb-thompson", *SPACES, seed=0, hidden=[4]) for _ in range(2))
+    batch, refit = (
+        [np.concatenate([x] * 10)[:rows] for x in (CONTEXTS, ARMS, REWARDS)],
+        Fitter._refit,
+    )
 
-    def add_and_interrupt(replay, *round_):
-        if replay.added == 17:
-            signal.raise_signal(signal.SIGINT)
-        add(replay, *round_)
+    def refit_and_interrupt(*arguments):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+        refit(*arguments)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="first 18 of 40"):
-        patch.setattr(Replay, "add", add_and_interrupt)
-        agent.update_batch(CONTEXTS[:40], ARMS[:40], REWARDS[:40])
+    monkeypatch.setattr(Fitter, "_refit", refit_and_interrupt)
+    with pytest.raises(KeyboardInterrupt, match=f"first {learned} of {rows}"):
+        agent.update_batch(*batch)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
-    agent.update_batch(CONTEXTS[18:40], ARMS[18:40], REWARDS[18:40])
-    unbroken.update_batch(CONTEXTS[:40], ARMS[:40], REWARDS[:40])
+    agent.update_batch(*(column[learned:] for column in batch))
+    unbroken.update_batch(*batch)
     np.testing.assert_array_equal(agent.predict(CONTEXTS[:2]), unbroken.predict(CONTEXTS[:2]))
+
+
+def test_reading_does_not_wait_for_a_refit(build, monkeypatch):
+    agent, refit, answers = build(), Fitter._refit, []
+    teach(agent, 80)
+    before = agent.predict(CONTEXTS[:2])
+
+    def read():
+        agent.act(CONTEXTS[0]), agent.decide(CONTEXTS[:2]), agent.rank(CONTEXTS[0], 2)
+        answers.append(agent.predict(CONTEXTS[:2]))
+
+    def refit_beside_a_reader(*arguments):
+        refit(*arguments)
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        reader.join(30)
+        assert not reader.is_alive()
+
+    monkeypatch.setattr(Fitter, "_refit", refit_beside_a_reader)
+    agent.update_batch(CONTEXTS[:20], ARMS[:20], REWARDS[:20])
+    np.testing.assert_array_equal(answers[-1], before)
+
+
+def test_another_threads_torch_draws_are_left_alone():
+    def network(inputs, outputs):
+        drawn.extend(in_threads(lambda thread: thread or torch.rand(1).item())[:1])
+        return nn.Sequential(nn.Linear(inputs, outputs), nn.Dropout(0.1))
+
+    drawn, expected = [], torch.rand(2, generator=torch.Generator().manual_seed(1)).tolist()
+    torch.manual_seed(1)
+    teach(make_agent("bbb-thompson", *SPACES, seed=0, network=network), 90)
+    assert [*drawn, torch.rand(1).item()] == expected
+
+
+def test_overlapping_calls_put_the_thread_counts_back():
+    def counts():
+        return {torch.get_num_threads(), *(pool["num_threads"] for pool in threadpool_info())}
+
+    first, second = one_thread(), one_thread()
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        torch.set_num_threads(2)
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        during = counts()
+        first.__exit__(None, None, None)
+        other.submit(second.__exit__, None, None, None).result()
+        after = counts()
+    torch.set_num_threads(1)
+    assert (during, after) == ({1}, {2})
 
 
 @pytest.mark.parametrize("progress", [False, True])
 def test_a_batch_shows_progress_on_request(progress, capsys):
-    agent = make_agent("uniform", spaces.Box(-9, 9, (3,)), spaces.Discrete(3))
+    agent = make_agent("lin-ts", *SPACES)
     agent.update_batch(CONTEXTS, ARMS, REWARDS, progress=progress)
     assert ("240/240" in capsys.readouterr().err) == progress

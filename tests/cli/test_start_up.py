@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import banditlab
-from banditlab.agents.composed import ComposedAgent
+from banditlab.harness import preparation
 
 EXAMPLE = Path(__file__).parents[2] / "agents" / "running_mean.py"
 
@@ -55,7 +55,7 @@ def test_a_process_that_has_torch_is_not_forked(command, monkeypatch):
 
 def test_kernels_are_first_tried_on_one_thread(monkeypatch):
     pools = []
-    monkeypatch.setattr(ComposedAgent, "_compile", lambda *_: pools.extend(threadpool_info()))
+    monkeypatch.setattr(preparation, "compile_kernels", lambda *_: pools.extend(threadpool_info()))
     with threadpool_limits(2):
         banditlab.run("lin-ucb", "wheel", steps=1, seeds=1, progress=False)
     assert {pool["num_threads"] for pool in pools} == {1}

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
+import banditlab
 from banditlab.envs import ENVIRONMENTS
 
 # What other tests leave to the garbage collector is no fault of an environment.
@@ -77,3 +78,28 @@ def test_an_action_out_of_range_is_refused(arguments):
     for action in (-1, 99, 0.5, None, "1"):
         with pytest.raises(ValueError, match="action"):
             env.step(action)
+
+
+def test_masks_are_as_gymnasium_takes_them_in_a_vector_too():
+    class Shelf(banditlab.BanditEnv):
+        def __init__(self, offered):
+            super().__init__(banditlab.ArmFeatures(None, gymnasium.spaces.Box(0, 1, (1,)), 3), 3)
+            self.offered = offered
+
+        def sample_context(self, rng):
+            return {"arms": np.zeros((self.offered, 1), np.float32)}
+
+        def expected_rewards(self, context):
+            return context["arms"][:, 0]
+
+    vector = gymnasium.vector.SyncVectorEnv([lambda: Shelf(1), lambda: Shelf(3)])
+    masks = vector.reset(seed=0)[1]["action_mask"]
+    assert masks.tolist() == [[1, 0, 0], [1, 1, 1]]
+    assert vector.single_action_space.sample(mask=masks[0]) == 0
+
+
+def test_a_log_is_not_stepped_before_a_reset():
+    table = pd.DataFrame({"x": range(40), "arm": ["a", "b"] * 20, "won": [0, 0, 1, 1] * 10})
+    env = banditlab.LogEnv(banditlab.read_log(table, action="arm", reward="won", propensity=0.5))
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(0)

@@ -1,6 +1,5 @@
 """Files that a release wrote. Never regenerate them: a new format gets a folder beside them."""
 
-import functools
 import json
 from pathlib import Path
 
@@ -11,13 +10,12 @@ import recordings
 import banditlab
 from banditlab import archive
 from banditlab.agents.registry import agent_class
-from banditlab.saved import version_1
-from banditlab.saved.file import SavedAgent
+from banditlab.saved import version_1, version_2
+from banditlab.saved.file import FORMAT_VERSION, SavedAgent
 
 HERE = Path(__file__).parent
 VERSIONS = [path.parent for path in HERE.glob("v*/run")]
 AGENT_FILES = sorted(HERE.glob("v*/agents/*.agent"))
-TRACES = json.loads((HERE / "v1/traces.json").read_text())
 
 
 def name_of(path):
@@ -51,34 +49,42 @@ def test_a_saved_agent_keeps_what_it_learned(path):
     agent = banditlab.load_agent(path, network=network)
     close = {"rtol": 1e-3, "atol": 1e-5}
     np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["predictions"], **close)
-    assert recordings.next_actions(agent) == expected["actions"]
-    # What it learns next depends on its replay, its optimiser and its generators.
+    actions = recordings.next_actions(agent)
     recordings.teach(agent)
-    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["taught"], **close)
+    taught = agent.predict(recordings.PROBES)
+    if path.parts[-3] == f"v{FORMAT_VERSION}":  # an older one goes on in today's way
+        assert actions == expected["actions"]
+        np.testing.assert_allclose(taught, expected["taught"], **close)
+    assert np.isfinite(taught).all() and (taught[0] != expected["predictions"][0]).any()
 
 
-@pytest.mark.parametrize(
-    "part",
-    [
-        "acting",
-        "learning",
-        "learned/model/linear/covariance",
-        "learned/model/network/tensors/4.weight_rho",
-        "learned/model/network/adam/0/exp_avg",
-        "learned/model/network/adam/0/exp_avg_sq",
-        "learned/learner/replay/rounds/rewards",
-        "learned/learner/replay/priorities",
-    ],
-)
-def test_that_check_fails_when_a_part_is_lost(part, monkeypatch):
-    saved = SavedAgent.read(path := HERE / "v1/agents/bbb-thompson.agent")
-    *parents, name = part.split("/")
-    holder = functools.reduce(dict.get, parents, saved.state)
-    is_generator = not parents
-    holder[name] = np.random.PCG64(0).state if is_generator else np.zeros_like(holder[name])
-    monkeypatch.setattr(SavedAgent, "read", lambda _: saved)
-    with pytest.raises(AssertionError):
-        test_a_saved_agent_keeps_what_it_learned(path)
+def arrays_in(content):
+    if isinstance(content, dict | list):
+        for item in content.values() if isinstance(content, dict) else content:
+            yield from arrays_in(item)
+    elif isinstance(content, np.ndarray):
+        yield content
+
+
+@pytest.mark.filterwarnings("ignore:left with point weights")
+@pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
+def test_an_old_file_loses_no_round_weight_or_optimiser_moment(path, tmp_path):
+    network = recordings.own_network if path.stem.startswith("own-") else None
+    banditlab.load_agent(path, network=network).save(tmp_path / "a")
+    old, new = (
+        archive.read_archive("saved agent", x, FORMAT_VERSION).content
+        for x in (path, tmp_path / "a")
+    )
+    old = version_1.upgrade(old) if path.parts[-3] == "v1" else old
+    kept = np.concatenate([array.ravel() for array in arrays_in(new["state"])])
+    learner = old["state"].get("learned", {}).get("learner", {})
+    if learner:  # these are rescaled, or follow from the rest
+        del learner["replay"]["priorities"], learner["replay"]["rounds"]["notes"], learner["plays"]
+        old["state"]["learned"]["model"].pop("frozen", None)
+    assert all(np.isin(array, kept).all() for array in arrays_in(old["state"]))
+    assert all(
+        old["state"][name] == new["state"][name] for name in ("acting", "learning", "rounds")
+    )
 
 
 @pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
@@ -93,21 +99,23 @@ def test_no_option_of_an_old_file_is_left_to_todays_default(path):
 def test_added_arms_and_arms_with_features_keep_their_predictions(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     probes = recordings.PROBES if path.stem == "added" else recordings.OFFERS
-    found = banditlab.load_agent(path).predict(probes)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+    agent = banditlab.load_agent(path)
+    np.testing.assert_allclose(agent.predict(probes), expected, rtol=1e-3, atol=1e-5)
+    agent.update_batch(probes[:2], [0, 1], [0.5, 2])
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("v*/rewards/*.agent")), ids=name_of)
 def test_each_likelihood_and_guard_keeps_its_predictions(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
-    found = banditlab.load_agent(path).predict(recordings.PROBES)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+    agent = banditlab.load_agent(path)
+    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected, rtol=1e-3, atol=1e-5)
+    recordings.play(agent, 0, 20)
 
 
 def test_the_upgrade_leaves_its_input_alone():
     path = HERE / "v1/agents/bbb-thompson.agent"
     content, again = (archive.read_archive("saved agent", path).content for _ in range(2))
-    version_1.upgrade(content)
+    version_2.upgrade(version_1.upgrade(content))
     np.testing.assert_equal(content, again)
 
 
@@ -115,18 +123,3 @@ def test_an_unfinished_folder_opens():
     results = banditlab.load_results(HERE / "v1/unfinished")
     assert results.totals()["regret"].tolist() == pytest.approx([344.6])
     assert results.missing()[["seed", "error"]].to_numpy().tolist() == [[1, "not finished"]]
-
-
-@pytest.mark.filterwarnings("ignore:left with point weights")
-@pytest.mark.parametrize("label", TRACES)
-def test_the_released_options_still_take_the_released_actions(label):
-    case, _, has_defaults = label.partition(",")
-    name, given = recordings.CASES[case]
-    options = SavedAgent.read(HERE / f"v1/agents/{case}.agent").options | given
-    if has_defaults:  # the files' networks are small
-        hidden = [100, 50] if name == "neural-linear" else [100, 100]
-        released = {"hidden": hidden, "memory": 100_000, "units": 64, "members": 4}
-        options |= {key: released[key] for key in given}
-    # These train so often that one processor's rounding soon leads away from another's.
-    rounds = 60 if "paper" in case or "ponder" in case else 300
-    assert recordings.trace(name, options)[:rounds] == TRACES[label][:rounds]

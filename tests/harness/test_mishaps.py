@@ -19,7 +19,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import banditlab
-from banditlab.agents.kernels.vector_math import kernel
+from banditlab.agents.kernels.compiling import kernel
 from banditlab.cli import main
 from banditlab.harness.workers import processes
 

@@ -38,18 +38,13 @@ def test_fitting_on_clicks_beats_each_arms_average_and_the_best_arm():
     assert set(banditlab.explain(agent, log).summary()["column"][:5]) == set(frame.columns[:5])
 
 
-def test_fitting_learns_what_one_pass_cannot():
+def test_fitting_trains_the_network_until_it_knows_parity():
     rng = np.random.default_rng(0)
     signs, arms = draw_parity(8000, 6, 1, 6, rng), rng.integers(2, size=8000)
     frame = pd.DataFrame(signs).assign(action=arms, reward=arms == is_odd(signs))
     log = banditlab.read_log(frame, propensity=0.5)
-    replayed = banditlab.make_agent("bbb-thompson", log.observation_space, log.action_space, seed=0)
-    replayed.update_batch(log.contexts, log.actions, log.rewards)
-    fitted, passed = (
-        np.abs(agent.predict(log.contexts)[0][range(8000), log.actions] - log.rewards).mean()
-        for agent in (banditlab.fit("bbb-thompson", log), replayed)
-    )
-    assert fitted < 0.1 and fitted < 0.8 * passed
+    fitted = banditlab.fit("bbb-thompson", log).predict(log.contexts)[0][range(8000), log.actions]
+    assert np.abs(fitted - log.rewards).mean() < 0.02
 
 
 @pytest.mark.parametrize("name", [*AGENTS, "neural-linear,model=summed"])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from banditlab.agents.kernels.vector_math import exp, f32, inline, kernel, softplus_and_slope
+from banditlab.agents.kernels.compiling import inline, kernel
+from banditlab.agents.kernels.vector_math import exp, f32, softplus_and_slope
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-12  # the usual 1e-8 would swamp the gradients of ρ, which shrink as 1 / rounds

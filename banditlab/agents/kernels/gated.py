@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.linear import moments
 from banditlab.agents.kernels.mlp import last_hidden_layer
-from banditlab.agents.kernels.vector_math import kernel
 
 
 @kernel
@@ -24,17 +24,17 @@ def blend(
     weight_variance: np.ndarray,
     sizes: np.ndarray,
     deep_weights: np.ndarray,
-    deep_covariance: np.ndarray,
+    deep_covariances: np.ndarray,
     units: np.ndarray,
     wide_weights: np.ndarray,
-    wide_covariance: np.ndarray,
+    wide_covariances: np.ndarray,
     noise: np.ndarray,
     gate: float,
 ) -> np.ndarray:
     """The outputs' mean and variance. The deep path reads `features`, and the wide one `units`."""
     hidden = last_hidden_layer(mu, weight_variance, sizes, features)
-    found = moments(wide_weights, wide_covariance, units, None)
-    deep = moments(deep_weights, deep_covariance, hidden[0], None)
+    found = moments(wide_weights, wide_covariances, units)
+    deep = moments(deep_weights, deep_covariances, hidden[0])
     shares = deep_shares(found[1], noise, gate)
     for row, arm in np.ndindex(shares.shape):
         variance = deep[1, row, arm]

@@ -1,15 +1,33 @@
 """Passes through a regression for each arm.
 
-An intercept follows the inputs' weights, and each covariance holds only its lower triangle.
+An intercept follows the inputs' weights. Each arm's covariance is an array of its own, so that an
+update copies only those that it changes; a kernel is given their addresses.
 Skipping inputs that are 0 pays well on one-hot features, radial units and ReLUs.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import carray, types
+from numba.extending import intrinsic
 
+from banditlab.agents.kernels.compiling import inline, kernel
 from banditlab.agents.kernels.logistic import filtered
-from banditlab.agents.kernels.vector_math import inline, kernel
 
+_FEW_ROWS = 3  # for so few, a loop is quicker than BLAS
 index = np.uint64  # a signed one would be checked for wrapping round at every step
+
+
+def _to_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+
+_pointer: Any = intrinsic(lambda _, at: (types.CPointer(types.float64)(types.int64), _to_pointer))
+
+
+@kernel
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
 
 
 @inline
@@ -30,31 +48,29 @@ def _is_sparse(live: int, length: int) -> bool:
 
 
 @kernel
-def moments(
-    weights: np.ndarray, covariance: np.ndarray, inputs: np.ndarray, arms: np.ndarray | None
-) -> np.ndarray:
-    """The mean and the variance: 2 × rows × arms. Given each row's own arm, that one alone."""
-    width = weights.shape[1]
-    found = np.empty((2, len(inputs), len(weights) if arms is None else 1))
+def moments(weights: np.ndarray, covariances: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """The mean and the variance: 2 × rows × arms. It reads only the lower triangles."""
+    arms, width = weights.shape
+    found = np.empty((2, len(inputs), arms))
     row, live = np.empty(width), np.empty(width, index)
     for at in range(len(inputs)):
         count = _load(inputs, at, row, live)
-        for column in range(found.shape[2]):
-            arm = index(column if arms is None else arms[at])
+        for arm in range(arms):
+            covariance = carray(_pointer(covariances[arm]), (width, width))
             mean = variance = 0.0
             for position in range(count):
                 i, left = live[position], 0.0
                 if _is_sparse(count, width):
                     k = index(0)
                     while live[k] < i:
-                        left += covariance[arm, i, live[k]] * row[live[k]]
+                        left += covariance[i, live[k]] * row[live[k]]
                         k += index(1)
                 else:
                     for j in range(i):
-                        left += covariance[arm, i, j] * row[j]
-                variance += row[i] * (2 * left + covariance[arm, i, i] * row[i])
+                        left += covariance[i, j] * row[j]
+                variance += row[i] * (2 * left + covariance[i, i] * row[i])
                 mean += row[i] * weights[arm, i]
-            found[0, at, column], found[1, at, column] = mean, max(variance, 0.0)
+            found[0, at, arm], found[1, at, arm] = mean, max(variance, 0.0)
     return found
 
 
@@ -72,107 +88,106 @@ def means(weights: np.ndarray, inputs: np.ndarray, arms: np.ndarray | None) -> n
 
 
 @kernel
-def _project(
-    weights: np.ndarray,
-    covariance: np.ndarray,
-    arm: int,
-    row: np.ndarray,
-    live: np.ndarray,
-    count: int,
-    gain: np.ndarray,
-) -> tuple[float, float]:
-    """A row's mean and variance for `arm`. `gain` is set to the covariance times the row."""
-    for i in range(len(gain)):
-        left = 0.0  # as in `moments`; a shared function's reference counts would double the time
-        if _is_sparse(count, len(gain)):
-            k = index(0)
-            while live[k] < index(i):
-                left += covariance[arm, i, live[k]] * row[live[k]]
-                k += index(1)
-        else:
-            for j in range(i):
-                left += covariance[arm, i, j] * row[j]
-        gain[i] = left
-        if row[i] != 0:
-            value = row[i]
-            for j in range(i + 1):
-                gain[j] += value * covariance[arm, i, j]
-    mean = variance = 0.0
-    for i in range(len(gain)):
-        mean += weights[arm, i] * row[i]
-        variance += gain[i] * row[i]
-    return mean, max(variance, 0.0)
-
-
-@kernel
 def absorb(
     weights: np.ndarray,
     covariance: np.ndarray,
     inputs: np.ndarray,
     arms: np.ndarray,
-    precisions: np.ndarray,
-    pulls: np.ndarray,
-) -> tuple[float, float]:
-    """The Kalman update for each row in turn. It returns the last one's moments beforehand."""
-    width, mean, variance = weights.shape[1], 0.0, 0.0
-    row, live, gain = np.empty(width), np.empty(width, index), np.empty(width)
-    for at in range(len(arms)):
-        arm = arms[at]
-        count = _load(inputs, at, row, live)
-        mean, variance = _project(weights, covariance, arm, row, live, count, gain)
-        total = max(1 + precisions[at] * variance, 1e-9)
-        slope, curvature = (pulls[at] - precisions[at] * mean) / total, precisions[at] / total
-        for i in range(width):
-            weights[arm, i] += slope * gain[i]
-            step = curvature * gain[i]
-            for j in range(i + 1):
-                covariance[arm, i, j] -= step * gain[j]
-    return mean, variance
+    arm: int,
+    targets: np.ndarray,
+    row_weights: np.ndarray,
+    offset: float | None,
+    found: np.ndarray,
+) -> np.ndarray:
+    """The Kalman update for each of `arm`'s rows in turn. It returns the new covariance.
+
+    The likelihood is logistic with this `offset`, or else Gaussian with precisions `row_weights`.
+    `weights` is changed in place. `found` gets each row's mean and variance beforehand, and its
+    site's precision and precision × mean.
+    """
+    rows, width, own = np.flatnonzero(arms == arm), len(covariance), weights[arm]
+    design = np.ones((len(rows), width))
+    for i in range(len(rows)):
+        for j in range(width - 1):
+            design[i, j] = inputs[rows[i], j]
+    gains = _product(design, covariance)
+    for i in range(len(rows)):
+        at, row, gain = rows[i], design[i], gains[i]
+        for earlier in gains[:i]:  # the covariance itself is changed once, at the end
+            overlap = _dot(earlier, row)
+            for j in range(width):
+                gain[j] -= overlap * earlier[j]
+        mean, variance = _dot(own, row), max(_dot(gain, row), 0.0)
+        if offset is None:
+            precision, slope = row_weights[at], row_weights[at] * (targets[at] - mean)
+        else:
+            precision, slope = filtered(mean + offset, variance, targets[at], row_weights[at])
+        found[0, at], found[1, at] = mean, variance
+        found[2, at], found[3, at] = precision, precision * mean + slope
+        step = slope / (1 + precision * variance)
+        root = np.sqrt(precision / (1 + precision * variance))
+        for j in range(width):
+            own[j] += step * gain[j]
+            gain[j] *= root
+    return _downdated(covariance, gains)
 
 
 @kernel
-def absorb_logistic(
-    weights: np.ndarray,
-    covariance: np.ndarray,
-    inputs: np.ndarray,
-    arms: np.ndarray,
-    targets: np.ndarray,
-    offset: float,
-) -> np.ndarray:
-    """Each row in turn, so that like rows do not all correct the same error.
+def _product(design: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    if len(design) > _FEW_ROWS:
+        return design @ covariance
+    gains = np.zeros(design.shape)
+    for i, k in np.ndindex(design.shape):
+        value = design[i, k]
+        if value:
+            for j in range(len(covariance)):
+                gains[i, j] += value * covariance[k, j]
+    return gains
 
-    It returns their means beforehand, and their sites.
-    """
-    found = np.empty((3, len(arms)))
-    for at in range(len(arms)):
-        row, arm = inputs[at : at + 1], arms[at : at + 1]
-        before = moments(weights, covariance, row, arm)
-        mean, variance = before[0, 0, 0], before[1, 0, 0]
-        precision, slope = filtered(mean + offset, variance, targets[at], 1.0)
-        found[:, at] = mean, precision, precision * mean + slope
-        absorb(weights, covariance, row, arm, found[1, at : at + 1], found[2, at : at + 1])
-    return found
+
+@kernel
+def _downdated(covariance: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    width = len(covariance)
+    if len(gains) > _FEW_ROWS:
+        after = gains.T @ gains
+        for i in range(width):
+            for j in range(width):
+                after[i, j] = covariance[i, j] - after[i, j]
+        return after
+    after, padded = np.empty((width, width)), np.zeros((_FEW_ROWS, width))
+    padded[: len(gains)] = gains
+    first, second, third = padded[0], padded[1], padded[2]
+    for i in range(width):
+        a, b, c = first[i], second[i], third[i]
+        for j in range(width):
+            after[i, j] = covariance[i, j] - (a * first[j] + b * second[j] + c * third[j])
+    return after
+
+
+@inline
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
 
 
 @kernel
 def deviations(
-    variance: np.ndarray, scale: float, noise: np.ndarray, curiosity: float
+    variance: np.ndarray, width: float, noise: np.ndarray, inflation: float
 ) -> np.ndarray:
-    """Rows × arms, for exploring. `curiosity` widens them where the leverage is high."""
+    """Rows × arms, for exploring. The variance is inflated where the leverage is high."""
     found = np.empty(variance.shape)
     for row, arm in np.ndindex(found.shape):
-        leverage = variance[row, arm] / (variance[row, arm] + noise[arm]) if curiosity else 0.0
-        found[row, arm] = scale * np.sqrt(variance[row, arm] * (1 + curiosity * leverage**2))
+        leverage = variance[row, arm] / (variance[row, arm] + noise[arm]) if inflation else 0.0
+        found[row, arm] = width * np.sqrt(variance[row, arm] * (1 + inflation * leverage**2))
     return found
 
 
 @kernel
-def scatter(
-    moments: np.ndarray, scale: float, noise: np.ndarray, curiosity: float, normals: np.ndarray
-) -> np.ndarray:
-    """Turn `normals`, which end in rows × arms, into draws with those deviations."""
-    spread = deviations(moments[1], scale, noise, curiosity)
+def scatter(means: np.ndarray, spreads: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Turn `normals`, which end in rows × arms, into draws with these means and deviations."""
     for decision, draw, row, arm in np.ndindex(normals.shape):
-        stray = spread[row, arm] * normals[decision, draw, row, arm]
-        normals[decision, draw, row, arm] = moments[0, row, arm] + stray
+        at = decision, draw, row, arm
+        normals[at] = means[row, arm] + spreads[row, arm] * normals[at]
     return normals

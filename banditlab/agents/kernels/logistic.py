@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from banditlab.agents.kernels.vector_math import exp, f32, inline, kernel
+from banditlab.agents.kernels.compiling import inline, kernel
+from banditlab.agents.kernels.vector_math import exp, f32
 
 _LEAST_GAIN = 0.02  # in nats
 _MOST_STEPS = 50
@@ -92,7 +93,7 @@ def ascend(
     covariance: np.ndarray,
     prior_mean: np.ndarray,
     prior_variance: np.ndarray,
-    design: np.ndarray,
+    inputs: np.ndarray,
     logits: np.ndarray,
     cavities: np.ndarray,
     targets: np.ndarray,
@@ -100,13 +101,19 @@ def ascend(
 ) -> None:
     """Move `coefficients`, and `logits` with them, to the fixed point of the means.
 
-    It takes conjugate gradients, with `covariance` as the preconditioner.
+    It takes conjugate gradients, with `covariance` as the preconditioner. The intercept is last.
     """
     direction, last_gradient = np.zeros(len(coefficients)), np.zeros(len(coefficients))
     slopes, last_gain = sites(logits, cavities, targets, weights)[1], np.inf
+    moves = np.empty(len(inputs))
     for _ in range(_MOST_STEPS):
         by_prior = (prior_mean - coefficients) / prior_variance
-        gradient = by_prior + slopes @ design
+        gradient = by_prior.copy()
+        for i in range(len(inputs)):
+            slope = slopes[i]
+            for j in range(inputs.shape[1]):
+                gradient[j] += slope * inputs[i, j]
+            gradient[-1] += slope
         natural = covariance @ gradient
         gain = gradient @ natural
         if not gain > 2 * _LEAST_GAIN:
@@ -114,7 +121,12 @@ def ascend(
         direction = natural + max((gain - last_gradient @ natural) / last_gain, 0.0) * direction
         if direction @ gradient <= 0:
             direction = natural
-        moves, prior = design @ direction, (direction / prior_variance) @ direction
+        for i in range(len(inputs)):
+            move = direction[-1]
+            for j in range(inputs.shape[1]):
+                move += direction[j] * inputs[i, j]
+            moves[i] = move
+        prior = (direction / prior_variance) @ direction
         step, slopes = _best_step(
             logits, moves, cavities, targets, weights, by_prior @ direction, prior
         )

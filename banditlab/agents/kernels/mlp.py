@@ -6,7 +6,8 @@ its weights, then its biases.
 
 import numpy as np
 
-from banditlab.agents.kernels.vector_math import f32, fill_normal, inline, kernel
+from banditlab.agents.kernels.compiling import inline, kernel
+from banditlab.agents.kernels.vector_math import f32, fill_normal
 
 
 @inline

@@ -6,8 +6,9 @@ halting logit.
 
 import numpy as np
 
+from banditlab.agents.kernels.compiling import inline, kernel
 from banditlab.agents.kernels.mlp import add_rows, fill_layer_gradient, layer_of
-from banditlab.agents.kernels.vector_math import exp, f32, inline, kernel, softplus_and_slope
+from banditlab.agents.kernels.vector_math import exp, f32, softplus_and_slope
 
 
 @inline

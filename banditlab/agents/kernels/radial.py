@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.mlp import add_rows
-from banditlab.agents.kernels.vector_math import f32, kernel
+from banditlab.agents.kernels.vector_math import f32
 
 
 @kernel

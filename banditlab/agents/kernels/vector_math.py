@@ -4,28 +4,17 @@ A call to libm or to a stateful generator would keep a loop scalar. Each functio
 accurate to a few parts in ten million.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from banditlab.agents.kernels.compiling import inline, kernel
 
 f32 = np.float32
 i32 = np.int32
 u32 = np.uint32
-
-# Every fast-math licence except those that assume away NaN and infinity.
-_FAST = {"contract", "reassoc", "arcp", "nsz"}
-_compiled = partial(njit, fastmath=_FAST, error_model="numpy", nogil=True)
-inline = njit(fastmath=_FAST, error_model="numpy", forceinline=True)
-
-
-def kernel(function: Any) -> Any:
-    try:
-        return _compiled(cache=True)(function)
-    except RuntimeError:  # no cache folder can be written, so each process compiles for itself
-        return _compiled()(function)
 
 
 def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from banditlab.agents.kernels.vector_math import f32, inline, kernel, softplus_and_slope
+from banditlab.agents.kernels.compiling import inline, kernel
+from banditlab.agents.kernels.vector_math import f32, softplus_and_slope
 
 _CELLS = 32
 _REACH = 4.5  # deviations beyond which a draw is as good as never found

@@ -1,39 +1,39 @@
 """How far to trust the deep path, judged by predictions made before each reward was seen."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from banditlab.agents.models.likelihoods.likelihood import Likelihood
+from banditlab.agents.memory import History
+from banditlab.agents.models.likelihoods import Likelihood
 
 _SHARES = np.linspace(0, 1, 11)
 _GRACE, _RECENCY = 25, 4  # round t counts as (t + grace) ** recency
 
 
-@dataclass
+@dataclass(frozen=True)
 class Gate:
     """A posterior over the deep path's share of the output, with recent rounds counting most."""
 
-    losses: np.ndarray
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(len(_SHARES)))
     """Discounted sums, for each of the shares."""
-    weight: float
+    weight: float = 0.0
     """The discounted count of the rounds in them."""
-    rounds: int
+    rounds: int = 0
 
-    @classmethod
-    def shut(cls) -> Self:
-        return cls(np.zeros(len(_SHARES)), 0.0, 0)
-
-    def add(
-        self, wide: np.ndarray, deep: np.ndarray, targets: np.ndarray, likelihood: Likelihood
-    ) -> None:
+    def added(
+        self, wide: np.ndarray, deep: np.ndarray, new: History, likelihood: Likelihood
+    ) -> "Gate":
         """Score both paths' outputs for some rounds."""
-        losses = likelihood.loss(wide + _SHARES[:, None] * (deep - wide), targets).sum(axis=1)
-        self.rounds += len(targets)
-        discount = (1 - len(targets) / (self.rounds + _GRACE)) ** _RECENCY
-        self.losses = discount * self.losses + losses
-        self.weight = discount * self.weight + len(targets)
+        targets, weights, rounds = (
+            likelihood.targets(new.rewards),
+            new.weights,
+            self.rounds + len(new),
+        )
+        losses = likelihood.loss(wide + _SHARES[:, None] * (deep - wide), targets) @ weights
+        discount = (1 - len(new) / (rounds + _GRACE)) ** _RECENCY
+        weight = discount * self.weight + float(weights.sum())
+        return Gate(discount * self.losses + losses, weight, rounds)
 
     def share(self, likelihood: Likelihood) -> float:
         if not self.weight:

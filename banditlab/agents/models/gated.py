@@ -1,275 +1,103 @@
-"""A network with a wide path and a deep one, and a gate that learns how far to trust the deep."""
+"""A model with a wide path and a deep one, and a gate that learns how far to trust the deep."""
 
-from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from banditlab.agents.kernels import mlp
-from banditlab.agents.kernels.gated import blend, deep_shares
-from banditlab.agents.kernels.linear import deviations, scatter
-from banditlab.agents.models.evidence import Block, EvidenceLayer, LayerState
+from banditlab.agents.features.wide import Block
+from banditlab.agents.memory import History
 from banditlab.agents.models.gate import Gate
-from banditlab.agents.models.networks.config import NetworkConfig
-from banditlab.agents.models.networks.layers import Layers
-from banditlab.agents.models.networks.network import Batch, Objective
-from banditlab.agents.models.shallow import ShallowConfig, ShallowState, ShallowValues
-from banditlab.agents.models.values import History, Minibatch, require_number
+from banditlab.agents.models.gated_posteriors import LastLayerPosterior, OutputPosterior
+from banditlab.agents.models.layer import Layer, LayerConfig
+from banditlab.agents.models.model import Model, Posterior, require_finite
+from banditlab.agents.models.networks.layers import HiddenLayers, Layers
+from banditlab.agents.models.networks.network import Objective
+from banditlab.agents.models.shallow import Shallow, ShallowConfig
+from banditlab.agents.models.training import Trainer, TrainerConfig
 
 
 @dataclass(frozen=True)
 class GatedConfig:
     shallow: ShallowConfig
-    network: NetworkConfig
-    temperature: float
-    """Multiplies the noise variance in a Bayesian network's ELBO."""
+    trainer: TrainerConfig
 
-    def build(self, features: int, arms: int, rng: np.random.Generator) -> "GatedValues":
-        kind = GatedLastLayer if self.network.has_plain_hidden_layers else GatedOutput
-        return kind(self, features, arms, rng)
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> "Gated":
+        network, hidden, deep = self.trainer.network, None, None
+        if network.has_plain_hidden_layers:
+            hidden = HiddenLayers.zeros(Layers([features, *network.hidden]))
+            blocks = [Block(network.hidden[-1], 1.0)]
+            deep = LayerConfig(blocks, self.shallow.noise_pseudocount).build(arms)
+        trainer = Trainer(self.trainer, features, arms, rng)
+        return Gated(self.shallow.build(features, arms, rng), Gate(), trainer, hidden, deep)
 
     def size(self, features: int, arms: int) -> int:
-        last_layer = (
-            arms * self.network.hidden[-1] ** 2 if self.network.has_plain_hidden_layers else 0
-        )
-        return self.shallow.size(features, arms) + self.network.size(features, arms) + last_layer
+        network = self.trainer.network
+        last_layer = arms * network.hidden[-1] ** 2 if network.has_plain_hidden_layers else 0
+        return self.shallow.size(features, arms) + network.size(features, arms) + last_layer
 
 
-@dataclass
-class GatedState:
-    wide: ShallowState
-    gate: Gate
-    network: Any
-    deep: Any
+@dataclass(frozen=True)
+class Gated(Model):
+    """The deep path is a network's hidden layers, under a last layer with full covariance.
 
-
-class GatedValues(ShallowValues):
-    _deep_state: Any = None
-
-    def __init__(
-        self, config: GatedConfig, features: int, arms: int, rng: np.random.Generator
-    ) -> None:
-        super().__init__(config.shallow, features, arms)
-        self.network, self.temperature = (
-            config.network.build(features, arms, rng),
-            config.temperature,
-        )
-        self.gate, self.share = Gate.shut(), 0.0
-        self._no_noise = np.full(arms, np.inf)
-
-    @property
-    def state(self) -> Any:
-        return GatedState(super().state, self.gate, self.network.state, self._deep_state)
-
-    @state.setter
-    def state(self, state: Any) -> None:
-        ShallowValues.state.fset(self, state.wide)  # type: ignore[attr-defined]
-        self.gate, self.network.state, self._deep_state = state.gate, state.network, state.deep
-        self.share = self.gate.share(self.likelihood)
-
-    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
-        likelihood, targets = self.likelihood, self.likelihood.targets(rewards)
-        wide, *wide_sites = self.layer.observe(self.inputs(features), arms, targets, likelihood)
-        deep, *deep_sites = self._observe_deep(features, arms, targets)
-        require_number(deep.sum())
-        self.gate.add(wide, deep, targets, likelihood)
-        self.share = self.gate.share(likelihood)
-        return np.array([likelihood.slope(deep, targets) ** 2, *wide_sites, *deep_sites]).T
-
-    def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
-        # One variance for all arms: a noiseless arm's own would drown the others' gradients.
-        noise = self.layer.state.noise
-        objective = Objective(
-            self.likelihood, self.temperature * noise.sum() / len(noise), batch.rounds
-        )
-        targets = self.likelihood.targets(batch.rewards)
-        return self.network.train(
-            Batch(batch.features, batch.arms, targets, batch.weights, batch.slots), objective, rng
-        )
-
-    def network_loss(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> float:
-        outputs = self.network.mean(features)[np.arange(len(arms)), arms].astype(float)
-        return float(self.likelihood.loss(outputs, self.likelihood.targets(rewards)).mean())
-
-    def doubt_network(self) -> None:
-        self.gate, self.share = replace(Gate.shut(), rounds=self.gate.rounds), 0.0
-
-    def _refit_layers(
-        self, history: History, sample: np.ndarray, restarts: bool, rng: np.random.Generator
-    ) -> None:
-        super()._refit_layers(history, sample, restarts, rng)
-        if restarts:
-            self.gate, self.share = Gate.shut(), 0.0
-
-    @property
-    def _noise(self) -> np.ndarray:
-        """What leverage is measured against. Without noise, no context counts as novel."""
-        return self.layer.state.noise if self.likelihood.has_noise else self._no_noise
-
-    @abstractmethod
-    def _observe_deep(
-        self, features: np.ndarray, arms: np.ndarray, targets: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """The deep path's outputs beforehand, and then its sites if it has any."""
-
-
-@dataclass
-class DeepState:
-    mu: np.ndarray
-    variance: np.ndarray
-    layer: LayerState
-
-
-class GatedLastLayer(GatedValues):
-    """The deep path is the network's hidden layers, under a last layer with full covariance.
-
-    It reads them as they were at the last refit, so that the last layer's sums stay valid.
+    It reads them as they were at the last refit, so that the last layer's sums stay valid. Any
+    other kind of network gives the deep path's outputs itself.
     """
 
-    notes = 5
+    wide: Shallow
+    gate: Gate
+    trainer: Trainer
+    hidden: HiddenLayers | None
+    deep: Layer | None
 
-    def __init__(
-        self, config: GatedConfig, features: int, arms: int, rng: np.random.Generator
-    ) -> None:
-        super().__init__(config, features, arms, rng)
-        self.hidden = Layers([features, *config.network.hidden])
-        self.deep = EvidenceLayer(
-            [Block(config.network.hidden[-1], 1.0)], arms, config.shallow.prior_count
-        )
-        self.mu, self.variance = (np.zeros(self.hidden.length, np.float32) for _ in range(2))
+    def update(
+        self, history: History, count: int, rng: np.random.Generator
+    ) -> tuple[Self, np.ndarray]:
+        wide, likelihood, deep = self.wide, self.wide.likelihood, self.deep
+        if not wide.rounds_at_refit:
+            return self, np.full(count, likelihood.location)
+        x = (new := history[-count:]).contexts
+        layer, by_wide = wide.layer.update(wide.inputs(x), new, likelihood)
+        if self.hidden and deep:
+            deep, by_deep = deep.update(self.hidden(x), new, likelihood)
+        else:
+            by_deep = self.trainer.network.mean(x)[np.arange(count), new.arms].astype(float)
+            require_finite(by_deep.sum())
+        errors = likelihood.slope(by_deep, likelihood.targets(new.rewards))
+        self.trainer.note_errors(new.slots, errors)
+        expected = likelihood.rewards(by_wide + self.gate.share(likelihood) * (by_deep - by_wide))
+        gate = self.gate.added(by_wide, by_deep, new, likelihood)
+        return replace(self, wide=replace(wide, layer=layer), gate=gate, deep=deep), expected
 
-    @property
-    def _deep_state(self) -> DeepState:
-        return DeepState(self.mu, self.variance, self.deep.state)
+    def refit(self, history: History, rng: np.random.Generator) -> Self:
+        wide, hidden, deep = self.wide.refit(history, rng), self.hidden, self.deep
+        restarts = wide.likelihood is not self.wide.likelihood
+        if wide.rounds_at_refit and hidden and deep:
+            hidden = hidden.copied_from(self.trainer.network.state.tensors)
+            deep = deep.refit(hidden, history, wide.likelihood, restarts)
+        self.trainer.keep_only(history)
+        gate = Gate() if restarts else self.gate
+        return replace(self, wide=wide, gate=gate, hidden=hidden, deep=deep)
 
-    @_deep_state.setter
-    def _deep_state(self, state: DeepState) -> None:
-        self.mu, self.variance, self.deep.state = state.mu, state.variance, state.layer
+    def train(self, history: History, count: int, rng: np.random.Generator) -> None:
+        self.trainer.train(history, count, self._targets, self._objective(history), rng)
 
-    def _observe_deep(
-        self, features: np.ndarray, arms: np.ndarray, targets: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        return self.deep.observe(self._hidden_means(features), arms, targets, self.likelihood)
+    def pretrain(self, history: History, held_out: History, rng: np.random.Generator) -> Self:
+        self.trainer.pretrain(history, held_out, self._targets, self._objective(history), rng)
+        return replace(self, gate=Gate(rounds=self.gate.rounds))  # its past no longer tells
 
-    def _refit_layers(
-        self, history: History, sample: np.ndarray, restarts: bool, rng: np.random.Generator
-    ) -> None:
-        super()._refit_layers(history, sample, restarts, rng)
-        self.mu, self.variance = self.hidden.gaussians(self.network.state.tensors)
-        sites = history.notes[:, 3:5]
-        self._refit_layer(self.deep, self._hidden_means, sites, history, sample, restarts)
+    def posterior(self) -> Posterior:
+        share = self.gate.share(self.wide.likelihood)
+        if self.hidden and self.deep:
+            return LastLayerPosterior(self.wide, share, self.hidden, self.deep.regression)
+        return OutputPosterior(self.wide, share, self.trainer.frozen())
 
-    def _hidden_means(self, features: np.ndarray) -> np.ndarray:
-        for layer in self.hidden.matrices(self.mu):
-            features = features @ layer[:-1]
-            features += layer[-1]
-            np.maximum(features, 0, out=features)
-        return features
+    def _targets(self, x: np.ndarray, rounds: History) -> np.ndarray:
+        return self.wide.likelihood.targets(rounds.rewards)
 
-    def _moments(self, features: np.ndarray) -> np.ndarray:
-        wide, deep = self.layer.state.regression, self.deep.state.regression
-        if self.arms == 1:  # candidates, which BLAS takes together
-            units, unsure = mlp.last_hidden_layer(
-                self.mu, self.variance, self.hidden.sizes, features
-            )
-            found, by_deep = wide.moments(self.inputs(features)), deep.moments(units)
-            by_deep[1] += unsure @ deep.weights[:, :-1].T ** 2
-            return found + deep_shares(found[1], self._noise, self.share) * (by_deep - found)
-        return blend(
-            features,
-            self.mu,
-            self.variance,
-            self.hidden.sizes,
-            deep.weights,
-            deep.covariance,
-            self.inputs(features),
-            wide.weights,
-            wide.covariance,
-            self._noise,
-            self.share,
-        )
-
-    def _sample_outputs(
-        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
-    ) -> np.ndarray:
-        units, variances = mlp.last_hidden_layer(
-            self.mu, self.variance, self.hidden.sizes, features
-        )
-        last_layer = self.deep.state.regression
-        normals = rng.standard_normal((draws, self.arms, units.shape[1]))
-        by_hidden = np.tensordot(normals * last_layer.weights[:, :-1], np.sqrt(variances), (2, 1))
-        deep = last_layer.sample(units, draws, rng)
-        wide = self.layer.state.regression.sample(self.inputs(features), draws, rng)
-        shares = deep_shares(wide.variance, self._noise, self.share)
-        by_deep = deep.strays + by_hidden.transpose(0, 2, 1)
-        strays = np.sqrt(1 - shares) * wide.strays + np.sqrt(shares) * by_deep
-        return wide.mean + shares * (deep.mean - wide.mean) + scale * strays
-
-
-class GatedOutput(GatedValues):
-    """The deep path is any network, with its own outputs and its own kind of draws."""
-
-    def std(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        (mean, variance), shares = self._wide_part(features)
-        mean = mean + shares * self.network.mean(features)
-        variance = variance + (shares * self.network.std(features, rng)) ** 2
-        return self.likelihood.unit * self.likelihood.moments(mean, variance)[1]
-
-    def draw(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        moments, shares = self._wide_part(features)
-        normals = rng.standard_normal((decisions, draws, len(features), self.arms))
-        by_wide = scatter(moments, *self._widening, normals)
-        return by_wide + shares * self.network.draw(features, decisions, draws, rng)
-
-    def draw_together(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        scale = self.config.posterior_scale
-        by_wide, shares = self._sample_wide_part(features, decisions * draws, scale, rng)
-        by_network = self.network.draw_together(features, decisions, draws, rng)
-        return by_wide.reshape(by_network.shape) + shares * by_network
-
-    def gaussians(
-        self, features: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        (mean, variance), shares = self._wide_part(features)
-        outputs, spread = self.network.moments(features, rng)
-        by_wide = deviations(variance, *self._widening)
-        return mean + shares * outputs, np.hypot(by_wide, shares * spread)
-
-    def _observe_deep(
-        self, features: np.ndarray, arms: np.ndarray, targets: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        return (self.network.mean(features)[np.arange(len(arms)), arms].astype(float),)
-
-    def _wide_part(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The wide path's moments, and the share that is left to the network.
-
-        It keeps its whole variance, since it alone knows where an arm has been played.
-        """
-        moments = super()._moments(features)
-        shares = deep_shares(moments[1], self._noise, self.share)
-        moments[0] *= 1 - shares
-        return moments, shares
-
-    def _moments(self, features: np.ndarray) -> np.ndarray:
-        moments, shares = self._wide_part(features)
-        moments[0] += shares * self.network.mean(features)
-        return moments
-
-    def _sample_outputs(
-        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
-    ) -> np.ndarray:
-        by_wide, shares = self._sample_wide_part(features, draws, scale, rng)
-        return by_wide + shares * self.network.sample(features, draws, rng)
-
-    def _sample_wide_part(
-        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        wide = self.layer.state.regression.sample(self.inputs(features), draws, rng)
-        shares = deep_shares(wide.variance, self._noise, self.share)
-        return (1 - shares) * wide.mean + scale * wide.strays, shares
+    def _objective(self, history: History) -> Objective:
+        # One variance for all arms: a noiseless arm's own would drown the others' gradients.
+        noise = self.wide.layer.noise
+        variance = self.trainer.config.temperature * noise.sum() / len(noise)
+        return Objective(self.wide.likelihood, variance, history.total_weight)

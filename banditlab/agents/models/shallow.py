@@ -1,176 +1,108 @@
-"""A value model that is one Bayesian layer over the wide path's inputs."""
+"""A model that is one Bayesian layer over the wide path's inputs."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from banditlab.agents.features.wide import WideConfig, WideInputs
 from banditlab.agents.kernels.linear import deviations, scatter
-from banditlab.agents.models.evidence import EvidenceLayer, Fitting, LayerState
-from banditlab.agents.models.likelihoods.gaussian import Gaussian
-from banditlab.agents.models.likelihoods.likelihood import Likelihood
-from banditlab.agents.models.likelihoods.registry import LIKELIHOODS, choose_likelihood, name_of
-from banditlab.agents.models.values import History, ValueModel
-from banditlab.agents.models.wide import WideConfig, WideInputs, WideState
+from banditlab.agents.memory import History
+from banditlab.agents.models.layer import Layer, LayerConfig
+from banditlab.agents.models.likelihoods import Likelihood, likelihood_for
+from banditlab.agents.models.model import Model, Posterior
 
-_SAMPLE_ROWS = 3000  # place the radial units, and size the blocks
-_ROUNDS_FOR_A_WAIT, _LONGEST_WAIT = 200, 128
-_CURIOSITY, _CURIOUS_AFTER = 4.0, 2000
-_FEW_ROUNDS = 4096  # until then the prior is still moving, so refits are more frequent and thorough
+_SAMPLE_ROWS = 3000  # place the radial units
+_INFLATION, _INFLATED_AFTER = 4.0, 2000
 
 
 @dataclass(frozen=True)
 class ShallowConfig:
     wide: WideConfig
     likelihood: str
-    prior_count: float
-    posterior_scale: float = 1.0
-    """Multiplies the deviation of Thompson sampling's draws."""
+    noise_pseudocount: float
 
-    def build(self, features: int, arms: int, rng: np.random.Generator) -> "ShallowValues":
-        return ShallowValues(self, features, arms)
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> "Shallow":
+        layer = LayerConfig(self.wide.blocks, self.noise_pseudocount).build(arms)
+        return Shallow(self, 0, Likelihood(), self.wide.build(), layer)
 
     def size(self, features: int, arms: int) -> int:
-        return arms * sum(block.size for block in self.wide.blocks(features)) ** 2
+        return arms * sum(block.size for block in self.wide.blocks) ** 2
 
 
-@dataclass
-class ShallowState:
-    rounds_at_refit: int
-    """0 before the first."""
-    likelihood: str
-    frame: dict[str, float]
-    """The likelihood's fields."""
-    inputs: WideState
-    layer: LayerState
-
-
-class ShallowValues(ValueModel):
+@dataclass(frozen=True)
+class Shallow(Model):
     """It works in outputs, which the likelihood turns into rewards."""
 
-    notes = 3
+    config: ShallowConfig
+    rounds_at_refit: int
+    """0 until two rewards have differed."""
+    likelihood: Likelihood
+    inputs: WideInputs
+    layer: Layer
 
-    def __init__(self, config: ShallowConfig, features: int, arms: int) -> None:
-        self.config, self.arms = config, arms
-        self.inputs = WideInputs(config.wide, features)
-        self.layer = EvidenceLayer(self.inputs.blocks, arms, config.prior_count)
-        self.likelihood: Likelihood = Gaussian()
-        self.rounds_at_refit = 0
+    def update(
+        self, history: History, count: int, rng: np.random.Generator
+    ) -> tuple[Self, np.ndarray]:
+        if not self.rounds_at_refit:
+            return self, np.full(count, self.likelihood.location)
+        new = history[-count:]
+        layer, outputs = self.layer.update(self.inputs(new.contexts), new, self.likelihood)
+        return replace(self, layer=layer), self.likelihood.rewards(outputs)
 
-    @property
-    def state(self) -> Any:
-        name, frame = name_of(self.likelihood), vars(self.likelihood)
-        return ShallowState(self.rounds_at_refit, name, frame, self.inputs.state, self.layer.state)
+    def refit(self, history: History, rng: np.random.Generator) -> Self:
+        likelihood = likelihood_for(self.config.likelihood, history.summary)
+        if not history.summary.scale:
+            return replace(self, likelihood=likelihood)
+        if self.rounds_at_refit and self.likelihood.is_near(likelihood):
+            likelihood = self.likelihood
+        sample = history[rng.permutation(len(history))[:_SAMPLE_ROWS]].contexts
+        inputs = self.inputs.fitted(sample, rng)
+        layer = self.layer.refit(inputs, history, likelihood, likelihood is not self.likelihood)
+        return type(self)(self.config, len(history), likelihood, inputs, layer)
 
-    @state.setter
-    def state(self, state: Any) -> None:
-        self.likelihood = LIKELIHOODS[state.likelihood](**state.frame)
-        self.inputs.state, self.layer.state = state.inputs, state.layer
-        self.rounds_at_refit = state.rounds_at_refit
+    def posterior(self) -> "ShallowPosterior":
+        return ShallowPosterior(self)
 
-    def mean(self, features: np.ndarray) -> np.ndarray:
-        likelihood = self.likelihood
-        return likelihood.origin + likelihood.unit * likelihood.moments(*self._moments(features))[0]
 
-    def std(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.likelihood.unit * self.likelihood.moments(*self._moments(features))[1]
+class ShallowPosterior(Posterior):
+    def __init__(self, wide: Shallow) -> None:
+        self.likelihood, self.inputs = wide.likelihood, wide.inputs
+        self.regression, self.noise = wide.layer.regression, wide.layer.noise
+        self.is_bounded = not wide.likelihood.has_noise
+        # The longer a run has lasted, the more it stands to lose in a kind of context where an arm
+        # is untried, so there the draws widen. Leverage tells that only where there is noise.
+        age = math.log1p(wide.rounds_at_refit / _INFLATED_AFTER)
+        self.inflation = _INFLATION * age * wide.likelihood.has_noise
 
-    def sample(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        outputs = self._sample_outputs(features, draws, 1.0, rng)
-        return self.likelihood.origin + self.likelihood.unit * self.likelihood.link(outputs)
+    def mean(self, x: np.ndarray) -> np.ndarray:
+        return self.likelihood.moments(*self._moments(x))[0]
+
+    def std(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.likelihood.moments(*self._moments(x))[1]
+
+    def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        return self.likelihood.rewards(self._outputs(x, draws, 1.0, rng))
 
     def draw(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
+        self, x: np.ndarray, decisions: int, draws: int, width: float, rng: np.random.Generator
     ) -> np.ndarray:
-        normals = rng.standard_normal((decisions, draws, len(features), self.arms))
-        return scatter(self._moments(features), *self._widening, normals)
+        shape = decisions, draws, len(x), len(self.noise)
+        if len(x) > 1:
+            return self._outputs(x, decisions * draws, width, rng).reshape(shape)
+        return scatter(*self.gaussians(x, width), rng.standard_normal(shape))
 
-    def draw_together(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        outputs = self._sample_outputs(
-            features, decisions * draws, self.config.posterior_scale, rng
-        )
-        return outputs.reshape(decisions, draws, len(features), self.arms)
+    def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+        moments = self._moments(x)
+        return moments[0], deviations(moments[1], width, self.noise, self.inflation)
 
-    def gaussians(
-        self, features: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        mean, variance = self._moments(features)
-        return mean, deviations(variance, *self._widening)
-
-    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
-        targets = self.likelihood.targets(rewards)
-        _, *sites = self.layer.observe(self.inputs(features), arms, targets, self.likelihood)
-        return np.array([np.zeros(len(arms)), *sites]).T
-
-    def patience(self, rounds: int) -> int:
-        """A wait so short beside its experience costs no regret, and saves most of the time."""
-        return min(rounds // _ROUNDS_FOR_A_WAIT, _LONGEST_WAIT)
-
-    def rescale(self, origin: float, unit: float) -> None:
-        if not self.rounds_at_refit:
-            self.likelihood = Gaussian(origin, unit)
-
-    def refit_gap(self, rounds: int) -> int:
-        return max(int(rounds * (0.35 if rounds < _FEW_ROUNDS else 0.8)), self.arms // 2)
-
-    def refit(self, history: History, rng: np.random.Generator) -> None:
-        if not history.summary.deviation:
-            return
-        wanted = choose_likelihood(self.config.likelihood, history.summary)
-        restarts = not (self.rounds_at_refit and self.likelihood.is_near(wanted))
-        if restarts:
-            self.likelihood = wanted
-        self.rounds_at_refit = len(history)
-        sample = history.features(rng.permutation(len(history))[:_SAMPLE_ROWS])
-        self._refit_layers(history, sample, restarts, rng)
-
-    def _refit_layers(
-        self, history: History, sample: np.ndarray, restarts: bool, rng: np.random.Generator
-    ) -> None:
-        self.inputs.fit(sample, rng)
-        self._refit_layer(self.layer, self.inputs, history.notes[:, 1:3], history, sample, restarts)
-
-    def _refit_layer(
-        self,
-        layer: EvidenceLayer,
-        inputs: Any,
-        sites: np.ndarray,
-        history: History,
-        sample: np.ndarray,
-        restarts: bool,
-    ) -> None:
-        rounds = Fitting(
-            inputs=lambda rows: inputs(history.features(rows)),
-            targets=self.likelihood.targets(history.rewards),
-            sites=sites,
-            by_arm=history.by_arm(self.arms),
-        )
-        sweeps = 2 if len(history) < _FEW_ROUNDS // 4 else 1
-        if restarts:
-            layer.restart(rounds, self.likelihood)
-            sweeps = 3
-        layer.refit(rounds, self.likelihood, inputs(sample[:500]), sweeps)
-
-    @property
-    def _widening(self) -> tuple[float, np.ndarray, float]:
-        """The longer a run has lasted, the more it stands to lose in a kind of context where an
-        arm is still untried, so there the draws widen. Leverage tells that only under noise."""
-        age = (
-            math.log1p(self.rounds_at_refit / _CURIOUS_AFTER) if self.likelihood.has_noise else 0.0
-        )
-        return self.config.posterior_scale, self.layer.state.noise, _CURIOSITY * age
-
-    def _moments(self, features: np.ndarray) -> np.ndarray:
+    def _moments(self, x: np.ndarray) -> np.ndarray:
         """The outputs' mean and variance: 2 × rows × arms."""
-        return self.layer.state.regression.moments(self.inputs(features))
+        return self.regression.moments(self.inputs(x))
 
-    def _sample_outputs(
-        self, features: np.ndarray, draws: int, scale: float, rng: np.random.Generator
+    def _outputs(
+        self, x: np.ndarray, draws: int, width: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """`scale` multiplies the last layers' deviation."""
-        mean, _, strays = self.layer.state.regression.sample(self.inputs(features), draws, rng)
-        return mean + scale * strays
+        mean, _, departures = self.regression.sample(self.inputs(x), draws, rng)
+        return mean + width * departures

@@ -1,50 +1,55 @@
-"""For each arm, a ridge regression plus, if there is one, a network that learns what it misses."""
+"""For each arm, a ridge regression, a network, or both: the network then learns the residuals."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.linear import scatter
-from banditlab.agents.models.errors import PredictionErrors, RewardScale
-from banditlab.agents.models.likelihoods.gaussian import Gaussian
-from banditlab.agents.models.linear import Regression
-from banditlab.agents.models.networks.config import NetworkConfig
-from banditlab.agents.models.networks.network import Batch, NoNetwork, Objective
-from banditlab.agents.models.values import History, Minibatch, ValueModel
+from banditlab.agents.memory import History, covering, put
+from banditlab.agents.models.likelihoods import Likelihood
+from banditlab.agents.models.model import Model, Posterior, require_finite
+from banditlab.agents.models.networks.network import Objective
+from banditlab.agents.models.regression import Regression
+from banditlab.agents.models.training import Trainer, TrainerConfig
+from banditlab.agents.state import GROWING
 from banditlab.errors import UsageError
 
 _INTERCEPT_RIDGE = 0.01
-_UNIT_PRECISION = np.ones(1)
-_LONGEST_REFIT = 6e8  # in rounds × weights², about a twentieth of a second
 # A regression costs arms × features² in memory, and in time each round.
-_MOST_BESIDE_A_NETWORK = 2**22
-_MOST_ALONE = 2**25
+_MOST_BESIDE_A_NETWORK, _MOST_ALONE = 2**22, 2**25
 
 
 @dataclass(frozen=True)
 class SummedConfig:
     ridge: float | None
-    """None for no linear path."""
-    prior_count: float
-    """Imagined plays with a large error that start each arm's noise estimate."""
-    network: NetworkConfig | None = None
-    posterior_scale: float = 0.0
-    """Multiplies the linear path's posterior deviation."""
-    temperature: float = 0.0
-    """Multiplies the noise variance in a Bayesian network's ELBO."""
+    """None for no regression."""
+    noise_pseudocount: float
+    trainer: TrainerConfig | None = None
 
-    def build(self, features: int, arms: int, rng: np.random.Generator) -> "SummedValues":
-        return SummedValues(self, features, arms, rng)
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> "Summed":
+        linear = None
+        if self.ridge is not None:
+            if (regressors := self._regressors(features, arms)) < features:
+                message = "with so many arms and features, model=summed has no linear path"
+                warnings.warn(message, stacklevel=2)
+            linear = Regression.prior(arms, self.variances(regressors + 1))
+        trainer = Trainer(self.trainer, features, arms, rng) if self.trainer else None
+        errors = np.zeros((4, arms)), np.ones(arms), np.zeros((0, 2))
+        return Summed(self, linear, trainer, 0.0, 1.0, *errors)
 
     def size(self, features: int, arms: int) -> int:
-        linear = 0 if self.ridge is None else arms * self.regressors(features, arms) ** 2
-        return linear + (self.network.size(features, arms) if self.network else 0)
+        linear = 0 if self.ridge is None else arms * self._regressors(features, arms) ** 2
+        return linear + (self.trainer.network.size(features, arms) if self.trainer else 0)
 
-    def regressors(self, features: int, arms: int) -> int:
-        if self.network:  # a path that is too large keeps only its intercepts
+    def variances(self, weights: int) -> np.ndarray:
+        """The prior's, over the noise's. So the regression works in unit noise."""
+        return 1 / np.append(np.full(weights - 1, self.ridge), _INTERCEPT_RIDGE)
+
+    def _regressors(self, features: int, arms: int) -> int:
+        if self.trainer:  # a regression that is too large keeps only its intercepts
             return features if arms * features**2 <= _MOST_BESIDE_A_NETWORK else 0
         if arms * features**2 > _MOST_ALONE:
             raise UsageError(
@@ -54,151 +59,172 @@ class SummedConfig:
         return features
 
 
-@dataclass
-class SummedState:
+@dataclass(frozen=True)
+class Summed(Model):
+    config: SummedConfig
     linear: Regression | None
-    network: Any
-    errors: PredictionErrors
-    scale: RewardScale
+    trainer: Trainer | None
+    location: float
+    scale: float
+    """The network's outputs are in these units."""
+    totals: np.ndarray
+    """4 × arms: the weights and weighted squared `errors`, and the same with leverage as weight."""
+    noise: np.ndarray
+    """Each arm's typical error where leverage is high, since exploring is about novel contexts."""
+    errors: np.ndarray = field(metadata=GROWING)
+    """For each slot of the memory: the squared error of the prediction made before its reward was
+    seen, less what the weights' uncertainty explains; and its leverage."""
+    std_factor: float = 1.0
+    """Files from before version 3 stated the regression's deviation times `width`."""
 
+    def update(
+        self, history: History, count: int, rng: np.random.Generator
+    ) -> tuple[Self, np.ndarray]:
+        if not (summary := history.summary).scale:
+            return self, np.full(count, summary.mean)
+        x, arms, rewards, weights = (new := history[-count:]).observations()
+        if linear := self.linear:
+            linear, found = linear.updated(x, arms, rewards, weights)
+        else:
+            found = np.array([[summary.mean], [0.0]]).repeat(count, axis=1)
+        if self.trainer:
+            outputs = self.trainer.network.mean(x)[np.arange(count), arms].astype(float)
+            require_finite(outputs.sum())
+            found[0] += summary.scale * outputs
+            self.trainer.note_errors(new.slots, (found[0] - rewards) / summary.scale)
+        errors = _errors(found, rewards, weights)
+        totals, noise = _totalled(self.totals, arms, weights, errors, *self._prior(history))
+        learned = summary.mean, summary.scale, totals, noise, put(self.errors, new.slots, errors)
+        return type(self)(self.config, linear, self.trainer, *learned, self.std_factor), found[0]
 
-class SummedValues(ValueModel):
-    """The regression's prior variance is the noise's over `ridge`, so it works in unit noise."""
-
-    notes = 2
-    """A round's squared error, less the share of it that unsure weights explain; and that share."""
-    likelihood = Gaussian()
-
-    def __init__(
-        self, config: SummedConfig, features: int, arms: int, rng: np.random.Generator
-    ) -> None:
-        self.config, self.arms, self.linear = config, arms, None
-        if config.ridge is not None:
-            if (regressors := config.regressors(features, arms)) < features:
-                message = "with so many arms and features, model=summed has no linear path"
-                warnings.warn(message, stacklevel=2)
-            self.variances = 1 / np.append(np.full(regressors, config.ridge), _INTERCEPT_RIDGE)
-            self.linear = Regression.prior(arms, self.variances)
-        self.network = (
-            config.network.build(features, arms, rng) if config.network else NoNetwork(arms)
+    def refit(self, history: History, rng: np.random.Generator) -> Self:
+        summary, linear = history.summary, self.linear
+        errors = covering(self.errors, history.slots)[history.slots]
+        errors[:, 0] = errors[:, 0].clip(max=(summary.high - summary.low) ** 2)  # as for outliers
+        rounds = history.arms, history.weights, errors
+        totals, noise = _totalled(0 * self.totals, *rounds, *self._prior(history))
+        if linear:
+            prior = self.config.variances(linear.weights.shape[1]), summary.mean
+            linear = Regression.joined([
+                Regression.solved(own.contexts, own.weights, own.weights * own.rewards, *prior)
+                for own in history.by_arm()
+            ])  # fmt: skip
+        if self.trainer:
+            self.trainer.keep_only(history)
+        location, scale = summary.mean, summary.scale or 1.0
+        return replace(
+            self, linear=linear, totals=totals, noise=noise, location=location, scale=scale
         )
-        self.errors = PredictionErrors.empty(arms)
-        self.rescale(origin=0.0, unit=1.0)
 
-    @property
-    def state(self) -> SummedState:
-        return SummedState(self.linear, self.network.state, self.errors, self.scale)
+    def train(self, history: History, count: int, rng: np.random.Generator) -> None:
+        if self.trainer:
+            self.trainer.train(history, count, self._targets, self._objective(history), rng)
 
-    @state.setter
-    def state(self, state: SummedState) -> None:
-        self.linear, self.network.state = self.linear and state.linear, state.network
-        self.errors, self.scale = state.errors, state.scale
+    def pretrain(self, history: History, held_out: History, rng: np.random.Generator) -> Self:
+        if self.trainer:
+            self.trainer.pretrain(history, held_out, self._targets, self._objective(history), rng)
+        return self
 
-    def rescale(self, origin: float, unit: float) -> None:
-        self.scale = self.errors.scale(origin, unit, self.config.prior_count)
+    def posterior(self) -> Posterior:
+        return SummedPosterior(self)
 
-    def mean(self, features: np.ndarray) -> np.ndarray:
-        by_path = self.linear.means(features) if self.linear else self.scale.origin
-        return by_path + self._in_rewards(self.network.mean(features))
+    def _prior(self, history: History) -> tuple[float, float]:
+        """Each arm starts with errors as large as the rewards' deviation."""
+        return self.config.noise_pseudocount, history.summary.scale or 1.0
 
-    def std(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        by_path = self._noise() * np.sqrt(self._linear_moments(features)[1])
-        return np.hypot(by_path, self._in_rewards(self.network.std(features, rng)))
+    def _targets(self, x: np.ndarray, rounds: History) -> np.ndarray:
+        explained = self.linear.means(x, rounds.arms)[:, 0] if self.linear else self.location
+        return (rounds.rewards - explained) / self.scale
 
-    def sample(self, features: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        by_path = self._sample_path(features, draws, rng)
-        return by_path + self._in_rewards(self.network.sample(features, draws, rng))
+    def _objective(self, history: History) -> Objective:
+        assert self.trainer
+        # One variance for all arms: a noiseless arm's own would drown the others' gradients.
+        count, (weights, squares) = self.config.noise_pseudocount, self.totals[:2]
+        noise = ((count + squares / self.scale**2) / (count + weights)).mean()
+        return Objective(
+            Likelihood(), self.trainer.config.temperature * noise, history.total_weight
+        )
 
-    def draw_together(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        by_path = self._sample_path(features, decisions * draws, rng)
-        by_network = self.network.draw_together(features, decisions, draws, rng)
-        return by_path.reshape(by_network.shape) + self._in_rewards(by_network)
 
-    def draw(
-        self, features: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        normals = rng.standard_normal((decisions, draws, len(features), self.arms))
-        normals *= self.scale.novel_noise
-        moments = self._linear_moments(features)
-        values = scatter(moments, self.config.posterior_scale, self.scale.novel_noise, 0.0, normals)
-        if self.config.network:
-            values += self._in_rewards(self.network.draw(features, decisions, draws, rng))
+class SummedPosterior(Posterior):
+    def __init__(self, model: Summed) -> None:
+        self.model, self.network = model, model.trainer and model.trainer.frozen()
+
+    def mean(self, x: np.ndarray) -> np.ndarray:
+        mean = self.model.linear.means(x) if self.model.linear else np.array(self.model.location)
+        return mean + self._in_rewards(self.network.mean(x)) if self.network else mean
+
+    def std(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        std = self._linear_gaussians(x, self.model.std_factor)[1]
+        return np.hypot(std, self._in_rewards(self.network.std(x, rng))) if self.network else std
+
+    def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        values = self._linear_draws(x, draws, self.model.std_factor, rng)
+        if self.network:
+            values += self._in_rewards(self.network.sample(x, draws, rng))
         return values
 
-    def gaussians(
-        self, features: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.network.is_random and not (self.linear and self.config.posterior_scale):
-            return None
-        mean, variance = self._linear_moments(features)
-        outputs, spread = map(self._in_rewards, self.network.moments(features, rng))
-        return mean + outputs, np.hypot(self._noise() * np.sqrt(variance), spread)
-
-    def observe(self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> ArrayLike:
-        """They come one at a time."""
-        arm, mean, unsure = arms.item(), self.scale.origin, 0.0
-        if self.linear:
-            mean, unsure = self.linear.absorb(features, arms, _UNIT_PRECISION, rewards)
-        error = rewards.item() - mean - self.scale.unit * self.network.mean(features).item(0, arm)
-        notes = error**2 / (1 + unsure), 1 - 1 / (1 + unsure)
-        self.errors.add(arm, *notes)
-        return [notes]
-
-    def needs_refits(self, rounds: int) -> bool:
-        return not self.linear or rounds * len(self.variances) ** 2 <= _LONGEST_REFIT
-
-    def forget(
-        self, features: np.ndarray, arms: np.ndarray, rewards: np.ndarray, notes: np.ndarray
-    ) -> None:
-        assert self.linear is not None
-        self.linear.absorb(features, arms, -_UNIT_PRECISION, -rewards)
-        self.errors.add(arms.item(), notes[0, 0], notes[0, 1], count=-1)
-
-    def refit(self, history: History, rng: np.random.Generator) -> None:
-        self.errors.recount(history.arms, history.notes[:, 0], history.notes[:, 1])
-        self.rescale(self.scale.origin, self.scale.unit)
-        if not self.linear:
-            return
-        for arm, chunks in enumerate(history.by_arm(self.arms)):
-            sites = (
-                (history.features(rows), np.ones(len(rows)), history.rewards[rows])
-                for rows in chunks
-            )
-            self.linear.solve(arm, sum(map(len, chunks)), sites, self.variances, self.scale.origin)
-
-    def train(self, batch: Minibatch, rng: np.random.Generator) -> np.ndarray:
-        scale = self.scale
-        if self.linear:
-            residuals = batch.rewards - self.linear.means(batch.features, batch.arms)[:, 0]
-        else:
-            residuals = batch.rewards - scale.origin
-        # One variance for all arms: a noiseless arm's own would drown the others' gradients.
-        variance = self.config.temperature * (scale.noise / scale.unit) ** 2
-        objective = Objective(self.likelihood, variance, batch.rounds)
-        targets = Batch(
-            batch.features, batch.arms, residuals / scale.unit, batch.weights, batch.slots
-        )
-        return self.network.train(targets, objective, rng) * scale.unit
-
-    def _sample_path(
-        self, features: np.ndarray, draws: int, rng: np.random.Generator
+    def draw(
+        self, x: np.ndarray, decisions: int, draws: int, width: float, rng: np.random.Generator
     ) -> np.ndarray:
-        if not self.linear:
-            return np.full((draws, len(features), self.arms), self.scale.origin)
-        mean, _, strays = self.linear.sample(features, draws, rng)
-        return mean + self._noise() * strays
+        shape = decisions, draws, len(x), len(self.model.noise)
+        if len(x) > 1:
+            values = self._linear_draws(x, decisions * draws, width, rng).reshape(shape)
+        else:
+            values = scatter(*self._linear_gaussians(x, width), rng.standard_normal(shape))
+        if self.network:
+            values += self._in_rewards(self.network.draw(x, decisions, draws, rng))
+        return values
 
-    def _noise(self) -> np.ndarray:
-        return self.config.posterior_scale * self.scale.novel_noise
+    def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray] | None:
+        mean, std = self._linear_gaussians(x, width)
+        if not self.network:
+            return mean, std
+        if self.network.is_random and not (self.model.linear and width):
+            return None
+        outputs, spread = map(self._in_rewards, self.network.moments(x))
+        return mean + outputs, np.hypot(std, spread)
 
-    def _linear_moments(self, features: np.ndarray) -> np.ndarray:
-        if self.linear:
-            return self.linear.moments(features)
-        moments = np.zeros((2, len(features), self.arms))
-        moments[0] = self.scale.origin
-        return moments
+    def _linear_gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+        if not self.model.linear:
+            zeros = np.zeros((len(x), len(self.model.noise)))
+            return zeros + self.model.location, zeros
+        moments = self.model.linear.moments(x)
+        return moments[0], width * self.model.noise * np.sqrt(moments[1])
+
+    def _linear_draws(
+        self, x: np.ndarray, draws: int, width: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        if not self.model.linear:
+            return np.full((draws, len(x), len(self.model.noise)), self.model.location)
+        mean, _, departures = self.model.linear.sample(x, draws, rng)
+        return mean + width * self.model.noise * departures
 
     def _in_rewards(self, outputs: np.ndarray) -> np.ndarray:
-        return self.scale.unit * outputs.astype(float)
+        return self.model.scale * outputs.astype(float)
+
+
+@kernel
+def _errors(moments: np.ndarray, rewards: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    errors = np.empty((len(rewards), 2))
+    for i in range(len(rewards)):
+        errors[i, 0] = (rewards[i] - moments[0, i]) ** 2 / (1 + moments[1, i])
+        errors[i, 1] = 1 - 1 / (1 + weights[i] * moments[1, i])
+    return errors
+
+
+@kernel
+def _totalled(
+    totals: np.ndarray,
+    arms: np.ndarray,
+    weights: np.ndarray,
+    errors: np.ndarray,
+    pseudocount: float,
+    scale: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    totals = totals.copy()
+    for i in range(len(arms)):
+        for row, weight in ((0, weights[i]), (2, errors[i, 1])):
+            totals[row, arms[i]] += weight
+            totals[row + 1, arms[i]] += weight * errors[i, 0]
+    return totals, np.sqrt((pseudocount * scale**2 + totals[3]) / (pseudocount + totals[2]))

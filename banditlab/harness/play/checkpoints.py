@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.agents.state import to_plain
+from banditlab.agents.access import restore, state_of
 from banditlab.archive import damage_reported, pack, unpack
 from banditlab.harness.play.tally import PLACE, diagnostic_names
 from banditlab.harness.specs.experiment import Schedule
@@ -26,7 +26,7 @@ class NotRepeatable(Exception):
 
 def make_checkpoint(agent: Any, rounds: pd.DataFrame, seconds: float) -> bytes:
     columns = {name: rounds[name].to_numpy() for name in rounds.columns}
-    content = {"agent": to_plain(agent._state), "rounds": columns, "seconds": seconds}
+    content = {"agent": state_of(agent), "rounds": columns, "seconds": seconds}
     return pack(_KIND, content, FORMAT_VERSION)  # it changes whenever a saved agent's state does
 
 
@@ -37,7 +37,7 @@ class Resumed:
     def __init__(self, agent: Any, player: Any, checkpoint: bytes, schedule: Schedule) -> None:
         content = unpack(_KIND, checkpoint, "its checkpoint", FORMAT_VERSION).content
         with damage_reported(_KIND, "its checkpoint"):
-            agent._restore(content["agent"])
+            restore(agent, content["agent"])
             self._past: Mapping[str, np.ndarray] = content["rounds"]
             self.seconds, self.rounds = content["seconds"], len(self._past["step"])
         self.agent, self._player = agent, Adapter(player)

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 from banditlab.harness.play.tally import Tally
 from banditlab.plugins.adapter import Adapter
@@ -40,7 +41,7 @@ def play(
     context, info = env.reset(seed=env_seed)
     while (step := tally.rounds) < steps:
         context = _snapshot(context)
-        mask = info.get("action_mask")
+        mask = mask_in(info, env)
         if mask is not None:
             mask = tally.check_mask(step, mask)
         if top == 1:
@@ -79,3 +80,10 @@ def play(
 def _snapshot(value: Any) -> Any:
     """A copy, since an environment may refill the object that it returned."""
     return value.copy() if isinstance(value, np.ndarray) else deepcopy(value)
+
+
+def mask_in(info: dict[str, Any], env: gymnasium.Env) -> Any:
+    """A full round of candidates has none, so that an agent that takes no mask can play it."""
+    mask = info.get("action_mask")
+    is_full = mask is not None and isinstance(env.observation_space, ArmFeatures) and np.all(mask)
+    return None if is_full else mask

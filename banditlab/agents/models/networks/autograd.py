@@ -1,5 +1,8 @@
 """Any torch module as a value network, on any device."""
 
+import copy
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -7,9 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from banditlab.agents.kernels.adam import ADAM_BETAS, ADAM_EPSILON
-from banditlab.agents.models.networks.modules import seeded_torch
-from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.networks.modules import DrawingFrom, new_generator
+from banditlab.agents.models.networks.network import (
+    Batch,
+    Network,
+    NetworkState,
+    Objective,
+    copy_with,
+)
 from banditlab.agents.models.networks.posteriors import MeanField, Point
+from banditlab.archive import as_tensors
 from banditlab.errors import UsageError
 from banditlab.nn import (
     GaussianPrior,
@@ -22,13 +32,21 @@ from banditlab.nn import (
 )
 from banditlab.nn.bayes.module import BayesModule, bayes_layers
 
+_READING = threading.RLock()  # a pass through Bayesian layers sets their mode
+
 
 class AutogradNetwork(Network):
     """A Bayesian agent converts a plain module; one with Bayesian layers keeps its own priors."""
 
     def __init__(
-        self, module: nn.Module, posterior: Point, device: str, shape: tuple[int, ...] | None
+        self,
+        module: nn.Module,
+        posterior: Point,
+        device: str,
+        shape: tuple[int, ...] | None,
+        is_own: bool,
     ) -> None:
+        self.is_own = is_own
         self.posterior, self.device, self.shape = posterior, device, shape or (-1,)
         self.bayes = posterior if isinstance(posterior, MeanField) else None
         self.is_random = self.bayes is not None
@@ -57,6 +75,7 @@ class AutogradNetwork(Network):
         )
 
     @state.setter
+    @torch.inference_mode(False)
     def state(self, state: NetworkState) -> None:
         try:
             self.module.load_state_dict(as_tensors(state.tensors))
@@ -69,24 +88,26 @@ class AutogradNetwork(Network):
 
     @torch.no_grad()
     def mean(self, inputs: np.ndarray) -> np.ndarray:
-        with posterior_mean(self.module):
+        with _READING, posterior_mean(self.module):
             return self.module.eval()(self._rows(inputs)).float().cpu().numpy()
 
     @torch.no_grad()
     def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         rows, values = self._rows(inputs), []
-        self.module.eval()
-        with seeded_torch(rng) as generator:
+        with _READING, self._drawing_from(generator := new_generator(rng)):
+            self.module.eval()
             for _ in range(draws):
                 with fixed_sample(self.module, generator):
                     values.append(self.module(rows))
         return torch.stack(values).float().cpu().numpy()
 
+    @torch.inference_mode(False)
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
         module = self.module.train()
+        self.optimiser.zero_grad()
         with (
             torch.enable_grad(),
-            seeded_torch(rng) as generator,
+            self._drawing_from(generator := new_generator(rng)),
             fixed_sample(module, generator) if self.bayes else posterior_mean(module),
         ):
             outputs = torch.as_tensor(batch.outputs, device=self.device)
@@ -94,10 +115,16 @@ class AutogradNetwork(Network):
             targets = batch.targets.astype(np.float32)
             errors = objective.likelihood.slope(_as_arrays(values.float()), targets)
             fit = values @ self._tensor(batch.weights * errors)  # it has the loss's gradient
-            self.optimiser.zero_grad()
             (fit + self._penalty(objective)).backward()
         self._step()
         return errors.astype(float)
+
+    @torch.inference_mode(False)
+    def frozen(self) -> Network:
+        return copy_with(self, module=copy.deepcopy(self.module), optimiser=None)
+
+    def _drawing_from(self, generator: torch.Generator) -> AbstractContextManager:
+        return DrawingFrom(generator) if self.is_own else nullcontext()
 
     def _step(self) -> None:
         done = max((int(moments["step"]) for moments in self.optimiser.state.values()), default=0)
@@ -122,17 +149,12 @@ class AutogradNetwork(Network):
         return torch.as_tensor(array).to(next(self.module.parameters()))
 
 
-def as_tensors(state: Any) -> Any:
-    """A state dictionary from an archive, with its arrays turned back into tensors."""
-    if isinstance(state, dict):
-        return {key: as_tensors(value) for key, value in state.items()}
-    return torch.from_numpy(state) if isinstance(state, np.ndarray) else state
-
-
 def _as_arrays(state: Any) -> Any:
     if isinstance(state, dict):
         return {key: _as_arrays(value) for key, value in state.items()}
-    return state.detach().cpu().numpy() if isinstance(state, Tensor) else state
+    if not isinstance(state, Tensor):
+        return state
+    return (state.float() if state.dtype == torch.bfloat16 else state).detach().cpu().numpy()
 
 
 def _convert(module: nn.Module, config: MeanField) -> nn.Module:

@@ -65,14 +65,19 @@ class TorchConfig(NetworkConfig):
         return super().size(features, arms) if self.module is None else 0
 
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
-        from banditlab.agents.models.networks import autograd, modules  # these load torch
+        import torch  # late, since it is slow to load
 
-        if self.module is None:
-            layers = self._layers(inputs, outputs)
-            module = modules.default_module(layers.matrices(layers.starting_weights(rng)))
-        else:
-            module = modules.users_module(self.module, self.shape or inputs, outputs, rng)
-        return autograd.AutogradNetwork(module, self.posterior, self.device, self.shape)
+        from banditlab.agents.models.networks import autograd, modules
+
+        with torch.inference_mode(False):
+            if self.module is None:
+                layers = self._layers(inputs, outputs)
+                module = modules.default_module(layers.matrices(layers.starting_weights(rng)))
+            else:
+                module = modules.users_module(self.module, self.shape or inputs, outputs, rng)
+            return autograd.AutogradNetwork(
+                module, self.posterior, self.device, self.shape, is_own=self.module is not None
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,14 @@ import numpy as np
 
 from banditlab.agents.kernels import mlp
 from banditlab.agents.kernels.vector_math import new_key
-from banditlab.agents.models.likelihoods.likelihood import Likelihood
-from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.likelihoods import Likelihood
+from banditlab.agents.models.networks.network import (
+    Batch,
+    Network,
+    NetworkState,
+    Objective,
+    copy_with,
+)
 from banditlab.agents.models.networks.weights import MeanFieldWeights, PointWeights
 
 
@@ -30,12 +36,15 @@ class FusedNetwork(Network):
     def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         if not self.is_random:
             return super().sample(inputs, draws, rng)
-        return np.array([self.forward(self.weights.draw(rng), inputs) for _ in range(draws)])
+        return np.array([self.forward(self.weights.sample(rng), inputs) for _ in range(draws)])
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
         errors = self.fill_gradient(self.weights.draw(rng), batch, objective.likelihood)
         self.weights.step(self.gradient, objective)
         return errors
+
+    def frozen(self) -> Network:
+        return copy_with(self, weights=self.weights.frozen())
 
     def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         return mlp.forward(flat, self.sizes, inputs)
@@ -58,17 +67,13 @@ class FusedBayes(FusedNetwork):
     def draw(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
-        mu, variance = self.weights.mu, self.weights.variance
-        values = np.empty((decisions * draws, len(inputs), self.sizes[-1]), np.float32)
-        for index, row in enumerate(inputs):
-            values[:, index] = mlp.draw_one_row(
-                mu, variance, self.sizes, row, len(values), new_key(rng)
-            )
-        return values.reshape(decisions, draws, len(inputs), -1)
+        if len(inputs) > 1:
+            return super().draw(inputs, decisions, draws, rng)
+        weights = self.weights.mu, self.weights.variance, self.sizes
+        values = mlp.draw_one_row(*weights, inputs[0], decisions * draws, new_key(rng))
+        return values.reshape(decisions, draws, 1, -1)
 
-    def moments(
-        self, inputs: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """To first order: a unit passes on its input's variance wherever its mean is above 0."""
         layers = self.weights.layers
         pairs = zip(

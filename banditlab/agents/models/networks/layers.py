@@ -1,9 +1,12 @@
 """Dense layers in one flat vector, as the kernels read them."""
 
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
+from banditlab.agents.kernels import mlp
 from banditlab.agents.state import require_array
 
 
@@ -38,14 +41,37 @@ class Layers:
             views[f"{2 * index}.bias{suffix}"] = matrix[-1]
         return views
 
-    def gaussians(self, tensors: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The flat means and variances of these layers, from a network's state."""
-        mu, rho = np.zeros(self.length, np.float32), np.full(self.length, -np.inf, np.float32)
+
+@dataclass(frozen=True)
+class HiddenLayers:
+    """A copy of a ReLU network's hidden layers: the flat means and variances of their weights."""
+
+    config: Layers
+    mu: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def zeros(cls, layers: Layers) -> Self:
+        return cls(layers, np.zeros(layers.length, np.float32), np.zeros(layers.length, np.float32))
+
+    def copied_from(self, tensors: dict[str, np.ndarray]) -> Self:
+        layers, mu, rho = self.config, np.zeros_like(self.mu), np.full_like(self.mu, -np.inf)
         if "0.weight" in tensors:
-            copy_into(self.tensors(mu), tensors)
+            copy_into(layers.tensors(mu), tensors)
         else:
-            copy_into(self.tensors(mu, "_mu") | self.tensors(rho, "_rho"), tensors)
-        return mu, np.logaddexp(0, rho) ** 2
+            copy_into(layers.tensors(mu, "_mu") | layers.tensors(rho, "_rho"), tensors)
+        return type(self)(layers, mu, np.logaddexp(0, rho) ** 2)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The last layer's units, with each weight at its mean."""
+        for layer in self.config.matrices(self.mu):
+            x = x @ layer[:-1]
+            x += layer[-1]
+            np.maximum(x, 0, out=x)
+        return x
+
+    def moments(self, x: np.ndarray) -> np.ndarray:
+        return mlp.last_hidden_layer(self.mu, self.variance, self.config.sizes, x)
 
 
 def copy_into(views: dict[str, np.ndarray], saved: dict[str, np.ndarray]) -> None:

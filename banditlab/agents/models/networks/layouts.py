@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from banditlab.agents.models.networks.network import Batch, Network, Objective
+from banditlab.agents.models.networks.network import Batch, Network, Objective, copy_with
 
 
 class ArmLayout(Protocol):
@@ -39,17 +39,18 @@ class ArmAsInput(Network):
         values = self.inner.sample(self._with_every_arm(inputs), draws, rng)
         return values.reshape(draws, len(inputs), -1)
 
-    def moments(
-        self, inputs: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Most of a draw's noise moves all the arms alike, which sways no choice."""
-        values = self.sample(inputs, 32 if self.is_random else 1, rng)
+        values = self.sample(inputs, 32 if self.is_random else 1, np.random.default_rng(0))
         return self.mean(inputs), (values - values.mean(axis=2, keepdims=True)).std(axis=0)
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
         inputs = np.concatenate([batch.inputs, self.one_hot[batch.outputs]], axis=1)
         batch = batch._replace(inputs=inputs, outputs=np.zeros_like(batch.outputs))
         return self.inner.train(batch, objective, rng)
+
+    def frozen(self) -> Network:
+        return copy_with(self, inner=self.inner.frozen())
 
     def _with_every_arm(self, inputs: np.ndarray) -> np.ndarray:
         arms = np.tile(self.one_hot, (len(inputs), 1))

@@ -1,31 +1,53 @@
 """Making torch modules, and seeding them without disturbing torch's own generator."""
 
 import copy
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from banditlab.errors import UsageError
 from banditlab.nn import fixed_sample
 
-_GENERATOR_LOCK = threading.RLock()  # agents in different threads borrow the same generator
+
+def new_generator(rng: np.random.Generator) -> torch.Generator:
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))
 
 
-@contextmanager
-def seeded_torch(rng: np.random.Generator) -> Iterator[torch.Generator]:
-    """Lend torch's global CPU generator, which a user's layers draw on, and put it back after."""
-    with _GENERATOR_LOCK:
-        generator = torch.default_generator
-        before = generator.get_state()
-        try:
-            yield generator.manual_seed(int(rng.integers(2**63)))
-        finally:
-            generator.set_state(before)
+class DrawingFrom(TorchDispatchMode):
+    """In this thread, a user's layers draw from `generator` in place of torch's global one."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__()
+        self.generator = generator
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or its first use would spend seconds importing the compiler
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if (seeded := _with_generator(op)) and kwargs.get("generator") is None:
+            device = kwargs.get("device") or getattr(args[0], "device", torch.device("cpu"))
+            if device.type == "cpu":
+                return seeded(*args, **kwargs | {"generator": self.generator})
+        return op(*args, **kwargs)
+
+
+@cache
+def _with_generator(op: Any) -> Any:
+    """The overload of a random operation that takes the same arguments, and a generator."""
+
+    def arguments(overload: Any) -> dict[str, str]:
+        return {argument.name: str(argument.type) for argument in overload._schema.arguments}
+
+    wanted = arguments(op) | {"generator": "Optional[Generator]"}
+    overloads = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
+    return next((overload for overload in overloads if arguments(overload) == wanted), None)
 
 
 def default_module(layers: list[np.ndarray]) -> nn.Module:
@@ -43,7 +65,7 @@ def users_module(
 ) -> nn.Module:
     shape = (inputs,) if isinstance(inputs, int) else inputs
     wanted = f"network must map rows × {' × '.join(map(str, shape))} to rows × {outputs}"
-    with seeded_torch(rng) as generator, torch.no_grad():
+    with DrawingFrom(generator := new_generator(rng)), torch.no_grad():
         module = copy.deepcopy(given) if isinstance(given, nn.Module) else given(inputs, outputs)
         if not isinstance(module, nn.Module) or not list(module.parameters()):
             raise UsageError(f"{wanted} as a torch.nn.Module with parameters")

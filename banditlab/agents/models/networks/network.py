@@ -1,14 +1,13 @@
-"""What a value model asks of a network, whichever engine runs it."""
+"""What a model asks of a network, whichever engine runs it."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditlab.agents.models.likelihoods.likelihood import Likelihood
-
-_STD_DRAWS = 64
+from banditlab.agents.models.likelihoods import Likelihood
 
 
 class Batch(NamedTuple):
@@ -33,7 +32,7 @@ class Objective(NamedTuple):
 
     likelihood: Likelihood
     variance: float
-    rounds: int
+    rounds: float
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Network(ABC):
     """Inputs are float32, rows × features."""
 
     is_random = False
-    state: Any = None
+    state: Any
 
     @abstractmethod
     def mean(self, inputs: np.ndarray) -> np.ndarray:
@@ -66,43 +65,29 @@ class Network(ABC):
         if not self.is_random:
             return np.zeros((len(inputs), 1))
         own_stream = np.random.default_rng(rng.integers(2**63))
-        return self.sample(inputs, _STD_DRAWS, own_stream).std(axis=0, ddof=1)
+        return self.sample(inputs, 64, own_stream).std(axis=0, ddof=1)
 
     def draw(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Decisions × draws × rows × outputs, where the rows need not share their weights."""
-        return self.draw_together(inputs, decisions, draws, rng)
-
-    def draw_together(
-        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """The same, where they do."""
+        """Decisions × draws × rows × outputs."""
         values = self.sample(inputs, decisions * draws, rng)
         return values.reshape(decisions, draws, len(inputs), -1)
 
-    def moments(
-        self, inputs: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of `draw`'s values, roughly, by the quickest way."""
-        return self.mean(inputs), self.std(inputs, rng)
+        return self.mean(inputs), self.std(inputs, np.random.default_rng(0))
 
     @abstractmethod
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
         """Take one Adam step, and return each row's error before it: the slope of its loss."""
 
+    @abstractmethod
+    def frozen(self) -> "Network":
+        """A copy that is only for reading, by any number of threads."""
 
-class NoNetwork(Network):
-    """Zero everywhere, for a model that is linear alone."""
 
-    def __init__(self, outputs: int) -> None:
-        self.outputs = outputs
-
-    def mean(self, inputs: np.ndarray) -> np.ndarray:
-        return np.zeros((len(inputs), self.outputs), np.float32)
-
-    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        return np.zeros((draws, len(inputs), self.outputs), np.float32)
-
-    def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
-        return objective.likelihood.slope(np.zeros_like(batch.targets), batch.targets)
+def copy_with(part: Any, **attributes: Any) -> Any:
+    twin = copy.copy(part)
+    vars(twin).update(attributes)
+    return twin

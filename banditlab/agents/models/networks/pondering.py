@@ -1,15 +1,25 @@
 """A value network that takes more steps on harder contexts."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax
 
 from banditlab.agents.kernels import ponder
-from banditlab.agents.models.likelihoods.likelihood import Likelihood
+from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.networks.fused import FusedNetwork
 from banditlab.agents.models.networks.network import Batch
 from banditlab.agents.models.networks.weights import PointWeights
+
+
+class _StepCount(threading.local):
+    """Summed over every row of every forward pass that this thread has made."""
+
+    steps = rows = 0
+
+
+STEP_COUNT = _StepCount()
 
 
 @dataclass(frozen=True)
@@ -29,10 +39,8 @@ class Pondering(FusedNetwork):
         super().__init__(weights)
         self.halting = halting
         self.log_prior = log_softmax(np.arange(halting.max_steps) * np.log1p(-halting.lambda_p))
-        self.steps_taken = self.passes = 0
-        """They count up over every row of every forward pass."""
 
-    def draw_together(
+    def draw(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
     ) -> np.ndarray:
         """A decision draws the weights once, so that it has one number of steps."""
@@ -41,8 +49,8 @@ class Pondering(FusedNetwork):
     def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         threshold = self.halting.threshold if self.halting.is_on else np.inf
         outputs, steps = ponder.forward(flat, self.sizes, inputs, self.halting.max_steps, threshold)
-        self.steps_taken += steps
-        self.passes += len(inputs)
+        STEP_COUNT.steps += steps
+        STEP_COUNT.rows += len(inputs)
         return np.ascontiguousarray(outputs[:, :-1])
 
     def fill_gradient(self, flat: np.ndarray, batch: Batch, likelihood: Likelihood) -> np.ndarray:

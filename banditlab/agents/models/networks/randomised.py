@@ -7,7 +7,13 @@ import numpy as np
 
 from banditlab.agents.kernels.vector_math import f32
 from banditlab.agents.models.networks.fused import FusedNetwork
-from banditlab.agents.models.networks.network import Batch, Network, NetworkState, Objective
+from banditlab.agents.models.networks.network import (
+    Batch,
+    Network,
+    NetworkState,
+    Objective,
+    copy_with,
+)
 from banditlab.agents.models.networks.weights import PointWeights
 
 _WEIGHTINGS = 4099  # rounds this far apart share their bootstrap weights
@@ -51,6 +57,9 @@ class Ensemble(Network):
             for member, weighting in zip(self.members, weightings, strict=True)
         ]
         return np.mean(errors, axis=0)
+
+    def frozen(self) -> Network:
+        return copy_with(self, members=[member.frozen() for member in self.members])
 
     def _each(self, inputs: np.ndarray) -> np.ndarray:
         return np.array([member.mean(inputs) for member in self.members])

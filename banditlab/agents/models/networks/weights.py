@@ -5,7 +5,7 @@ import numpy as np
 from banditlab.agents.kernels import adam
 from banditlab.agents.kernels.vector_math import f32, fill_normal, new_key
 from banditlab.agents.models.networks.layers import Layers, copy_into
-from banditlab.agents.models.networks.network import NetworkState, Objective
+from banditlab.agents.models.networks.network import NetworkState, Objective, copy_with
 from banditlab.agents.models.networks.posteriors import MeanField, Point
 
 
@@ -38,8 +38,15 @@ class PointWeights:
         self._refresh()
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Flat weights, which hold until the next draw or step."""
+        """Flat weights for the next step."""
         return self.mu
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """The same, but it changes nothing."""
+        return self.mu
+
+    def frozen(self) -> "PointWeights":
+        return copy_with(self, mu=self.mu.copy())
 
     def step(self, gradient: np.ndarray, objective: Objective) -> None:
         """An Adam step, given the likelihood's gradient at the last draw. It adds the prior's."""
@@ -90,6 +97,14 @@ class MeanFieldWeights(PointWeights):
         fill_normal(self.noise, new_key(rng))
         adam.draw_weights(self.mu, self.sigma, self.noise, self.drawn)
         return self.drawn
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        fill_normal(noise := np.empty_like(self.noise), new_key(rng))
+        adam.draw_weights(self.mu, self.sigma, noise, drawn := noise[: len(self.mu)])
+        return drawn
+
+    def frozen(self) -> PointWeights:
+        return copy_with(super().frozen(), sigma=self.sigma.copy(), variance=self.variance.copy())
 
     def step(self, gradient: np.ndarray, objective: Objective) -> None:
         rho_gradient = self.noise[: len(self.mu)]  # it overwrites the noise that it comes from

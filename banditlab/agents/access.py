@@ -1,0 +1,97 @@
+"""What the other packages do with a built-in agent, beyond what users can. It is not public."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from banditlab.agents.base import Agent
+from banditlab.agents.candidates import inputs_for
+from banditlab.agents.inputs import Inputs
+from banditlab.agents.learner import Advance
+from banditlab.agents.memory import Observations
+from banditlab.agents.pipeline import Pipeline
+from banditlab.agents.registry import saved_class
+from banditlab.agents.state import to_plain
+from banditlab.arm_features import ArmFeatures
+from banditlab.options import whole_number
+from banditlab.saved.file import SavedAgent
+
+
+def inputs_of(agent: Agent) -> Inputs:
+    return agent._inputs
+
+
+def state_of(agent: Agent) -> dict[str, Any]:
+    return to_plain(agent._state)
+
+
+def restore(agent: Agent, state: dict[str, Any]) -> None:
+    """A new agent carries on from the state of one with the same options."""
+    agent._restore(state)
+
+
+def rebuilt(saved: SavedAgent, options: dict[str, Any]) -> Agent:
+    cls, added = saved_class(saved.agent), whole_number("added_arms", saved.added_arms, least=0)
+    inputs = inputs_for(saved.observation_space, saved.action_space)
+    if added:
+        inputs.sized_for -= added
+    needed = cls._least_size(cls.options_type.parse(options), inputs)
+    if needed > (held := _count_numbers(saved.state)):
+        raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
+    first = Discrete(inputs.arms - added, start=inputs.first_action)
+    agent = cls(saved.observation_space, first, seed=0, **options)
+    agent._inputs, agent.action_space = inputs, saved.action_space
+    if added:
+        agent.reseed(0)
+    agent._restore(saved.state)
+    return agent
+
+
+def with_max_arms(agent: Agent, arms: int) -> Agent:
+    """A copy that takes so many candidates."""
+    agent, old = copy.deepcopy(agent), agent.observation_space
+    assert isinstance(old, ArmFeatures)
+    agent.observation_space = ArmFeatures(old.context_space, old.arm_space, arms)
+    agent.action_space = Discrete(arms)
+    agent._inputs = inputs_for(agent.observation_space, agent.action_space)
+    agent._publish()
+    return agent
+
+
+def learn(agent: Agent, rounds: Observations, advance: Advance) -> None:
+    """`update_batch`, for rounds that need no checks."""
+    agent._learn(rounds, advance)
+
+
+def means(agent: Agent, contexts: Any) -> np.ndarray:
+    return agent._view.means(agent._inputs.contexts(contexts))
+
+
+def probabilities(agent: Agent, contexts: Any, masks: Any) -> np.ndarray:
+    rows = agent._inputs.contexts(contexts)
+    return agent._probabilities(agent._view, rows, agent._inputs.masks(masks, rows))
+
+
+def note_fitted(agent: Agent, digest: str) -> None:
+    agent._fitted_logs += f"{digest} "
+
+
+def was_fitted(agent: object, digest: str) -> bool:
+    return isinstance(agent, Agent) and digest in agent._fitted_logs
+
+
+def compile_kernels(agent: Agent, context: Any) -> None:
+    """Run each kernel of a run once. This spoils the agent for real use."""
+    for reward in (0.0, 1.0, 0.0, 0.5):
+        agent.update(context, agent._inputs.first_action, reward)
+    if isinstance(learner := agent._learner, Pipeline):  # `act` would still be warming up
+        posterior = agent._view.at(agent._inputs.contexts([context]), 4, agent._acting)
+        learner.fitter.config.policy.choose(posterior, None)
+
+
+def _count_numbers(state: Any) -> int:
+    if isinstance(state, dict | list):
+        return sum(map(_count_numbers, state.values() if isinstance(state, dict) else state))
+    return state.size if isinstance(state, np.ndarray) else 0

@@ -1,0 +1,1 @@
+"""From raw contexts to what a model reads."""

@@ -1,1 +1,0 @@
-"""The learner: replay, scaling and the update schedule."""

@@ -1,1 +1,0 @@
-"""Likelihoods: how a reward comes about, given a model's output. Each has its own file."""

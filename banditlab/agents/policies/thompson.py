@@ -1,0 +1,54 @@
+"""Thompson sampling (Thompson 1933), from one posterior draw or several."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from banditlab.agents.kernels.wins import best_draws, chances_of_winning
+from banditlab.agents.memory import chunks
+from banditlab.agents.models.model import require_finite
+from banditlab.agents.policies.choices import chance_of_best, evenly
+from banditlab.agents.policies.policy import ScoringPolicy
+from banditlab.agents.policies.posterior import PosteriorAt
+
+_SIMULATED_VALUES = 2**22  # held at a time
+
+
+@dataclass(frozen=True)
+class Thompson(ScoringPolicy):
+    """Draw from the posterior `draws` times, and act on the highest draw or on their mean."""
+
+    draws: PositiveInt = 1
+    combine: Literal["best", "mean"] = "best"
+    width: NonNegativeFloat = 1.0
+
+    def scores(self, posterior: PosteriorAt) -> np.ndarray:
+        return self._trials(posterior, posterior.x, 1)[0]
+
+    def probabilities(self, posterior: PosteriorAt, allowed: np.ndarray) -> np.ndarray:
+        gaussians = posterior.posterior.gaussians(posterior.x, self.width)
+        if gaussians is None:
+            return self._simulated(posterior, allowed)
+        means, deviations = gaussians
+        require_finite(means.sum() + deviations.sum())
+        allowed = np.array(allowed, order="C")
+        if self.combine == "best":
+            return chances_of_winning(means, deviations, allowed, self.draws)
+        return chances_of_winning(means, deviations / math.sqrt(self.draws), allowed, 1)
+
+    def _trials(self, posterior: PosteriorAt, x: Any, trials: int) -> np.ndarray:
+        """Trials × rows × arms: the scores in that many separate decisions."""
+        values = posterior.posterior.draw(x, trials, self.draws, self.width, posterior.rng)
+        return best_draws(values) if self.combine == "best" else values.mean(axis=1)
+
+    def _simulated(self, posterior: PosteriorAt, allowed: np.ndarray) -> np.ndarray:
+        """The share of trials won. One more is spread evenly, since a rare arm may win none."""
+        wins, trials = evenly(allowed), 250 if isinstance(posterior.x, list) else 1000
+        size = max(1, _SIMULATED_VALUES // (trials * self.draws * posterior.arms))
+        for rows in chunks(len(allowed), size):
+            scores = self._trials(posterior, posterior.x[rows], trials)
+            wins[rows] += chance_of_best(scores, allowed[rows]).sum(axis=0)
+        return wins / (trials + 1)
