@@ -11,6 +11,7 @@ nav:
   - logs.md
   - candidates.md
   - plugins.md
+  - compose.md
   - scaling.md
   - bayes.md
   - ponder.md
