@@ -11,7 +11,6 @@ from banditlab.agents.guards.guard import GuardConfig
 from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.memory import Memory
-from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.parts import Parts
 from banditlab.agents.pipeline import Pipeline, PipelineConfig
 from banditlab.agents.policies.custom import CustomPolicy
@@ -32,7 +31,7 @@ class ComposedAgent(Agent):
 
     @classmethod
     def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Pipeline:
-        scaler, model, policy = cls._parts(options, inputs)
+        scaler, model, policy, batches = cls._parts(options, inputs)
         features, arms, stated = inputs.features, inputs.outputs, options.reward_range
         if (chosen := options.exploration) is not None:
             policy = POLICIES[chosen]() if isinstance(chosen, str) else CustomPolicy(chosen)
@@ -47,6 +46,5 @@ class ComposedAgent(Agent):
             for name, guard in GUARDS.items()
             if name in options.guards and (options.robust or not guard.needs_robust)
         ]
-        trains_each_round = isinstance(model, SummedConfig) and model.trainer
-        config = PipelineConfig(stated, batches=not trains_each_round)
+        config = PipelineConfig(stated, batches)
         return Pipeline(config, Memory(features, arms, options.memory), guards, fitter)

@@ -1,19 +1,17 @@
 """Feeding a model: scaling the contexts, and refitting as the rounds grow."""
 
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from banditlab.agents.features.scaler import Scaler
+from banditlab.agents.features.scaler import SETTLED_AFTER, Scaler
 from banditlab.agents.learner import Snapshot, Stage
 from banditlab.agents.memory import CHUNK_ROWS, History
-from banditlab.agents.models.model import Model
+from banditlab.agents.models.model import Model, warn_of_failure
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.rewards import RewardSummary
 
-_SETTLED_AFTER = 4096  # rounds; from then on the features keep their scale, and refits are rarer
 _FEWEST_TO_PRETRAIN, _MOST_HELD_OUT = 250, 10_000
 _NUMERICAL = (FloatingPointError, np.linalg.LinAlgError)
 
@@ -49,7 +47,7 @@ class Fitter(Stage):
             try:
                 self.model = self.model.pretrain(scaled[:-held_out], scaled[-held_out:], rng)
             except _NUMERICAL as error:
-                _warn(error)
+                warn_of_failure(error)
             self._refit(history[:-held_out], rng)
         later = self._replay(history, held_out, rng, trains=False)
         self._refit(history, rng)
@@ -84,7 +82,7 @@ class Fitter(Stage):
             self.model, expected = self.model.update(self._scaled(history), count, rng)
         except _NUMERICAL as error:
             expected = np.full(count, rewards.mean)
-            _warn(error)
+            warn_of_failure(error)
         has_outgrown = rewards.scale > 2 * self.scale_at_refit
         if self.until_refit <= 0 or has_outgrown or rewards.is_two_valued != before.is_two_valued:
             self._refit(history, rng)
@@ -92,7 +90,7 @@ class Fitter(Stage):
             if trains and rewards.scale:
                 self.model.train(self._scaled(history), count, rng)
         except _NUMERICAL as error:
-            _warn(error)
+            warn_of_failure(error)
         history.advance(count)
         return expected
 
@@ -102,21 +100,16 @@ class Fitter(Stage):
             empty = RewardSummary.empty(memory.arm_count, self.config.reward_range)
             recount = empty.added(history.arms, history.rewards, history.weights)
             self.rewards = self.rewards.succeeded_by(recount)
-        gap = max(int(rounds * (0.35 if rounds < _SETTLED_AFTER else 0.8)), memory.arm_count // 2)
+        gap = max(int(rounds * (0.35 if rounds < SETTLED_AFTER else 0.8)), memory.arm_count // 2)
         self.until_refit = 1 + min(gap, memory.capacity // 4)
         self.scale_at_refit = self.rewards.scale
-        sample = history[:: 1 + rounds // (2 * _SETTLED_AFTER)].contexts
-        scaler = self.scaler.fitted(sample, settle=rounds >= _SETTLED_AFTER)
+        sample = history[:: 1 + rounds // (2 * SETTLED_AFTER)].contexts
+        scaler = self.scaler.fitted(sample, settle=rounds >= SETTLED_AFTER)
         try:
             self.model = self.model.refit(history.through(scaler, self.rewards), rng)
             self.scaler = scaler
         except _NUMERICAL as error:
-            _warn(error)
+            warn_of_failure(error)
 
     def _scaled(self, history: History) -> History:
         return history.through(self.scaler, self.rewards)
-
-
-def _warn(error: Exception) -> None:
-    message = f"learning failed, so the agent keeps its last good posterior: {error}"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -142,7 +142,8 @@ class Inputs:
         rows = [flatten(space, value, name.format(index)) for index, value in enumerate(values)]
         return np.array(rows, np.float32).reshape(len(rows), width)
 
-    def reward(self, reward: Any) -> float:
+    @staticmethod
+    def reward(reward: Any) -> float:
         try:
             value = float(reward + 0)  # the sum refuses text
             if abs(value) <= LARGEST:  # false for NaN

@@ -23,6 +23,7 @@ from banditlab.agents.settings import (
     NetworkOptions,
     PosteriorOptions,
     SamplingOptions,
+    ScheduleOptions,
     TrainingOptions,
 )
 from banditlab.errors import UsageError
@@ -32,6 +33,8 @@ class Parts(NamedTuple):
     scaler: ScalerConfig
     model: ModelConfig
     policy: Policy
+    batches: bool = True
+    """Whether rounds may wait to be learned together."""
 
 
 def scaler(options: LearnerOptions, inputs: Inputs) -> ScalerConfig:
@@ -44,7 +47,7 @@ def with_network(
     if options.model == "summed":
         ridge = options.ridge if options.linear else None
         model = SummedConfig(ridge, options.noise_pseudocount, trainer(options, network))
-        return Parts(scaler(options, inputs), model, policy)
+        return Parts(scaler(options, inputs), model, policy, batches=False)  # as the paper has it
     # The wide path learns a prior, so any scale serves it.
     crossing = inputs.crossing and replace(inputs.crossing, is_muted=True)
     scaling = ScalerConfig(options.robust, inputs.is_image, crossing)
@@ -66,7 +69,7 @@ def shallow(
     return ShallowConfig(wide, options.likelihood, options.noise_pseudocount)
 
 
-def trainer(options: TrainingOptions, network: NetworkConfig) -> TrainerConfig:
+def trainer(options: ScheduleOptions, network: NetworkConfig) -> TrainerConfig:
     return TrainerConfig(
         network,
         batch_size=options.batch_size,

@@ -5,9 +5,8 @@ from typing import Any
 
 from banditlab.errors import UsageError, unknown
 
-AGENTS = {
+FOR_USE = {
     "bbb-thompson": "bbb:BBBThompson",
-    "bbb-paper": "bbb:BBBPaper",
     "eps-greedy": "greedy:EpsGreedy",
     "greedy": "greedy:Greedy",
     "lin-ucb": "linear:LinUCB",
@@ -22,6 +21,20 @@ AGENTS = {
     "ucb": "context_free:ContextFreeUCB",
     "uniform": "uniform:Uniform",
 }
+AS_PUBLISHED = {
+    "bbb-plain": "published.bbb_plain:BBBPlain",
+    "bbb-paper": "bbb:BBBPaper",
+    "neural-ucb": "published.neural:NeuralUCB",
+    "neural-ts": "published.neural:NeuralTS",
+    "neural-linear-paper": "published.neural_linear:NeuralLinearPaper",
+    "bootstrap-paper": "published.bootstrap:BootstrapPaper",
+    "square-cb": "published.square_cb:SquareCBPaper",
+    "lin-ucb-paper": "published.lin_ucb:LinUCBPaper",
+    "lin-ts-paper": "published.lin_ts:LinTSPaper",
+    "beta-ts": "published.beta_ts:BetaTS",
+    "ucb1": "published.ucb1:UCB1",
+}
+AGENTS = FOR_USE | AS_PUBLISHED
 
 
 _SAVED = AGENTS | {"composed": "compose:Composed"}

@@ -85,16 +85,7 @@ class LikelihoodOptions(NoiseOptions):
         return name
 
 
-@with_defaults(forced_exploration=2.0)
-class TrainingOptions(LikelihoodOptions, RidgeOptions):
-    model: Literal["gated", "summed"] = "gated"
-    """gated: wide and deep paths with learned priors. summed: a ridge regression plus a network."""
-    linear: bool = True
-    """Whether a linear path from the features runs beside the network."""
-    radial: bool = True
-    """Whether the gated model has radial units, which tell where an arm has been played."""
-    anchor: NonNegativeFloat = 0.3
-    """Pull of the network's weights towards their starting values."""
+class ScheduleOptions(Options):
     learning_rate: PositiveFloat = 7e-3
     """Adam's step size."""
     half_life: PositiveInt | None = None
@@ -109,6 +100,18 @@ class TrainingOptions(LikelihoodOptions, RidgeOptions):
     """The round from which that rate falls as 1 / rounds."""
     min_updates: NonNegativeFloat = 0.02
     """The rate below which it does not fall."""
+
+
+@with_defaults(forced_exploration=2.0)
+class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
+    model: Literal["gated", "summed"] = "gated"
+    """gated: wide and deep paths with learned priors. summed: a ridge regression plus a network."""
+    linear: bool = True
+    """Whether a linear path from the features runs beside the network."""
+    radial: bool = True
+    """Whether the gated model has radial units, which tell where an arm has been played."""
+    anchor: NonNegativeFloat = 0.3
+    """Pull of the network's weights towards their starting values."""
 
     @property
     def idle(self) -> set[str]:

@@ -118,12 +118,13 @@ def print_catalogue(name: str | None, in_full: bool) -> None:
         _explain(f"{name}: {entries[name].summary}", entries[name].options)
         return
     if not in_full:
-        agents, envs = sections.values()
-        print("Agents:")
+        (heading, agents), *others = sections.items()
+        print(f"{heading}:")
         for entry in agents:
             print(f"  {entry.name:<16}{textwrap.shorten(entry.summary, 61, placeholder=' ...')}")
-        names = ", ".join(entry.name for entry in envs)
-        print(textwrap.fill(f"Environments: {names}", 79, subsequent_indent="  "))
+        for heading, section in others:
+            names = f"{heading}: {', '.join(entry.name for entry in section)}"
+            print(textwrap.fill(names, 79, subsequent_indent="  ", break_on_hyphens=False))
         print("banditlab list NAME explains one and its options; --all shows every default.")
         return
     for heading, section in sections.items():

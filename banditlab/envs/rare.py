@@ -4,10 +4,13 @@ import math
 from typing import Annotated, Any, Self
 
 import numpy as np
+from gymnasium import spaces
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
+from banditlab.envs.base import BanditEnv
 from banditlab.envs.family import Arms, FamilyEnv, FamilyOptions, Features, gaussian_space
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
+from banditlab.options import Options
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Price = Annotated[float, Field(gt=0, le=LARGEST)]
@@ -100,6 +103,35 @@ class BlindEnv(_CoinsEnv):
 
     def expected_rewards(self, context: np.ndarray) -> np.ndarray:
         return self.rates
+
+
+class BernoulliOptions(Options):
+    rates: tuple[Chance, ...] = Field((0.1, 0.2), min_length=2, max_length=MOST_ARMS)
+    """Each arm's chance of paying 1."""
+
+
+class BernoulliEnv(BanditEnv):
+    """The textbook bandit: a coin for each arm, and no context.
+
+    Observation: one feature, which is always 1.
+    Actions: the arms, in the order of `rates`.
+    Rewards: 1 or 0, at the arm's rate.
+    """
+
+    options_type = BernoulliOptions
+
+    def __init__(self, **options: Any) -> None:
+        self.options = BernoulliOptions.parse(options)
+        super().__init__(spaces.Box(0, 1, (1,)), len(self.options.rates))
+
+    def sample_context(self, rng: np.random.Generator) -> np.ndarray:
+        return np.ones(1, np.float32)
+
+    def expected_rewards(self, context: np.ndarray) -> tuple[float, ...]:
+        return self.options.rates
+
+    def sample_rewards(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return (rng.random(len(expected)) < expected).astype(float)
 
 
 class RevenueOptions(FamilyOptions):

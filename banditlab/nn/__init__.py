@@ -1,6 +1,7 @@
 """Torch modules. Nothing here knows about bandits."""
 
 from banditlab.nn.bayes.convert import bayesianize, to_plain
+from banditlab.nn.bayes.curvature import fit_sigma
 from banditlab.nn.bayes.elbo import elbo_loss, kl_divergence, minibatch_kl_weight
 from banditlab.nn.bayes.layers import (
     BayesConv1d,
@@ -62,6 +63,7 @@ __all__ = [
     "TransformerStep",
     "bayesianize",
     "elbo_loss",
+    "fit_sigma",
     "fixed_sample",
     "geometric_prior",
     "halting_distribution",

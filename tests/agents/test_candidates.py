@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from quick import QUICK
 
 from banditlab import ArmFeatures, load_agent, make_agent
 from banditlab.agents import AGENTS
+from banditlab.agents.registry import AS_PUBLISHED
 
 BOX, ROWS = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(6)
 SPACE, RNG = ArmFeatures(BOX, BOX, 6), np.random.default_rng(0)
@@ -17,10 +19,7 @@ ROUNDS = [
     for _ in range(300)
 ]
 FOUR = {"context": RNG.normal(size=2), "arms": RNG.normal(size=(4, 2)) / 4}
-VARIANTS = {name: (name, {}) for name in AGENTS} | {
-    "bbb-paper": ("bbb-paper", {"updates": 3, "min_updates": 3, "learning_rate": 2e-3}),
-    "ponder-thompson": ("ponder-thompson", {"units": 16, "max_steps": 3}),
-    "ponder-greedy": ("ponder-greedy", {"units": 16, "max_steps": 3}),
+VARIANTS = {name: (name, QUICK.get(name, {})) for name in AGENTS} | {
     "summed": ("neural-linear", {"model": "summed"}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [8], "updates": 0.2}),
 }
@@ -55,9 +54,11 @@ def test_it_judges_candidates_that_it_has_never_seen(trained, agent):
     chosen = [v[agent.act(seen)] for v, seen in zip(values, ROUNDS[200:], strict=True)]
     gain = np.sum(chosen) - sum(v.mean() for v in values)
     share = gain / sum(v.max() - v.mean() for v in values)
-    low, high = {"uniform": (-0.25, 0.25), "thompson": (0.15, 0.7), "ucb": (0.15, 0.7)}.get(
-        trained[0], (0.8, 1.001)
-    )
+    low, high = 0.65 if trained[0] in AS_PUBLISHED else 0.8, 1.001
+    if trained[0] in ("uniform", "beta-ts", "ucb1"):
+        low, high = -0.25, 0.25
+    elif trained[0] in ("thompson", "ucb", "square-cb", "lin-ucb-paper", "lin-ts-paper"):
+        low, high = 0.15, 0.7  # they do not cross the context with the arm
     assert low < share < high
 
 

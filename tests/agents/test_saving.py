@@ -12,11 +12,12 @@ import pytest
 import safetensors.numpy
 import torch
 from gymnasium import spaces
+from quick import QUICK
 from torch import nn
 
 import banditlab
 from banditlab import archive, files, load_agent, make_agent
-from banditlab.agents import AGENTS
+from banditlab.agents import AGENTS, agent_class
 
 SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
 PLAY = """
@@ -36,10 +37,8 @@ play = helpers["play"]
 def test_a_new_process_carries_on_exactly(tmp_path):
     expected = {}
     for name in AGENTS:
-        quick = {"updates": 2, "min_updates": 2} if name == "bbb-paper" else {}
-        agent = make_agent(
-            name, *SPACES, seed=3, **quick | ({} if name == "uniform" else {"memory": 90})
-        )
+        short = {"memory": 90} if "memory" in agent_class(name).options_type.model_fields else {}
+        agent = make_agent(name, *SPACES, seed=3, **QUICK.get(name, {}) | short)
         play(agent, 0, 150)
         agent.save(tmp_path / name)
         expected[name] = play(agent, 1, 150)

@@ -5,10 +5,12 @@ import os
 import numpy as np
 import pytest
 from gymnasium import spaces
+from quick import BLIND, QUICK
 from scipy.linalg import lapack
 
 import banditlab
 from banditlab.agents import AGENTS
+from banditlab.agents.registry import AS_PUBLISHED
 
 TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
@@ -30,11 +32,6 @@ def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
 
 SIZE = int(os.environ.get("BANDITLAB_PROPERTY_SIZE", 1))
 """Raise it for a longer search."""
-QUICK = {
-    "bbb-paper": {"updates": 2, "min_updates": 2, "learning_rate": 3e-3, "hidden": [16]},
-    "ponder-thompson": {"units": 8, "max_steps": 2},
-    "ponder-greedy": {"units": 8, "max_steps": 2},
-}
 REWARDS = {  # for arms whose kind of context is right, and wrong: means, and a way to draw
     "certain": ((1, 0), lambda rng, means: means),
     "rare": ((0.1, 0.002), lambda rng, means: rng.random(means.shape) < means),
@@ -64,17 +61,20 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
         kinds = np.sort(kinds) if rows == "sorted" else kinds
         contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
         space = spaces.Box(-np.inf, np.inf, contexts.shape[1:])
-        agent = banditlab.make_agent(name, space, TWO[1], seed=seed, **QUICK.get(name, {}))
-        paid, actions = draw(rng, means), []
+        paid, actions, options = draw(rng, means), [], QUICK.get(name, {})
+        if "reward_range" in options:
+            options = {"reward_range": [min(0, paid.min()), max(1, paid.max())]}
+        agent = banditlab.make_agent(name, space, TWO[1], seed=seed, **options)
         for context, own in zip(contexts, paid, strict=True):
             actions.append(agent.act(context))
             agent.update(context, actions[-1], own[actions[-1]])
         found = np.array(agent.predict(contexts))
         assert np.isfinite(found).all() and (found[1] >= 0).all()
-        if name not in ("uniform", "thompson", "ucb") or rewards == "constant":
+        if name not in BLIND or rewards == "constant":
             played = np.arange(700, 800), actions[700:]
             errors = found[0][played] - means[played]
-            assert abs(errors.mean()) < (0.08 if rewards == "rare" else 0.25 * values[0]), seed
+            slack = 3 if name in AS_PUBLISHED else 1  # they have no guards
+            assert abs(errors.mean()) < slack * (0.08 if rewards == "rare" else values[0] / 4), seed
 
 
 def test_a_log_sorted_by_reward_gives_its_rate():

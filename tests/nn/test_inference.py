@@ -112,3 +112,27 @@ def test_masks_survive_training_and_saving(tmp_path):
     assert zeros(fresh) == [60, 0] and (fresh[0].weight == 0).sum() == 60
     fresh.load_state_dict(unpruned)
     assert zeros(fresh) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "outputs"),
+    [
+        (bnn.GaussianLikelihood(0.5), 1),
+        (bnn.BernoulliLikelihood(), 1),
+        (bnn.CategoricalLikelihood(), 3),
+    ],
+)
+def test_fit_sigma_takes_the_hessians_diagonal(likelihood, outputs):
+    """For a linear model, Gauss-Newton's matrix is the Hessian."""
+    torch.manual_seed(0)
+    x = torch.randn(600, 2) * torch.tensor([1.0, 0.1])
+    layer = bnn.BayesLinear(2, outputs, bias=False, prior=bnn.GaussianPrior(0.5), init_sigma=1e-6)
+    targets = torch.zeros(600, dtype=torch.long)
+    hessian = torch.func.hessian(lambda w: likelihood(x @ w.T, targets))(layer.weight_mu.detach())
+    bnn.fit_sigma(layer, x, likelihood, dataset_size=1200)
+    expected = (4 + 2 * hessian.reshape(2 * outputs, -1).diagonal()) ** -0.5
+    torch.testing.assert_close(layer.sigma("weight").flatten(), expected, rtol=0.06, atol=0)
+    with pytest.raises(ValueError, match="GaussianPrior"):
+        bnn.fit_sigma(
+            bnn.BayesLinear(2, outputs, prior=bnn.LaplacePrior()), x, likelihood, dataset_size=600
+        )

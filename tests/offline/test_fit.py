@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 from logs import ARMS, campaign, means, read
+from quick import BLIND, QUICK
 
 import banditlab
 from banditlab.agents import AGENTS
+from banditlab.agents.registry import AS_PUBLISHED
 from banditlab.envs.parity import draw_parity, is_odd
 
 FRAME = campaign()
@@ -50,9 +52,12 @@ def test_fitting_trains_the_network_until_it_knows_parity():
 @pytest.mark.parametrize("name", [*AGENTS, "neural-linear,model=summed"])
 def test_every_agent_can_be_fitted_on_a_sorted_log(name):
     frame = campaign(500).sort_values(["offer", "bought"])
-    agent = banditlab.fit(name, read(frame), progress=False)
+    options = QUICK[name] if name.endswith("-paper") else {}
+    agent = banditlab.fit(
+        {"target": name} | options if options else name, read(frame), progress=False
+    )
     error = np.abs(agent.predict(agent.encoder.transform(FRAME))[0] - means(FRAME)).mean()
-    assert error < (0.2 if name in ("thompson", "ucb", "uniform", "bbb-paper") else 0.13)
+    assert error < (0.2 if name in BLIND or name in AS_PUBLISHED else 0.13)
     assert agent.choose({"age": 25, "city": "Oslo", "balance": 0}) in ARMS
 
 

@@ -9,6 +9,7 @@ from banditlab.agents.features.crossing import Crossing
 from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.vector_math import f32, log
 
+SETTLED_AFTER = 4096  # rounds; from then on the features keep their scale
 _LINEAR_RANGE = 1.5
 _DECILE_SPAN = 2.563  # from the 10th to the 90th percentile of a standard normal
 

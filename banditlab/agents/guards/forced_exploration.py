@@ -35,7 +35,7 @@ class ForcedExploration(Guard):
         if min(plays) >= max(warmup, quota, 1):
             return snapshot
         limits_late_arms = options.robust and not self.config.has_candidates
-        forced = _Forced(snapshot.policy, rewards.plays, warmup, quota, limits_late_arms)
+        forced = Forced(snapshot.policy, rewards.plays, warmup, quota, limits_late_arms)
         return snapshot._replace(policy=forced)
 
 
@@ -49,7 +49,7 @@ class _Due(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Forced(Policy):
+class Forced(Policy):
     inner: Policy
     plays: np.ndarray
     warmup: int

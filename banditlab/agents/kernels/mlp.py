@@ -191,8 +191,36 @@ def backward(
     for index in range(len(sizes) - 2, 0, -1):
         below = _units_of(activations, sizes, rows, index - 1)
         fill_layer_gradient(below, delta, layer_of(gradient, sizes, index))
-        delta = np.dot(delta, layer_of(weights, sizes, index)[:-1].T)
-        flat, active = delta.reshape(-1), below.reshape(-1)
-        for j in range(len(flat)):
-            flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores
+        delta = _delta_below(delta, layer_of(weights, sizes, index), below)
     fill_layer_gradient(inputs, delta, layer_of(gradient, sizes, 0))
+
+
+@kernel
+def gauss_newton(
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    activations: np.ndarray,
+    shares: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    """Fill `diagonal` with each weight's squared gradient of a row's value, summed by `shares`."""
+    rows = len(inputs)
+    delta = np.zeros((rows, sizes[-1]), f32)
+    for i in range(rows):
+        delta[i, outputs[i]] = np.sqrt(shares[i])
+    for index in range(len(sizes) - 2, 0, -1):
+        below = _units_of(activations, sizes, rows, index - 1)
+        fill_layer_gradient(below * below, delta * delta, layer_of(diagonal, sizes, index))
+        delta = _delta_below(delta, layer_of(weights, sizes, index), below)
+    fill_layer_gradient(inputs * inputs, delta * delta, layer_of(diagonal, sizes, 0))
+
+
+@inline
+def _delta_below(delta: np.ndarray, layer: np.ndarray, below: np.ndarray) -> np.ndarray:
+    delta = np.dot(delta, layer[:-1].T)
+    flat, active = delta.reshape(-1), below.reshape(-1)
+    for j in range(len(flat)):
+        flat[j] *= f32(active[j] > 0)  # a branch would compile to slow masked stores
+    return delta

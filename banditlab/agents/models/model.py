@@ -1,5 +1,6 @@
 """The two interfaces that every model of the rewards implements."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Protocol, Self
 
@@ -87,3 +88,8 @@ class ModelConfig(Protocol):
 def require_finite(value: float) -> None:
     if not -np.inf < value < np.inf:
         raise FloatingPointError("the model gave a value that is not a finite number")
+
+
+def warn_of_failure(error: Exception) -> None:
+    message = f"learning failed, so the agent keeps its last good posterior: {error}"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -9,6 +9,7 @@ from scipy.linalg import blas, lapack
 from banditlab.agents.kernels import linear
 from banditlab.agents.memory import chunks
 from banditlab.agents.models.model import require_finite
+from banditlab.errors import UsageError
 
 
 class Drawn(NamedTuple):
@@ -124,6 +125,15 @@ class Regression:
             )
         require_finite(means.sum())
         return Regression(means, covariances), found
+
+
+def require_room(features: int, arms: int) -> None:
+    """A regression costs arms × features² in memory, and in time each round."""
+    if arms * features**2 > (most := 2**25):
+        raise UsageError(
+            f"a regression on {features:,} features for {arms:,} arms is too large (arms × "
+            f"features² may be {most:,}); use fewer features, or bbb-thompson"
+        )
 
 
 def _design(inputs: np.ndarray, width: int) -> np.ndarray:

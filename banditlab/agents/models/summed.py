@@ -12,14 +12,12 @@ from banditlab.agents.memory import History, covering, put
 from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.model import Model, Posterior, require_finite
 from banditlab.agents.models.networks.network import Objective
-from banditlab.agents.models.regression import Regression
+from banditlab.agents.models.regression import Regression, require_room
 from banditlab.agents.models.training import Trainer, TrainerConfig
 from banditlab.agents.state import GROWING
-from banditlab.errors import UsageError
 
 _INTERCEPT_RIDGE = 0.01
-# A regression costs arms × features² in memory, and in time each round.
-_MOST_BESIDE_A_NETWORK, _MOST_ALONE = 2**22, 2**25
+_MOST_BESIDE_A_NETWORK = 2**22  # arms × features²
 
 
 @dataclass(frozen=True)
@@ -51,11 +49,7 @@ class SummedConfig:
     def _regressors(self, features: int, arms: int) -> int:
         if self.trainer:  # a regression that is too large keeps only its intercepts
             return features if arms * features**2 <= _MOST_BESIDE_A_NETWORK else 0
-        if arms * features**2 > _MOST_ALONE:
-            raise UsageError(
-                f"a regression on {features:,} features for {arms:,} arms is too large (arms × "
-                f"features² may be {_MOST_ALONE:,}); use fewer features, or bbb-thompson"
-            )
+        require_room(features, arms)
         return features
 
 

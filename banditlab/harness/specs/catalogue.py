@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from banditlab.agents import AGENTS, agent_class
+from banditlab.agents import agent_class
+from banditlab.agents.registry import AS_PUBLISHED, FOR_USE
 from banditlab.envs import ENVIRONMENTS
 from banditlab.harness.specs.targets import env_creator
 
@@ -19,7 +20,8 @@ class Entry(NamedTuple):
 
 def catalogue() -> dict[str, list[Entry]]:
     return {
-        "Agents": [_entry(name, agent_class(name)) for name in AGENTS],
+        "Agents for use": [_entry(name, agent_class(name)) for name in FOR_USE],
+        "Agents as published": [_entry(name, agent_class(name)) for name in AS_PUBLISHED],
         "Environments": [
             _entry(name, env_creator(gymnasium.spec(env_id)))
             for name, env_id in ENVIRONMENTS.items()

@@ -18,6 +18,10 @@ class Likelihood(nn.Module, ABC):
         pairs = zip(outputs.split(1), targets.split(1), strict=True)
         return torch.stack([self(*pair) for pair in pairs])
 
+    def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        """Give independent noise of variance 1 the covariance of the Hessian in the outputs."""
+        raise TypeError(f"the curvature of a {type(self).__name__} is not known")
+
     @abstractmethod
     def expected(self, outputs: Tensor) -> Tensor:
         """The mean of the target: a value, or probabilities."""
@@ -59,6 +63,9 @@ class GaussianLikelihood(_Elementwise):
         errors = (outputs - _shaped_like(outputs, targets)) / self.sigma
         return errors.square() / 2 + self.log_sigma + math.log(2 * math.pi) / 2
 
+    def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return noise / self.sigma
+
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs
 
@@ -85,6 +92,9 @@ class BernoulliLikelihood(_Classification):
             raise ValueError("Bernoulli targets must lie from 0 to 1")
         return binary_cross_entropy_with_logits(outputs, targets, reduction="none")
 
+    def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        return noise * (outputs.sigmoid() * (-outputs).sigmoid()).sqrt()
+
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
 
@@ -97,6 +107,11 @@ class CategoricalLikelihood(_Classification):
 
     def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return cross_entropy(outputs, targets, reduction="none")
+
+    def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        chances = self.expected(outputs)
+        scaled = noise * chances.sqrt()
+        return scaled - chances * scaled.sum(dim=1, keepdim=True)
 
     def expected(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)

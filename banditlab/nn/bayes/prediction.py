@@ -77,7 +77,7 @@ def predict(
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}")
     values = []
-    with _evaluating(model):
+    with evaluating(model):
         for _ in range(draws):
             with fixed_sample(model, generator):
                 outputs = model(inputs)
@@ -93,7 +93,7 @@ def predict(
 
 
 @contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> Iterator[None]:
     """Threads take turns on one model, since its mode and its draw are shared."""
     with _TURNS.setdefault(bayes_layers(model)[0], threading.RLock()):
         before = {module: module.training for module in model.modules()}

@@ -12,7 +12,7 @@ from banditlab.agents.models.networks.network import (
     Objective,
     copy_with,
 )
-from banditlab.agents.models.networks.weights import MeanFieldWeights, PointWeights
+from banditlab.agents.models.networks.weights import GaussianWeights, PointWeights
 
 
 class FusedNetwork(Network):
@@ -62,7 +62,7 @@ class FusedNetwork(Network):
 class FusedBayes(FusedNetwork):
     """With a Gaussian for each weight, a ReLU network can decide without drawing them all."""
 
-    weights: MeanFieldWeights
+    weights: GaussianWeights
 
     def draw(
         self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator

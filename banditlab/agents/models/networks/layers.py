@@ -25,12 +25,14 @@ class Layers:
     def matrices(self, flat: np.ndarray) -> list[np.ndarray]:
         return [flat[span].reshape(inputs + 1, -1) for span, inputs in self.spans]
 
-    def starting_weights(self, rng: np.random.Generator) -> np.ndarray:
-        """The last layer starts small, so that an untrained network adds little to a value."""
+    def starting_weights(
+        self, rng: np.random.Generator, bound: float = 1.5, last: float = 0.1
+    ) -> np.ndarray:
+        """By default the last layer starts small, so an untrained network adds little."""
         flat = np.empty(self.length)
         for span, inputs in self.spans:
-            flat[span] = rng.uniform(-1.5, 1.5, span.stop - span.start) / np.sqrt(inputs)
-        flat[self.spans[-1][0]] *= 0.1
+            flat[span] = rng.uniform(-bound, bound, span.stop - span.start) / np.sqrt(inputs)
+        flat[self.spans[-1][0]] *= last
         return flat.astype(np.float32)
 
     def tensors(self, flat: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:

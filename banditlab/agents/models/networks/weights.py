@@ -50,9 +50,13 @@ class PointWeights:
 
     def step(self, gradient: np.ndarray, objective: Objective) -> None:
         """An Adam step, given the likelihood's gradient at the last draw. It adds the prior's."""
+        self.step_towards_anchor(gradient, self.config.anchor / objective.rounds)
+
+    def step_towards_anchor(self, gradient: np.ndarray, pull: float) -> None:
         for span, inputs in self.layers.spans:
-            pull = self.config.anchor * inputs / objective.rounds
-            adam.add_anchor_gradient(gradient[span], self.mu[span], self.anchor[span], pull)
+            adam.add_anchor_gradient(
+                gradient[span], self.mu[span], self.anchor[span], pull * inputs
+            )
         self._step_means(gradient)
 
     def _step_means(self, gradient: np.ndarray) -> None:
@@ -76,22 +80,13 @@ class PointWeights:
         return list(self.layers.tensors(flat).values())
 
 
-class MeanFieldWeights(PointWeights):
-    config: MeanField
+class GaussianWeights(PointWeights):
     is_random = True
 
-    def __init__(self, layers: Layers, start: np.ndarray, config: MeanField) -> None:
+    def __init__(self, layers: Layers, start: np.ndarray, config: Point) -> None:
         super().__init__(layers, start, config)
-        if config.prior != "anchored":
-            self.anchor[:] = 0
-        self.rho, self.sigma, self.slope, self.variance, self.drawn = (
-            np.zeros_like(self.mu) for _ in range(5)
-        )
-        for span, inputs in layers.spans:
-            self.rho[span] = np.log(np.expm1(config.init_sigma / np.sqrt(inputs)))
-        self.rho_moments = np.zeros_like(self.mu_moments)
+        self.sigma, self.variance, self.drawn = (np.zeros_like(self.mu) for _ in range(3))
         self.noise = np.zeros(len(self.mu) + len(self.mu) % 2, f32)  # it is drawn in pairs
-        self._refresh()
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         fill_normal(self.noise, new_key(rng))
@@ -105,6 +100,22 @@ class MeanFieldWeights(PointWeights):
 
     def frozen(self) -> PointWeights:
         return copy_with(super().frozen(), sigma=self.sigma.copy(), variance=self.variance.copy())
+
+
+class MeanFieldWeights(GaussianWeights):
+    """Each σ is softplus(ρ), and Adam trains ρ too."""
+
+    config: MeanField
+
+    def __init__(self, layers: Layers, start: np.ndarray, config: MeanField) -> None:
+        super().__init__(layers, start, config)
+        if config.prior != "anchored":
+            self.anchor[:] = 0
+        self.rho, self.slope = np.zeros_like(self.mu), np.zeros_like(self.mu)
+        for span, inputs in layers.spans:
+            self.rho[span] = np.log(np.expm1(config.init_sigma / np.sqrt(inputs)))
+        self.rho_moments = np.zeros_like(self.mu_moments)
+        self._refresh()
 
     def step(self, gradient: np.ndarray, objective: Objective) -> None:
         rho_gradient = self.noise[: len(self.mu)]  # it overwrites the noise that it comes from

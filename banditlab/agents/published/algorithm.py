@@ -1,0 +1,108 @@
+"""What the published agents share: they learn each round as it comes, with no guards."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from banditlab.agents.base import Agent
+from banditlab.agents.features.scaler import SETTLED_AFTER, Scaler, ScalerConfig
+from banditlab.agents.inputs import Inputs
+from banditlab.agents.learner import Advance, Learner, Snapshot
+from banditlab.agents.memory import History, Memory, Observations
+from banditlab.agents.models.model import Posterior, warn_of_failure
+from banditlab.agents.policies.policy import Policy
+from banditlab.agents.rewards import RewardSummary
+
+
+class Setting(NamedTuple):
+    options: Any
+    inputs: Inputs
+
+
+@dataclass
+class Algorithm(Learner):
+    config: Setting
+    rewards: RewardSummary
+
+    @classmethod
+    @abstractmethod
+    def start(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> tuple[Any, ...]:
+        """The first values of a subclass's own fields."""
+
+    @abstractmethod
+    def update(self, new: Observations, rng: np.random.Generator) -> None:
+        """Learn one round. Replace any array that a posterior holds, and do not change it."""
+
+    @abstractmethod
+    def posterior(self) -> Posterior: ...
+
+    @abstractmethod
+    def policy(self) -> Policy: ...
+
+    @classmethod
+    def build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> "Algorithm":
+        shared = Setting(options, inputs), RewardSummary.empty(inputs.outputs)
+        return cls(*shared, *cls.start(options, inputs, rng))
+
+    def learn(self, rounds: Observations, rng: np.random.Generator, advance: Advance) -> None:
+        for index in range(len(rounds.arms)):
+            new = rounds.take(slice(index, index + 1))
+            self.rewards = self.rewards.added(new.arms, new.rewards, new.weights)
+            try:
+                self.update(new, rng)
+            except FloatingPointError as error:
+                warn_of_failure(error)
+            advance(1)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.posterior(), self.policy(), self.rewards)
+
+
+@dataclass
+class ReplayAlgorithm(Algorithm):
+    """One that trains a network on past rounds.
+
+    The papers standardise each data set beforehand. A live agent cannot, so it scales the features
+    by those that it has seen.
+    """
+
+    memory: Memory
+    scaler: Scaler
+
+    @classmethod
+    def build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Algorithm:
+        memory = Memory(inputs.features, inputs.outputs, options.memory)
+        shared = Setting(options, inputs), RewardSummary.empty(inputs.outputs), memory
+        scaler = ScalerConfig(is_image=inputs.is_image).build(inputs.features)
+        return cls(*shared, scaler, *cls.start(options, inputs, rng))
+
+    def remember(self, new: Observations) -> History | None:
+        """Return all the rounds if it is time to train, which at first is often."""
+        self.memory.add(1, *(column[0] for column in new))
+        rounds, period = self.memory.added, self.config.options.period
+        if rounds % period and (rounds > period or rounds.bit_count() > 1):
+            return None
+        history = self.memory.history()
+        if rounds <= period or (rounds // period).bit_count() == 1:
+            sample = history[:: 1 + len(history) // (2 * SETTLED_AFTER)].contexts
+            self.scaler = self.scaler.fitted(sample, settle=rounds >= SETTLED_AFTER)
+        return history.through(self.scaler, self.rewards)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot()._replace(scaler=self.scaler)
+
+
+class PublishedAgent(Agent):
+    algorithm: ClassVar[type[Algorithm]]
+
+    @classmethod
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner:
+        return cls.algorithm.build(options, inputs, rng)
+
+    @classmethod
+    def _least_size(cls, options: Any, inputs: Inputs) -> int:
+        widths = [inputs.features, *getattr(options, "hidden", ())]
+        return getattr(options, "q", 1) * sum(a * b for a, b in pairwise(widths))
