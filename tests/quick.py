@@ -16,7 +16,7 @@ QUICK = {
     "beta-ts": {"reward_range": [-20, 20]},
     "ucb1": {"reward_range": [-20, 20]},
 }
-for _name in ("bbb-thompson", "eps-greedy", "greedy", "neural-linear", "dropout"):
+for _name in ("auto", "bbb-thompson", "eps-greedy", "greedy", "neural-linear", "dropout"):
     QUICK[_name] = {"updates": 0.5}
 
 BLIND = ("uniform", "thompson", "ucb", "beta-ts", "ucb1")

@@ -116,6 +116,12 @@ REWARD_CASES = {
         ("bbb-thompson", "bbb-thompson", {"hidden": [6], "radial": False}, REWARD_KINDS),
         ("bootstrap", "bootstrap", {"hidden": [6], "radial": False, "members": 2}, ["clicks"]),
         ("lin-ts", "lin-ts", {"memory": 200, "revisit": 1, "doubt": 2}, REWARD_KINDS),
+        ("auto", "auto", {"hidden": [6], "radial": False}, ["clicks", "amounts"]),
+        ("bbb-plain", "bbb-plain", {"hidden": [6]}, ["amounts"]),
+        *((x, x, {"hidden": [4]}, ["clicks"]) for x in ("neural-ucb", "neural-ts")),
+        *((x, x, {"hidden": [4]}, ["amounts"]) for x in ("neural-linear-paper", "bootstrap-paper")),
+        *((x, x, {}, ["amounts"]) for x in ("square-cb", "lin-ucb-paper", "lin-ts-paper")),
+        *((x, x, {"reward_range": [-2, 6]}, ["amounts"]) for x in ("beta-ts", "ucb1")),
         ("summed", "neural-linear", {"hidden": [6], "model": "summed"}, ["clicks"]),
     ]
     for kind in kinds

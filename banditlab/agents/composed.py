@@ -7,6 +7,7 @@ import numpy as np
 
 from banditlab.agents.base import Agent
 from banditlab.agents.fitter import Fitter, FitterConfig
+from banditlab.agents.guards.change_detection import Change, ChangeDetection
 from banditlab.agents.guards.guard import GuardConfig
 from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.inputs import Inputs
@@ -19,6 +20,12 @@ from banditlab.agents.rewards import RewardSummary
 
 
 class ComposedAgent(Agent):
+    def changes(self) -> list[Change]:
+        """The changes in the world that it has noticed, each with when it `began` and was
+        `noticed`, and the one `arm` or `feature` that changed, if there was just one."""
+        guards = getattr(self._learner, "guards", [])
+        return [change for x in guards if isinstance(x, ChangeDetection) for change in x.changes]
+
     @staticmethod
     @abstractmethod
     def _parts(options: Any, inputs: Inputs) -> Parts:
@@ -42,7 +49,7 @@ class ComposedAgent(Agent):
             model.build(scaler.width(features), arms, rng),
         )
         guards = [
-            guard(GuardConfig(options, arms, has_candidates=bool(inputs.crossing)))
+            guard.build(GuardConfig(options, features, arms, has_candidates=bool(inputs.crossing)))
             for name, guard in GUARDS.items()
             if name in options.guards and (options.robust or not guard.needs_robust)
         ]

@@ -51,6 +51,9 @@ class Learner(ABC):
 class Stage(ABC):
     """A step on the way from the memory to the model: a guard, or at the end the `Fitter`."""
 
+    rewards: RewardSummary
+    """Of the rounds that reach the model."""
+
     @abstractmethod
     def update(self, history: History, count: int, rng: np.random.Generator) -> np.ndarray:
         """Learn the last `count` rounds, and return the reward that was expected of each."""

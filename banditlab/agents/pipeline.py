@@ -8,7 +8,7 @@ import numpy as np
 from banditlab.agents.fitter import Fitter
 from banditlab.agents.guards.guard import Guard
 from banditlab.agents.learner import Advance, Learner, Snapshot, Stage
-from banditlab.agents.memory import Memory, Observations
+from banditlab.agents.memory import History, Memory, Observations
 
 _ROUNDS_FOR_A_WAIT, _LONGEST_WAIT = 100, 128
 
@@ -35,6 +35,7 @@ class Pipeline(Learner):
         self._outermost: Stage = self.fitter
         for guard in reversed(self.guards):
             guard.inner, self._outermost = self._outermost, guard
+        self._set_patience()
 
     def learn_one(
         self, context: np.ndarray, arm: int, reward: float, rng: np.random.Generator
@@ -43,11 +44,10 @@ class Pipeline(Learner):
             reward = min(max(reward, stated[0]), stated[1])
         self.memory.add(1, context, arm, reward, 1.0)
         self.waiting += 1
-        patience = min(len(self.memory) // _ROUNDS_FOR_A_WAIT, _LONGEST_WAIT)
-        if self.config.batches and self.waiting < patience:
+        if self.waiting < self._patience:
             return False
         count, self.waiting = self.waiting, 0
-        self._outermost.update(self.memory.history(), count, rng)
+        self._update(self.memory.history(), count, rng)
         return True
 
     def learn(self, rounds: Observations, rng: np.random.Generator, advance: Advance) -> None:
@@ -55,17 +55,30 @@ class Pipeline(Learner):
             rounds = rounds._replace(rewards=rounds.rewards.clip(*stated))
         self.memory.add(len(rounds.arms), *rounds)
         count, self.waiting = min(self.waiting + len(rounds.arms), len(self.memory)), 0
-        self._outermost.update(replace(self.memory.history(), advance=advance), count, rng)
+        self._update(replace(self.memory.history(), advance=advance), count, rng)
 
     def snapshot(self) -> Snapshot:
         return self._outermost.snapshot()
 
     def refit_soon(self) -> None:
         self._outermost.refit_soon()
+        self._set_patience()
 
     def refit(self, rng: np.random.Generator) -> None:
         """At once. A refit needs a round to follow, so the last may be shown again."""
         if len(self.memory):
             count, self.waiting = self.waiting or 1, 0
             self.refit_soon()
-            self._outermost.update(self.memory.history(), count, rng)
+            self._update(self.memory.history(), count, rng)
+
+    def _update(self, history: History, count: int, rng: np.random.Generator) -> None:
+        self._outermost.update(history, count, rng)
+        self._set_patience()
+
+    def _set_patience(self) -> None:
+        """By the rounds that the model has kept, which after a change are few."""
+        kept = min(
+            self.fitter.rewards.plays.sum(), self.memory.added - self.waiting, self.memory.capacity
+        )
+        longest = min(_LONGEST_WAIT, self.fitter.until_refit) * self.config.batches
+        self._patience = min(int(kept) // _ROUNDS_FOR_A_WAIT, longest)

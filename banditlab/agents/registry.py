@@ -6,6 +6,7 @@ from typing import Any
 from banditlab.errors import UsageError, unknown
 
 FOR_USE = {
+    "auto": "auto:Auto",
     "bbb-thompson": "bbb:BBBThompson",
     "eps-greedy": "greedy:EpsGreedy",
     "greedy": "greedy:Greedy",

@@ -84,6 +84,13 @@ def draw_bands(
     return finish_panel(ax, dict(zip(curves, lines, strict=True)), x=x, y=y, title=title)
 
 
+def mark_rounds(ax: Axes, rounds: list[list[int]]) -> None:
+    """Ticks along the foot of the panel, in the colour of each of its curves."""
+    for own, colour in zip(rounds, palette(len(rounds)), strict=True):
+        if own:
+            ax.vlines(own, 0, 0.04, colors=[colour], transform=ax.get_xaxis_transform())
+
+
 def draw_lines(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes:
     """`draw_bands` for a tidy table that has a column `seed`."""
     curves = {

@@ -11,7 +11,7 @@ ENVIRONMENTS: dict[str, str] = {}
 
 
 def _register(name: str, entry_point: str, package: str = "envs") -> None:
-    ENVIRONMENTS[name] = f"banditlab/{name.capitalize()}-v0"
+    ENVIRONMENTS[name] = f"banditlab/{name.title().replace('_', '')}-v0"
     gymnasium.register(ENVIRONMENTS[name], f"banditlab.{package}.{entry_point}")
 
 
@@ -31,6 +31,12 @@ _register("clicks", "rare:ClicksEnv")
 _register("blind", "rare:BlindEnv")
 _register("bernoulli", "rare:BernoulliEnv")
 _register("revenue", "rare:RevenueEnv")
+_register("steady", "changing:SteadyEnv")
+_register("shuffle", "changing:ShuffleEnv")
+_register("turn", "changing:TurnEnv")
+_register("outage", "changing:OutageEnv")
+_register("new_unit", "changing:NewUnitEnv")
+_register("seasons", "changing:SeasonsEnv")
 _register("parity", "parity:ParityEnv")
 _register("marbles", "marbles:MarblesEnv")
 _register("catalogue", "catalogue:CatalogueEnv")

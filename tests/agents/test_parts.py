@@ -182,11 +182,13 @@ def test_the_evidence_finds_each_blocks_variance_and_the_noise(rng):
     ("wide_error", "deep_error", "share"), [(1, 0.1, 1), (0.1, 1, 0), (1, 1, 0.5)]
 )
 def test_the_gate_weighs_each_path_by_its_errors(wide_error, deep_error, share, rng):
-    gate, likelihood = Gate(), Likelihood()
+    gate, likelihood = Gate.shut(2), Likelihood()
     for targets, wide, deep in rng.normal(size=(50, 3, 40)):
         new = history_of(np.zeros((40, 1)), np.zeros(40, int), targets)
-        gate = gate.added(targets + wide_error * wide, targets + deep_error * deep, new, likelihood)
-    assert gate.share(likelihood) == pytest.approx(share, abs=0.07)
+        gate = gate.added(
+            targets + np.array([wide_error * wide, deep_error * deep]), new, likelihood, 4
+        )
+    assert gate.shares(likelihood)[1] == pytest.approx(share, abs=0.07)
 
 
 def test_radial_units_are_local_and_a_rare_kind_of_context_gets_its_own(rng):

@@ -161,7 +161,7 @@ def test_bbb_plains_step_is_the_elbos_gradient_and_fit_sigmas_deviation():
     )
     weights.mu += 0.1
     for layer in model[::2]:
-        layer.prior = bnn.PretrainedPrior((0.3 / layer.in_features) ** 0.5)
+        layer.prior = bnn.PretrainedPrior((0.5 / layer.in_features) ** 0.5)
         layer.reset_sigma(1e-9)  # so that both take the same draw
         layer.weight_mu.data += 0.1
         layer.bias_mu.data += 0.1

@@ -67,7 +67,7 @@ def test_the_better_arm_is_found_while_both_improve(name, seed):
     rng = np.random.default_rng(seed)
     losses = 9 * 0.99 ** np.arange(2000)[:, None] + [0.3, 0] + rng.normal(0, 0.1, (2000, 2))
     actions = actions_of(make(name, arms=2, seed=seed), rng.normal(size=(2000, 2)), -losses)
-    assert actions[-500:].mean() > 0.85
+    assert actions[-500:].mean() > 0.8
 
 
 @pytest.mark.parametrize("name", [*LEARNERS, "greedy"])

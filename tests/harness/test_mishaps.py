@@ -133,7 +133,7 @@ def test_list_fits_a_screen_and_a_narrow_code_page(monkeypatch):
         main()
     sys.stdout.flush()
     lines = printed.getvalue().splitlines()
-    assert len(lines) <= 23 and max(map(len, lines)) < 80 and b"?-greedy" in printed.getvalue()
+    assert len(lines) <= 24 and max(map(len, lines)) < 80 and b"?-greedy" in printed.getvalue()
 
 
 def test_a_kernel_runs_where_it_cannot_be_cached():

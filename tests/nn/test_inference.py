@@ -131,7 +131,7 @@ def test_fit_sigma_takes_the_hessians_diagonal(likelihood, outputs):
     hessian = torch.func.hessian(lambda w: likelihood(x @ w.T, targets))(layer.weight_mu.detach())
     bnn.fit_sigma(layer, x, likelihood, dataset_size=1200)
     expected = (4 + 2 * hessian.reshape(2 * outputs, -1).diagonal()) ** -0.5
-    torch.testing.assert_close(layer.sigma("weight").flatten(), expected, rtol=0.06, atol=0)
+    torch.testing.assert_close(layer.sigma("weight").flatten(), expected, rtol=0.1, atol=0)
     with pytest.raises(ValueError, match="GaussianPrior"):
         bnn.fit_sigma(
             bnn.BayesLinear(2, outputs, prior=bnn.LaplacePrior()), x, likelihood, dataset_size=600

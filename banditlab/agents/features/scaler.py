@@ -52,13 +52,13 @@ class Scaler:
         return crossing(scaled, self.directions) if crossing else scaled
 
     def fitted(self, rows: np.ndarray, settle: bool = False) -> Self:
-        """Fit the unsettled columns. With `settle`, those that vary then keep their scale.
+        """With `settle`, a column that varies is fitted once more, and then keeps its scale.
 
         A late change would shift the inputs of a network that is by then seldom trained.
         """
-        if self.settled.all():
+        centre, factor, settled = self.centre.copy(), self.factor.copy(), self.settled & settle
+        if settled.all():
             return self
-        centre, factor, settled = self.centre.copy(), self.factor.copy(), self.settled.copy()
         free = ~settled
         values = rows[:256].reshape(1, -1) if self.config.is_image else rows.T[free]
         centre[free], spread, varies = self._location_and_scale(values.astype(float))

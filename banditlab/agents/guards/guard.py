@@ -7,12 +7,14 @@ import numpy as np
 
 from banditlab.agents.learner import Snapshot, Stage
 from banditlab.agents.memory import History
+from banditlab.agents.rewards import RewardSummary
 from banditlab.agents.state import fields_from_plain
 
 
 class GuardConfig(NamedTuple):
     options: Any
     """The agent's."""
+    features: int
     arms: int
     has_candidates: bool
     """If so, the model has one arm, and reads a candidate's features beside the context."""
@@ -31,6 +33,14 @@ class Guard(Stage):
 
     needs_robust: ClassVar[bool] = True
     """Whether `robust=false` leaves it off."""
+
+    @classmethod
+    def build(cls, config: GuardConfig) -> Self:
+        return cls(config)
+
+    @property
+    def rewards(self) -> RewardSummary:  # type: ignore[override]
+        return self.inner.rewards
 
     def update(self, history: History, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.inner.update(history, count, rng)

@@ -188,6 +188,20 @@ def backward(
     delta = np.zeros((rows, sizes[-1]), f32)
     for i in range(rows):
         delta[i, outputs[i]] = slopes[i]
+    propagate(weights, sizes, inputs, activations, delta, gradient)
+
+
+@kernel
+def propagate(
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    inputs: np.ndarray,
+    activations: np.ndarray,
+    delta: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """The same, given the slope in every output."""
+    rows = len(inputs)
     for index in range(len(sizes) - 2, 0, -1):
         below = _units_of(activations, sizes, rows, index - 1)
         fill_layer_gradient(below, delta, layer_of(gradient, sizes, index))

@@ -1,44 +1,76 @@
-"""How far to trust the deep path, judged by predictions made before each reward was seen."""
+"""How far to trust each of several predictors, judged before each reward was seen."""
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
 
 import numpy as np
 
 from banditlab.agents.memory import History
 from banditlab.agents.models.likelihoods import Likelihood
 
-_SHARES = np.linspace(0, 1, 11)
-_GRACE, _RECENCY = 25, 4  # round t counts as (t + grace) ** recency
+
+@cache
+def simplex(predictors: int) -> np.ndarray:
+    """A grid of ways to share 1 among them, in rows. The first gives it all to the first."""
+    steps = 10 if predictors == 2 else 5
+    rest = (
+        x for x in itertools.product(range(steps + 1), repeat=predictors - 1) if sum(x) <= steps
+    )
+    return np.array([(steps - sum(x), *x) for x in rest]) / steps
 
 
 @dataclass(frozen=True)
 class Gate:
-    """A posterior over the deep path's share of the output, with recent rounds counting most."""
+    """A posterior over the predictors' shares of the output, with recent rounds counting most."""
 
-    losses: np.ndarray = field(default_factory=lambda: np.zeros(len(_SHARES)))
-    """Discounted sums, for each of the shares."""
+    config: int
+    """The number of predictors."""
+    losses: np.ndarray
+    """Discounted sums, for each row of the `simplex`."""
     weight: float = 0.0
     """The discounted count of the rounds in them."""
     rounds: int = 0
 
-    def added(
-        self, wide: np.ndarray, deep: np.ndarray, new: History, likelihood: Likelihood
-    ) -> "Gate":
-        """Score both paths' outputs for some rounds."""
-        targets, weights, rounds = (
-            likelihood.targets(new.rewards),
-            new.weights,
-            self.rounds + len(new),
-        )
-        losses = likelihood.loss(wide + _SHARES[:, None] * (deep - wide), targets) @ weights
-        discount = (1 - len(new) / (rounds + _GRACE)) ** _RECENCY
-        weight = discount * self.weight + float(weights.sum())
-        return Gate(discount * self.losses + losses, weight, rounds)
+    @classmethod
+    def shut(cls, predictors: int) -> Self:
+        return cls(predictors, np.zeros(len(simplex(predictors))))
 
-    def share(self, likelihood: Likelihood) -> float:
+    def added(
+        self, outputs: np.ndarray, new: History, likelihood: Likelihood, recency: float
+    ) -> "Gate":
+        """Score predictors × rounds of outputs. Round t counts as (t + 25) ** recency."""
+        weights, rounds = new.weights, self.rounds + len(new)
+        losses = likelihood.loss(simplex(self.config) @ outputs, likelihood.targets(new.rewards))
+        discount = (1 - len(new) / (rounds + 25)) ** recency
+        weight = discount * self.weight + float(weights.sum())
+        return Gate(self.config, discount * self.losses + losses @ weights, weight, rounds)
+
+    def faded(self, factor: float) -> Self:
+        return replace(self, losses=factor * self.losses, weight=factor * self.weight)
+
+    def for_history(self, rounds: int) -> Self:
+        """If most rounds have been forgotten, so is most of what they said."""
+        return (
+            replace(self.faded(rounds / self.rounds), rounds=rounds)
+            if rounds < self.rounds
+            else self
+        )
+
+    def shares(self, likelihood: Likelihood, left_out: int | None = None) -> np.ndarray:
+        grid, losses = simplex(self.config), self.losses
         if not self.weight:
-            return 0.0
-        least = self.losses.min()
+            return grid[0]
+        if left_out is not None:
+            losses = np.where(grid[:, left_out], np.inf, losses)
+        least = losses.min()
         noise = max(2 * least / self.weight, 1e-12) if likelihood.has_noise else 1.0
-        odds = np.exp((least - self.losses) / noise)
-        return float(odds @ _SHARES / odds.sum())
+        odds = np.exp((least - losses) / noise)
+        return odds @ grid / odds.sum()
+
+    def helps(self, predictor: int) -> bool:
+        """Whether a blend of it and the first is not clearly worse than the first alone."""
+        grid = simplex(self.config)
+        pair = (np.abs(grid[:, 0] - 0.6) + np.abs(grid[:, predictor] - 0.4)).argmin()
+        return bool(self.losses[pair] < self.losses[0] + 1)

@@ -1,6 +1,7 @@
 """A model with a wide path and a deep one, and a gate that learns how far to trust the deep."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class GatedConfig:
             blocks = [Block(network.hidden[-1], 1.0)]
             deep = LayerConfig(blocks, self.shallow.noise_pseudocount).build(arms)
         trainer = Trainer(self.trainer, features, arms, rng)
-        return Gated(self.shallow.build(features, arms, rng), Gate(), trainer, hidden, deep)
+        return Gated(self.shallow.build(features, arms, rng), Gate.shut(2), trainer, hidden, deep)
 
     def size(self, features: int, arms: int) -> int:
         network = self.trainer.network
@@ -62,12 +63,13 @@ class Gated(Model):
         if self.hidden and deep:
             deep, by_deep = deep.update(self.hidden(x), new, likelihood)
         else:
-            by_deep = self.trainer.network.mean(x)[np.arange(count), new.arms].astype(float)
+            by_deep = by_wide.copy()
+            by_deep[0] = self.trainer.network.mean(x)[np.arange(count), new.arms]
             require_finite(by_deep.sum())
-        errors = likelihood.slope(by_deep, likelihood.targets(new.rewards))
+        errors = likelihood.slope(by_deep[0], likelihood.targets(new.rewards))
         self.trainer.note_errors(new.slots, errors)
-        expected = likelihood.rewards(by_wide + self.gate.share(likelihood) * (by_deep - by_wide))
-        gate = self.gate.added(by_wide, by_deep, new, likelihood)
+        expected = likelihood.expected(*by_wide + self._share * (by_deep - by_wide))
+        gate = self.gate.added(np.array([by_wide[0], by_deep[0]]), new, likelihood, recency=4)
         return replace(self, wide=replace(wide, layer=layer), gate=gate, deep=deep), expected
 
     def refit(self, history: History, rng: np.random.Generator) -> Self:
@@ -77,7 +79,7 @@ class Gated(Model):
             hidden = hidden.copied_from(self.trainer.network.state.tensors)
             deep = deep.refit(hidden, history, wide.likelihood, restarts)
         self.trainer.keep_only(history)
-        gate = Gate() if restarts else self.gate
+        gate = Gate.shut(2) if restarts else self.gate.for_history(len(history))
         return replace(self, wide=wide, gate=gate, hidden=hidden, deep=deep)
 
     def train(self, history: History, count: int, rng: np.random.Generator) -> None:
@@ -85,13 +87,17 @@ class Gated(Model):
 
     def pretrain(self, history: History, held_out: History, rng: np.random.Generator) -> Self:
         self.trainer.pretrain(history, held_out, self._targets, self._objective(history), rng)
-        return replace(self, gate=Gate(rounds=self.gate.rounds))  # its past no longer tells
+        return replace(self, gate=self.gate.faded(0.0))  # its past no longer tells
 
     def posterior(self) -> Posterior:
-        share = self.gate.share(self.wide.likelihood)
         if self.hidden and self.deep:
-            return LastLayerPosterior(self.wide, share, self.hidden, self.deep.regression)
-        return OutputPosterior(self.wide, share, self.trainer.frozen())
+            return LastLayerPosterior(self.wide, self._share, self.hidden, self.deep.regression)
+        return OutputPosterior(self.wide, self._share, self.trainer.frozen())
+
+    @cached_property
+    def _share(self) -> float:
+        """The deep path's."""
+        return float(self.gate.shares(self.wide.likelihood)[1])
 
     def _targets(self, x: np.ndarray, rounds: History) -> np.ndarray:
         return self.wide.likelihood.targets(rounds.rewards)

@@ -64,13 +64,13 @@ class Layer:
     def update(
         self, inputs: np.ndarray, rounds: History, likelihood: Likelihood
     ) -> tuple[Self, np.ndarray]:
-        """Also return the rounds' mean outputs beforehand."""
+        """Also return the mean and variance of the rounds' outputs beforehand."""
         arms, targets = rounds.arms, likelihood.targets(rounds.rewards)
         weights = rounds.weights / self.noise[arms]
         offset = None if likelihood.has_noise else likelihood.offset
         regression, found = self.regression.updated(inputs, arms, targets, weights, offset)
         sites = put(self.sites, rounds.slots, found[2:].T)
-        return replace(self, regression=regression, sites=sites), found[0]
+        return replace(self, regression=regression, sites=sites), found[:2]
 
     def _restarted(self, history: History, likelihood: Likelihood) -> Self:
         """Forget the prior and the sites, which were for another likelihood or scale."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from banditlab.agents.rewards import RewardSummary
 from banditlab.agents.state import fields_from_plain
@@ -34,6 +34,14 @@ class Likelihood:
 
     def rewards(self, outputs: np.ndarray) -> np.ndarray:
         return self.location + self.scale * self.link(outputs)
+
+    def expected(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Close to the mean of `moments`, and quicker."""
+        return self.rewards(mean)
+
+    def outputs(self, rewards: np.ndarray) -> np.ndarray:
+        """The inverse of `rewards`."""
+        return self.targets(rewards)
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         """The mean target for each output."""
@@ -79,6 +87,14 @@ class Bernoulli(Likelihood):
 
     def targets(self, rewards: Any) -> Any:
         return np.minimum(np.maximum(super().targets(rewards), 0.0), 1.0)
+
+    def expected(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Probit approximation: the logit shrinks as its variance grows."""
+        logits = (mean + self.offset) / np.sqrt(1 + math.pi / 8 * variance)
+        return self.location + self.scale * expit(logits)
+
+    def outputs(self, rewards: np.ndarray) -> np.ndarray:
+        return logit(1e-9 + (1 - 2e-9) * self.targets(rewards)) - self.offset
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return expit(outputs + self.offset)

@@ -48,8 +48,8 @@ class Shallow(Model):
         if not self.rounds_at_refit:
             return self, np.full(count, self.likelihood.location)
         new = history[-count:]
-        layer, outputs = self.layer.update(self.inputs(new.contexts), new, self.likelihood)
-        return replace(self, layer=layer), self.likelihood.rewards(outputs)
+        layer, moments = self.layer.update(self.inputs(new.contexts), new, self.likelihood)
+        return replace(self, layer=layer), self.likelihood.expected(*moments)
 
     def refit(self, history: History, rng: np.random.Generator) -> Self:
         likelihood = likelihood_for(self.config.likelihood, history.summary)

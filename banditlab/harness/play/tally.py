@@ -16,10 +16,14 @@ _NUMBERS = (float, int, SupportsFloat)  # the protocol comes last, being slow to
 _INTEGERS = (int, np.integer)
 PLACE = "action in place "
 """Followed by 2, 3, ...: the further columns of a run that shows several arms."""
+CHANGE = "change_noticed"
+"""1 in the rounds in which the agent noticed a change. Only a run that has some has the column."""
 
 
 def diagnostic_names(columns: Iterable[str]) -> list[str]:
-    return [name for name in columns if name not in COLUMNS and not name.startswith(PLACE)]
+    return [
+        name for name in columns if name not in (*COLUMNS, CHANGE) and not name.startswith(PLACE)
+    ]
 
 
 class Tally:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from banditlab.harness.play.tally import diagnostic_names
+from banditlab.harness.play.tally import CHANGE, diagnostic_names
 from banditlab.harness.specs.keys import RunKey
 
 _CURVE_POINTS = 250
@@ -28,6 +28,8 @@ class Digest(NamedTuple):
     """The regret of a round, over the last tenth of them."""
     diagnostics: dict[str, float]
     """The mean of each extra column."""
+    changes: list[int]
+    """The rounds in which the agent noticed one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ class Run:
             (rounds["best_mean"].to_numpy() - rounds["uniform_mean"].to_numpy()).sum(),
             metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
             {name: rounds[name].mean() for name in diagnostic_names(rounds.columns)},
+            rounds["step"][rounds[CHANGE] > 0].tolist() if CHANGE in rounds else [],
         )
 
     def arm_shares(self) -> pd.DataFrame:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import cloudpickle
 import numpy as np
 
+from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.registry import built_in_name
 from banditlab.errors import UsageError
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
 from banditlab.harness.play.keeping import ContextRecorder, Deciding
 from banditlab.harness.play.loop import play
 from banditlab.harness.play.table import attach_table
-from banditlab.harness.play.tally import Tally
+from banditlab.harness.play.tally import CHANGE, Tally
 from banditlab.harness.results.runs import Run
 from banditlab.harness.specs.experiment import Schedule
 from banditlab.harness.specs.keys import RunKey
@@ -111,6 +112,9 @@ class Task:
                     )
                 except FloatingPointError as error:
                     raise UsageError(str(error)) from error
+        if isinstance(agent, ComposedAgent) and (changes := agent.changes()):
+            noticed = [min(change.noticed // top + delay, steps) for change in changes]
+            rounds[CHANGE] = rounds["step"].isin(noticed).astype(float)
         if self.is_watched:
             send(
                 Progress(

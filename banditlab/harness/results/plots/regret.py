@@ -1,4 +1,4 @@
-"""Each agent's mean running total, with a 95% band."""
+"""Each agent's mean running total, with a 95% band, and ticks where it noticed a change."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from banditlab.display.drawing import (
     Panel,
     draw_bands,
+    mark_rounds,
     start_at_zero,
 )
 from banditlab.harness.results.run_set import METRICS, RunSet
@@ -26,4 +27,6 @@ def draw(
     ax = draw_bands(
         curves, ax, x="Round", y=y, title=env, log=log, least=0 if used == "regret" else -np.inf
     )
+    changes = runs.by_agent(env, lambda run: run.digest.changes).values()
+    mark_rounds(ax, [[step for seed in seeds for step in seed] for seeds in changes])
     return start_at_zero(ax) if used == "regret" and not log else ax
