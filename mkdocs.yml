@@ -5,6 +5,7 @@ nav:
   - index.md
   - experiments.md
   - agents.md
+  - published.md
   - leaderboard.md
   - environments.md
   - tables.md

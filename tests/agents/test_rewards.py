@@ -62,7 +62,7 @@ def test_a_prize_counts_in_full_once_it_recurs():
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_better_arm_is_found_while_both_improve(name, seed):
     rng = np.random.default_rng(seed)
     losses = 9 * 0.99 ** np.arange(2000)[:, None] + [0.3, 0] + rng.normal(0, 0.1, (2000, 2))

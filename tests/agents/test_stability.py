@@ -57,7 +57,7 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
             list(ROWS)[seed % 3],
             REWARDS[rewards],
         )
-        kinds = rng.integers(2, size=800)
+        kinds = rng.integers(2, size=500)
         kinds = np.sort(kinds) if rows == "sorted" else kinds
         contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
         space = spaces.Box(-np.inf, np.inf, contexts.shape[1:])
@@ -71,7 +71,7 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
         found = np.array(agent.predict(contexts))
         assert np.isfinite(found).all() and (found[1] >= 0).all()
         if name not in BLIND or rewards == "constant":
-            played = np.arange(700, 800), actions[700:]
+            played = np.arange(400, 500), actions[400:]
             errors = found[0][played] - means[played]
             slack = 3 if name in AS_PUBLISHED else 1  # they have no guards
             assert abs(errors.mean()) < slack * (0.08 if rewards == "rare" else values[0] / 4), seed

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from quick import QUICK
 
 import banditlab
 from banditlab.agents import AGENTS
@@ -235,9 +236,9 @@ def test_a_misfit_is_refused_clearly(agent, env, message):
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
-@pytest.mark.parametrize("agent", [RUNNING_MEAN, *sorted(set(AGENTS) - {"bbb-paper"})])
+@pytest.mark.parametrize("agent", [RUNNING_MEAN, *AGENTS])
 def test_check_agent_passes_good_agents(agent):
-    assert banditlab.check_agent(agent, SHELF) is None
+    assert banditlab.check_agent({"target": agent} | QUICK.get(agent, {}), SHELF) is None
 
 
 class NeedsAct(Recorder):

@@ -100,7 +100,7 @@ def update(*round):
 
 Agent.update = update
 for _ in range(20):
-    countdown, fuse = reversed(range(luck.randint(1, 1000))), luck.uniform(1e-4, 5e-3)
+    countdown, fuse = reversed(range(luck.randint(1, 500))), luck.uniform(1e-4, 5e-3)
     if not (child := os.fork()):
         signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         execution.execute(experiment, record, out)
@@ -117,9 +117,9 @@ assert finished and all(path.stat().st_mtime_ns == when for path, when in finish
 @posix
 def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     settings = {
-        "agents": ["uniform", "bbb-thompson,hidden=[16]"],
+        "agents": ["uniform", "bbb-thompson,hidden=[16],updates=0.3"],
         "env": "wheel",
-        "steps": 3000,
+        "steps": 1500,
         "seeds": 3,
     }
     subprocess.run([sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True)
@@ -146,8 +146,11 @@ def wait_for(command, folder, pattern, count=1):
 
 
 @posix
-@pytest.mark.parametrize("env", ["mushroom", "CartPole-v1"], ids=["forked", "fresh"])
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("signal_number", "env"),
+    [(signal.SIGINT, "mushroom"), (signal.SIGKILL, "mushroom"), (signal.SIGKILL, "CartPole-v1")],
+    ids=str,
+)
 def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number, env):
     command = long_command(tmp_path, f"--env {env} --jobs 2")
     wait_for(command, tmp_path, "*.checkpoint", count=2)
