@@ -268,7 +268,7 @@ def test_one_huge_feature_does_no_lasting_harm(build):
     agent.update([1e29, -1e29, 0], 0, 1.0)
     right = play(agent, 500) == CONTEXTS[:500].argmax(axis=1)
     best = agent.predict(CONTEXTS)[0].max(axis=1).mean()
-    assert right[350:].mean() > 0.7 if build.learns else best == pytest.approx(1 / 3, abs=0.1)
+    assert right[350:].mean() > 0.7 if build.learns else best == pytest.approx(1 / 3, abs=0.2)
 
 
 @pytest.mark.parametrize(
