@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from banditlab.harness.results.results import Results
     from banditlab.harness.runner import run
     from banditlab.loading import load_agent
+    from banditlab.offline.decisions import decide
     from banditlab.offline.evaluation import evaluate
+    from banditlab.offline.explanation import Explanation, explain
     from banditlab.offline.fitting import fit
-    from banditlab.offline.importance import Explanation, explain
     from banditlab.offline.log import Log, read_log
     from banditlab.offline.replay import LogEnv
     from banditlab.offline.report import Evaluation
@@ -43,6 +44,7 @@ __all__ = [
     "__version__",
     "check_agent",
     "compose",
+    "decide",
     "evaluate",
     "explain",
     "fit",
@@ -68,11 +70,12 @@ _LAZY = {
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",
     "Evaluation": "banditlab.offline.report",
-    "Explanation": "banditlab.offline.importance",
+    "Explanation": "banditlab.offline.explanation",
     "Log": "banditlab.offline.log",
     "LogEnv": "banditlab.offline.replay",
     "evaluate": "banditlab.offline.evaluation",
-    "explain": "banditlab.offline.importance",
+    "explain": "banditlab.offline.explanation",
+    "decide": "banditlab.offline.decisions",
     "fit": "banditlab.offline.fitting",
     "read_log": "banditlab.offline.log",
 }

@@ -32,7 +32,7 @@ def load_agent(
         options = _with_code(saved.options, network=network, exploration=exploration, model=model)
         if device is not None:
             options["device"] = device
-        agent = rebuilt(saved, options)
+        agent = rebuilt(saved, options, path)
         agent.arm_names = saved.arm_names
         if saved.encoder:
             from banditlab.data.candidates import rebuild_encoder  # it loads pandas

@@ -15,6 +15,7 @@ from banditlab.agents.pipeline import Pipeline
 from banditlab.agents.registry import saved_class
 from banditlab.agents.state import to_plain
 from banditlab.arm_features import ArmFeatures
+from banditlab.errors import UsageError
 from banditlab.options import whole_number
 from banditlab.saved.file import SavedAgent
 
@@ -32,11 +33,17 @@ def restore(agent: Agent, state: dict[str, Any]) -> None:
     agent._restore(state)
 
 
-def rebuilt(saved: SavedAgent, options: dict[str, Any]) -> Agent:
+def rebuilt(saved: SavedAgent, options: dict[str, Any], name: object) -> Agent:
     cls, added = saved_class(saved.agent), whole_number("added_arms", saved.added_arms, least=0)
     inputs = inputs_for(saved.observation_space, saved.action_space)
     if added:
         inputs.sized_for -= added
+    if strangers := set(cls.options_type.with_todays_names(options)) - set(
+        cls.options_type.model_fields
+    ):
+        raise UsageError(
+            f"{name} has the option {min(strangers)!r}, so it comes from a later banditlab; upgrade"
+        )
     needed = cls._least_size(cls.options_type.parse(options), inputs)
     if needed > (held := _count_numbers(saved.state)):
         raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
@@ -72,6 +79,23 @@ def means(agent: Agent, contexts: Any) -> np.ndarray:
 def probabilities(agent: Agent, contexts: Any, masks: Any) -> np.ndarray:
     rows = agent._inputs.contexts(contexts)
     return agent._probabilities(agent._view, rows, agent._inputs.masks(masks, rows))
+
+
+def remembered(agent: Agent) -> np.ndarray:
+    with agent._lock:
+        return agent._learner.remembered()
+
+
+def untrained(agent: Agent) -> Agent:
+    """A copy that has learned nothing."""
+    agent = copy.deepcopy(agent)
+    agent._rounds, agent._fitted_logs = 0, ""
+    agent.reseed(0)
+    return agent
+
+
+def forget_seed(agent: Agent) -> None:
+    agent._is_seeded = False
 
 
 def note_fitted(agent: Agent, digest: str) -> None:

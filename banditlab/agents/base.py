@@ -49,6 +49,7 @@ class AgentState:
     acting: Any
     learning: Any
     looking_seed: int
+    is_seeded: bool
     fitted_logs: str
     learner: Learner
     columns: list[str] = field(metadata=GROWING)
@@ -104,7 +105,7 @@ class Agent(ABC):
         with self._lock:
             # Apart, so that what is learned does not depend on how often the agent was asked.
             self._acting, self._learning, looking = map(np.random.default_rng, streams)
-            self._looking_seed = int(looking.integers(2**63))
+            self._looking_seed, self._is_seeded = int(looking.integers(2**63)), seed is not None
             if not self._rounds:
                 self._learner = self._build(self.options, self._inputs, self._learning)
                 self._publish()
@@ -244,7 +245,10 @@ class Agent(ABC):
             return inputs.first_action + inputs.arms - 1
 
     def save(self, path: str | Path) -> None:
-        """Write one file, from which `banditlab.load_agent` carries on exactly."""
+        """Write one file, from which `banditlab.load_agent` carries on.
+
+        If the agent was given a seed, it carries on exactly. If not, each copy makes its own draws.
+        """
         if (name := saved_name(self)) is None:
             raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
         with self._lock:
@@ -310,15 +314,20 @@ class Agent(ABC):
     def _state(self) -> AgentState:
         generators = self._acting.bit_generator.state, self._learning.bit_generator.state
         columns = self._inputs.columns.learned, self._inputs.arm_columns.learned
-        seen = self._looking_seed, self._fitted_logs
-        return AgentState(self._rounds, *generators, *seen, self._learner, *columns)
+        drawing = *generators, self._looking_seed, self._is_seeded
+        return AgentState(self._rounds, *drawing, self._fitted_logs, self._learner, *columns)
 
     def _restore(self, plain: dict[str, Any]) -> None:
         """A new agent carries on from `to_plain` of the state of one with the same options."""
         state, inputs = from_plain(self._state, plain), self._inputs
         inputs.columns.learned, inputs.arm_columns.learned = state.columns, state.arm_columns
         self._rounds, self._looking_seed = state.rounds, state.looking_seed
+        self._is_seeded = bool(state.is_seeded)
         self._acting.bit_generator.state = state.acting
+        if (
+            not state.is_seeded
+        ):  # or an agent that is loaded for each request would always draw alike
+            self._acting = np.random.default_rng()
         self._learning.bit_generator.state = state.learning
         self._fitted_logs, self._learner = state.fitted_logs, state.learner
         self._publish()

@@ -11,11 +11,17 @@ from banditlab.agents.kernels.hashing import hash_rows
 from banditlab.agents.memory import Observations
 
 
+def round_hashes(contexts: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """The same for equal rounds."""
+    hashes = arms.astype(np.uint64)
+    hash_rows(np.ascontiguousarray(contexts, np.float32).view(np.uint32), hashes)
+    return hash_rows((rewards[:, None] + 0.0).view(np.uint32), hashes)
+
+
 def shuffled(rounds: Observations) -> Observations:
     """In a random order, which is the same whatever order they came in."""
-    hashes = rounds.arms.astype(np.uint64)
-    for column in (rounds.contexts, rounds.rewards[:, None] + 0.0, rounds.weights[:, None]):
-        hash_rows(np.ascontiguousarray(column).view(np.uint32), hashes)
+    hashes = round_hashes(rounds.contexts, rounds.arms, rounds.rewards)
+    hash_rows(np.ascontiguousarray(rounds.weights[:, None]).view(np.uint32), hashes)
     return rounds.take(hashes.argsort()[np.random.default_rng(0).permutation(len(hashes))])
 
 

@@ -44,6 +44,10 @@ class Learner(ABC):
         )
         return True
 
+    def remembered(self) -> np.ndarray:
+        """The `round_hashes` of its latest rounds."""
+        return np.zeros(0, np.uint64)
+
     def refit_soon(self) -> None:  # noqa: B027
         """Work out afresh, at the next update, whatever the arms share."""
 

@@ -64,7 +64,7 @@ class Memory:
     def add(self, count: int, *columns: Any) -> None:
         """Keep `count` rounds, which fit. For one, the columns may be its bare values."""
         slots: Any = self.added % self.capacity
-        if count > 1:
+        if type(columns[1]) is np.ndarray:
             slots = np.arange(slots, slots + count) % self.capacity
         self.added += count
         if self.capacity > len(self.rounds.arms) < self.added:

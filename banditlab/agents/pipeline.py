@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from banditlab.agents.batches import round_hashes
 from banditlab.agents.fitter import Fitter
 from banditlab.agents.guards.guard import Guard
 from banditlab.agents.learner import Advance, Learner, Snapshot, Stage
@@ -59,6 +60,10 @@ class Pipeline(Learner):
 
     def snapshot(self) -> Snapshot:
         return self._outermost.snapshot()
+
+    def remembered(self) -> np.ndarray:
+        kept = self.memory.state
+        return round_hashes(kept.contexts, kept.arms, kept.rewards)
 
     def refit_soon(self) -> None:
         self._outermost.refit_soon()

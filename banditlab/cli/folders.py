@@ -1,5 +1,6 @@
 """The commands that read a run folder."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,8 +57,15 @@ def table(
 
 
 def require_new(path: Path) -> None:
+    """That it does not exist and can be written. Call it before the work, so that none is lost."""
     if path.exists():
         raise UsageError(f"{path} exists already; choose another name or delete it")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    try:
+        with tempfile.TemporaryFile(dir=folder):
+            pass
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -36,6 +36,20 @@ ArmFile = Annotated[
     Path | None,
     Option(metavar="TABLE", help="A row of features for each arm, named as in the action column."),
 ]
+Unit = Annotated[
+    str | None, Option(metavar="COLUMN", help="What rows share, such as a user or a store.")
+]
+Time = Annotated[str | None, Option(metavar="COLUMN", help="When each row happened.")]
+Available = Annotated[str | None, Option(metavar="COLUMN", help="Each row's allowed arms.")]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="How many rows each stands for.")]
+Text = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column of free text to learn from. Repeat it."),
+]
+Format = Annotated[
+    str | None,
+    Option("--format", help="vw or dsjson, for Vowpal Wabbit's logs. [default: by the file]"),
+]
 Plot = Annotated[Path | None, Option(help="A picture to write.")]
 Seed = Annotated[int, Option(help="For whatever is random.")]
 
@@ -50,14 +64,31 @@ def evaluate(
         Option(
             "--agent",
             metavar="SPEC|FILE",
-            help="An agent to learn from the log, or a trained one. Repeat it. "
-            "[default: bbb-thompson]",
+            help="An agent to learn from the log, or a trained one. Repeat it. [default: auto]",
         ),
     ] = None,
     columns: Annotated[
         list[str] | None,
         Option("--column", metavar="COLUMN", help="A column of actions to evaluate. Repeat it."),
     ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            help="What the lift is over: a policy, an arm or a column. [default: the log's own]"
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare within each of its values too.")
+    ] = None,
+    sequential: Annotated[
+        bool, Option("--sequential", help="Intervals that hold however often you look.")
+    ] = False,
+    unit: Unit = None,
+    time: Time = None,
+    available: Available = None,
+    weight: Weight = None,
+    form: Format = None,
+    text: Text = None,
     estimator: Annotated[str, Option(help="ips, snips, dm or dr.")] = "dr",
     clip: Annotated[float | None, Option(help="The largest weight. [default: none]")] = None,
     folds: Annotated[int, Option(help="For cross-fitting.")] = 5,
@@ -72,17 +103,16 @@ def evaluate(
     """Estimate from a log what other policies would have earned, and how sure that is."""
     from banditlab.cli.printing import print_evaluation
     from banditlab.offline.evaluation import evaluate
-    from banditlab.offline.log import column_of
+    from banditlab.offline.log import contents
+    from banditlab.offline.policies import column_of
 
     _require_outputs(plot, report)
-    log = _read(file, action, reward, propensity, drop, arm_features, settings)
-    policies = [
-        *(agents or []),
-        *(column_of(log, x) for x in columns or []),
-    ]
+    log = _read(locals())
+    policies = [*(agents or []), *(column_of(contents(log), x) for x in columns or [])]
+    method: Any = {"estimator": estimator, "clip": clip, "folds": folds, "seed": seed}
     with redirect_stdout(sys.stderr):  # standard output is for the result alone
         found = evaluate(
-            log, policies or "bbb-thompson", estimator=estimator, clip=clip, folds=folds, seed=seed
+            log, policies or "auto", baseline=baseline, by=by, sequential=sequential, **method
         )
     print_evaluation(found, as_json)
     for path, save in ((plot, found.save_plot), (report, found.save_report)):
@@ -96,16 +126,22 @@ def fit(
     out: Annotated[Path, Option(help="The agent's file to write.")],
     action: Action = "action",
     reward: Reward = "reward",
-    propensity: Annotated[
-        str | None, Option(metavar="COLUMN", help="Not needed, but it is then no feature.")
-    ] = None,
+    propensity: Propensity = None,
     agent: Annotated[
         str, Option(metavar="SPEC|FILE", help="A new agent, or a trained one to go on from.")
-    ] = "bbb-thompson",
+    ] = "auto",
+    unit: Unit = None,
+    time: Time = None,
+    available: Available = None,
+    weight: Weight = None,
+    form: Format = None,
+    text: Text = None,
     drop: Drop = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
-    seed: Seed = 0,
+    seed: Annotated[
+        int | None, Option(help="With one, every copy of the saved agent draws alike.")
+    ] = None,
 ) -> None:
     """Train an agent on a log, and save it."""
     from banditlab.agents import AGENTS
@@ -115,8 +151,7 @@ def fit(
     require_new(out)
     if not is_agent_file(agent) and ":" in (target := parse_spec(agent).target):
         raise UsageError(f"{target} cannot be saved; use one of {', '.join(AGENTS)}")
-    log = _read(file, action, reward, propensity, drop, arm_features, settings)
-    fit(agent, log, seed=seed).save(out)
+    fit(agent, _read(locals()), seed=seed).save(out)
     print(out)
 
 
@@ -125,61 +160,75 @@ def decide(
     file: Rows,
     out: Annotated[Path, Option(help="The table to write: CSV, TSV or Parquet.")],
     floor: Annotated[float, Option(help="The share of play that is spread over all arms.")] = 0.01,
+    greedy: Annotated[
+        bool, Option("--greedy", help="Take the best predicted arm, and do not explore.")
+    ] = False,
+    top: Annotated[
+        int, Option(metavar="N", help="Add the N best predicted arms, with their scores.")
+    ] = 0,
+    available: Available = None,
     action: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "action",
     propensity: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "propensity",
     arm_features: ArmFile = None,
     settings: Settings = None,
-    seed: Annotated[
-        int | None, Option(help="For the draws. [default: worked out from the rows]")
-    ] = None,
+    seed: Annotated[int | None, Option(help="For the draws. [default: new ones each time]")] = None,
 ) -> None:
     """Choose an action for each row of a table, and write the rows with their propensities."""
-    from banditlab.data.candidates import ArmTable
-    from banditlab.data.options import ReadingOptions
-    from banditlab.offline.decisions import NewRows, table_agent, write_decisions
-    from banditlab.offline.items import knows_arm_features, offered
+    from banditlab.data.writing import table_format
+    from banditlab.offline.decisions import NewRows, offering, table_agent
 
     require_new(out)
-    if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".feather"):
-        raise UsageError(f"{out}: decisions are written as CSV, TSV or Parquet")
+    table_format(out)
     agent = table_agent(agent_file)
     if arm_features:
-        if not knows_arm_features(agent):
-            raise UsageError("--arm-features needs an agent that was fitted with it")
-        chosen = ReadingOptions.parse(_options(settings))
-        try:
-            agent = offered(agent, ArmTable.read(arm_features, action, chosen))
-        except UsageError as error:
-            error.add_note("The arms' names are read from the column that --action names.")
-            raise
-    rows = NewRows(agent, file, _options(settings))
-    counts = write_decisions(agent, rows, out, (action, propensity), floor, seed)
-    shares = ", ".join(f"{arm} ({count:,})" for arm, count in counts[:20].items())
-    print(f"{len(rows):,} rows: {shares}", *rows.reader.notes, sep="\n  ", file=sys.stderr)
+        agent = offering(agent, arm_features, action, _options(settings))
+    rows = NewRows(agent, file, _options(settings), available)
+    ranked = [
+        f"{x}_{place + 1}" for place in range(min(top, len(rows.arms))) for x in ("top", "score")
+    ]
+    rows.require_free(names := [action, propensity, *ranked])
+    made = rows.decisions(top, greedy, floor, seed)
+    rows.write(out, made.set_axis(names, axis=1))
+    shares = ", ".join(f"{arm} ({n:,})" for arm, n in made["action"].value_counts()[:20].items())
+    print(f"{len(rows):,} rows: {shares}", *rows.selection.notes, sep="\n  ", file=sys.stderr)
     print(out)
 
 
 def explain(
     agent_file: AgentFile,
     file: Rows,
+    rules: Annotated[
+        int, Option(metavar="N", help="Add up to N readable rules. TABLE must then be a log.")
+    ] = 0,
+    action: Action = "action",
+    reward: Reward = "reward",
+    propensity: Propensity = None,
+    unit: Unit = None,
+    available: Available = None,
+    weight: Weight = None,
+    drop: Drop = None,
     settings: Settings = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Show which columns an agent's choices rest on."""
+    """Show which columns an agent's choices rest on, and sum them up as rules."""
     from banditlab.cli.printing import print_explanation
-    from banditlab.offline.importance import explain
+    from banditlab.offline.explanation import explain
 
     _require_outputs(plot)
-    found = explain(agent_file, file, **_options(settings))
-    print_explanation(found, as_json)
+    if rules:
+        found = explain(agent_file, _read(locals()), rules=rules)
+    else:
+        found = explain(agent_file, file, **_options(settings))
+    print_explanation(found, bool(rules), as_json)
     if plot:
         found.save_plot(plot)
         print(f"Saved {plot}", file=sys.stderr)
 
 
 def _require_outputs(plot: Path | None, report: Path | None = None) -> None:
-    """Before the work, so that none is lost."""
+    if plot and report and plot.resolve() == report.resolve():
+        raise UsageError(f"--plot and --report both name {plot}; give each its own file")
     for path in filter(None, (plot, report)):
         require_new(path)
     if plot:
@@ -194,20 +243,16 @@ def _options(settings: list[str] | None) -> dict[str, Any]:
     return parse_pairs(settings or [], " ".join(settings or []))
 
 
-def _read(
-    file: Path,
-    action: str,
-    reward: str,
-    propensity: str | None,
-    drop: list[str] | None,
-    arm_features: Path | None,
-    settings: list[str] | None,
-) -> "Log":
-    from banditlab.offline.log import Log, LogOptions, reading_cautions
+def _read(flags: dict[str, Any]) -> "Log":
+    """The log that a command's arguments describe. Those that matter are named as its options."""
+    from banditlab.offline.log import Log
+    from banditlab.offline.options import LogOptions
+    from banditlab.offline.reading import read
 
-    named = {"action": action, "reward": reward, "propensity": propensity, "drop": drop or []}
-    log = Log(file, LogOptions.parse(named | {"arm_features": arm_features} | _options(settings)))
-    print(f"{file}: {log.describe()}", file=sys.stderr)
-    for caution in reading_cautions(log):
+    named = {x: flags[x] for x in LogOptions.model_fields if flags.get(x) is not None}
+    options = named | {"format": flags.get("form")} | _options(flags["settings"])
+    logged = read(flags["file"], LogOptions.parse(options))
+    print(f"{flags['file']}: {logged.describe()}", file=sys.stderr)
+    for caution in logged.reading_cautions:
         warnings.warn(caution, stacklevel=1)
-    return log
+    return Log(logged)

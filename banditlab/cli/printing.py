@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from banditlab.harness.results.results import Results
     from banditlab.harness.tuning import Tuned
-    from banditlab.offline.importance import Explanation
+    from banditlab.offline.explanation import Explanation
     from banditlab.offline.report import Evaluation
     from banditlab.studies import Findings
 
@@ -68,25 +68,40 @@ def _verdict(row: Any) -> str:
     return "Tuning helped." if helped else "Tuning did harm; keep the untuned agent."
 
 
-def print_evaluation(found: "Evaluation", as_json: bool) -> None:
-    from banditlab.offline.report import brief
+def print_evaluation(report: "Evaluation", as_json: bool) -> None:
+    from banditlab.offline.report import findings_of
 
-    method, (headings, *lines) = brief(found)
+    found = findings_of(report)
     if as_json:
-        words = {"method": method, "verdict": found.verdict, "cautions": found.cautions}
-        return print_json({"policies": _records(found.summary())} | words)
-    hidden = len(found.summary()) - len(lines)
+        tables = {"policies": found.table} | ({"segments": report.segments()} if found.by else {})
+        words = {"method": found.method, "verdict": report.verdict, "cautions": report.cautions}
+        return print_json({name: _records(table) for name, table in tables.items()} | words)
+    print(found.subject, report.verdict, "", sep="\n")
+    headings, *lines = found.cells(found.shown)
+    hidden = len(found.table) - len(lines)
     note = f" {hidden} more single arm(s) are in --json and --report." if hidden else ""
-    _print(f"{method} The lift is over the logged policy.{note}", _filled(headings, lines))
-    print(found.verdict)
+    _print(found.caption + note, _filled(headings, lines))
+    if found.by:
+        headings, *lines = found.segment_cells
+        _print("These intervals hold in all the segments together.", _filled(headings, lines))
 
 
-def print_explanation(found: "Explanation", as_json: bool) -> None:
+def print_explanation(found: "Explanation", has_rules: bool, as_json: bool) -> None:
     if as_json:
-        return print_json(_records(found.summary()))
+        columns = _records(found.summary())
+        return print_json(
+            {"columns": columns, "rules": _records(found.rules())} if has_rules else columns
+        )
     lines = ([c, number(lost), f"{changed:.1%}"] for c, lost, changed in found.summary().to_numpy())
     _print("With each column shuffled:")
     _print(_filled(["Column", "Predicted reward lost a row", "Choices changed"], lines))
+    if has_rules:
+        lines = (
+            [x.rule, x.arm, f"{x.share:.0%}", number(x.value), interval(x.lift_low, x.lift_high)]
+            for x in found.rules().itertuples()
+        )
+        _print("As rules, valued on rows that they were not made from:")
+        _print(_filled(["If", "Play", "Rows", "Reward a row", "Lift over the log"], lines))
 
 
 def print_findings(study: str, settings: Options, findings: "Findings", as_json: bool) -> None:
@@ -106,7 +121,7 @@ def print_settings(title: str, settings: Options) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=str))
 
 
 def print_catalogue(name: str | None, in_full: bool) -> None:

@@ -25,7 +25,7 @@ MISSING = MISSING_LABELS | {"none", "nil", "missing", "-", "--", "–", "—", "
 
 _TRUTH_OF = dict.fromkeys(["true", "yes", "1", "1.0"], True)
 _TRUTH_OF |= dict.fromkeys(["false", "no", "0", "0.0"], False)
-_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+(e\+1[0-4])?)?")
 _ORNAMENT = "[$€£¥%]"
 _GROUP_MARKS = " '’\u00a0\u202f"
 _GROUP = f"[{_GROUP_MARKS}]"
@@ -56,13 +56,27 @@ def as_text(column: pd.Series | pa.ChunkedArray, missing: Collection[str]) -> pa
     """Trimmed strings, with null for each spelling in `missing`. Both 1 and 1.0 become "1"."""
     if isinstance(column, pd.Series):
         try:
-            column = pa.array(column, from_pandas=True).cast(pa.large_string())
+            cells = pa.array(column, from_pandas=True)
+            if pa.types.is_floating(cells.type):
+                column = _floats_as_text(cells)
+            elif isinstance(cells.type, pa.BaseExtensionType):  # such as UUIDs, which are bytes
+                raise pa.ArrowNotImplementedError
+            else:
+                column = cells.cast(pa.large_string())
         except (pa.ArrowException, OverflowError):  # objects of mixed types
             column = pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
     text = pc.utf8_trim_whitespace(column)
     absent = pc.is_in(pc.utf8_lower(text), pa.array(list(missing), text.type))
     text = pc.if_else(absent, None, text)
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def _floats_as_text(numbers: pa.Array) -> pa.Array:
+    """A gap turns a column of long codes into floats, which would be written with exponents."""
+    wide = numbers.cast(pa.float64())
+    is_whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 2.0**53))
+    whole = pc.if_else(is_whole, wide, None).cast(pa.int64()).cast(pa.large_string())
+    return pc.coalesce(whole, numbers.cast(pa.large_string()))
 
 
 def cell_text(cell: str, missing: Collection[str]) -> str | None:

@@ -15,6 +15,9 @@ from banditlab.data.cells import Decimal, are_dates, are_real, as_text, is_numbe
 from banditlab.data.sources import Column
 from banditlab.errors import UsageError
 
+Readings = dict[Decimal, np.ndarray]
+"""A column as numbers, under each decimal mark that gives a different result."""
+
 MOST_LEVELS = 50
 _FEW = 20  # this many distinct values make a category, whatever they look like
 _HINTS: dict[str | None, Decimal] = {",": ".", ";": ","}  # the mark that a separator suggests
@@ -32,7 +35,7 @@ class NumberReader:
     proven: set[Decimal] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
-    def read(self, column: Column) -> dict[Decimal, np.ndarray] | pa.Array:
+    def read(self, column: Column) -> Readings | pa.Array:
         """The distinct readings of `column` as numbers, or its text if it has none."""
         if isinstance(column, pd.Series) and column.dtype.kind in "iuf":
             return {".": self._without_codes(column.to_numpy(float, na_value=np.nan))}
@@ -57,7 +60,7 @@ class NumberReader:
             self.proven.update(found)
         return found or text
 
-    def settle(self, name: str, found: dict[Decimal, np.ndarray]) -> np.ndarray:
+    def settle(self, name: str, found: Readings) -> np.ndarray:
         if len(found) == 1:
             return next(iter(found.values()))
         row = int(np.nan_to_num(np.abs(found["."] - found[","])).argmax())
@@ -113,13 +116,16 @@ def why_useless_numbers(name: str, values: np.ndarray) -> str | None:
     return None
 
 
+def are_all_dates(text: pa.Array) -> bool:
+    levels = pc.unique(text).drop_null()
+    return (len(levels) > 1 or text.null_count > 0) and are_dates(levels)
+
+
 def why_useless_text(text: pa.Array) -> str | None:
     levels = pc.unique(text).drop_null()
     present = len(text) - text.null_count
     if len(levels) == 1 and not text.null_count:
         return "constant"
-    if are_dates(levels):
-        return "dates; derive numbers from them"
     if len(levels) > max(_FEW, present / 2) or len(levels) == present > _FEW / 2:
         return "an id or free text"
     return None
@@ -154,13 +160,17 @@ def merged_by_rounding(values: np.ndarray) -> np.ndarray | None:
     return distinct if kept < len(distinct) * (1 if is_code else 0.5) else None
 
 
-def level_text(text: str) -> str:
-    """Unify what software respells: Unicode forms, and the letter case of true and false."""
+def level_key(text: str) -> str:
+    """The same for what software respells: Unicode forms, and the letter case of yes and no."""
     level = unicodedata.normalize("NFKC", text)
     return level.lower() if level.lower() in _TRUTHS else level
 
 
 def category_text(text: pa.Array) -> pa.Array:
-    coded = text.dictionary_encode()
-    levels = [level_text(level) for level in coded.dictionary.to_pylist()]
+    """With one spelling for each level: its first, or for a boolean true or false."""
+    coded, spellings = text.dictionary_encode(), {"true": "true", "false": "false"}
+    levels = [
+        spellings.setdefault(level_key(level), unicodedata.normalize("NFC", level))
+        for level in coded.dictionary.to_pylist()
+    ]
     return pa.array(levels, text.type).take(coded.indices)

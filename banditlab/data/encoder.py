@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from banditlab.data.bags import ListColumn, TextColumn
 from banditlab.data.cells import Decimal
-from banditlab.data.features import CategoryColumn, NumberColumn
+from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
 from banditlab.data.transformer import Transformer
 
 
@@ -17,9 +18,11 @@ from banditlab.data.transformer import Transformer
 class Encoder:
     """A fitted encoding, which also takes rows that it has not seen."""
 
-    columns: tuple[NumberColumn | CategoryColumn, ...]
+    columns: tuple[FittedColumn, ...]
     missing: Collection[str]
     decimal: Decimal
+    optional: tuple[str, ...] = ()
+    """Columns that were fields of records, which a record may leave out."""
 
     @property
     def feature_names(self) -> list[str]:
@@ -28,17 +31,14 @@ class Encoder:
     def describe(self) -> dict[str, Any]:
         """Plain values, from which `rebuild` makes it again."""
         columns = [asdict(column) for column in self.columns]
-        return {"columns": columns, "missing": sorted(self.missing), "decimal": self.decimal}
+        spellings = {"missing": sorted(self.missing), "decimal": self.decimal}
+        return {"columns": columns, **spellings, "optional": list(self.optional)}
 
     @classmethod
     def rebuild(cls, described: dict[str, Any]) -> Self:
-        columns = tuple(
-            CategoryColumn(**column | {"levels": tuple(column["levels"])})
-            if "levels" in column
-            else NumberColumn(**column)
-            for column in described["columns"]
-        )
-        return cls(columns, frozenset(described["missing"]), described["decimal"])
+        columns = tuple(map(_rebuilt_column, described["columns"]))
+        optional = tuple(described.get("optional", ()))  # before version 3 there were none
+        return cls(columns, frozenset(described["missing"]), described["decimal"], optional)
 
     def transform(self, rows: pd.DataFrame | pd.Series | Mapping | Sequence[Mapping]) -> np.ndarray:
         """Rows × features. Columns are matched by name; others are ignored."""
@@ -46,8 +46,14 @@ class Encoder:
 
     @cached_property
     def _transformer(self) -> Transformer:
-        return Transformer(self.columns, self.missing, self.decimal)
+        return Transformer(self.columns, self.missing, self.decimal, self.optional)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the transformer, so that use changes neither its pickle nor its digest."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _rebuilt_column(described: dict[str, Any]) -> FittedColumn:
+    kinds: Any = {"levels": CategoryColumn, "items": ListColumn, "buckets": TextColumn}
+    kind: Any = next((kind for key, kind in kinds.items() if key in described), NumberColumn)
+    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in described.items()})

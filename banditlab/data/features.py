@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.columns import MOST_LEVELS, category_text
+from banditlab.data.bags import ListColumn, TextColumn
+from banditlab.data.columns import MOST_LEVELS, category_text, level_key
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
 
@@ -51,7 +52,7 @@ class CategoryColumn:
         counts = pc.value_counts(category_text(text).drop_null())
         table = pa.Table.from_struct_array(counts)
         commonest = table.sort_by([("counts", "descending"), ("values", "ascending")])
-        levels = sorted(commonest["values"][:MOST_LEVELS].to_pylist())
+        levels = sorted(commonest["values"][:MOST_LEVELS].to_pylist(), key=level_key)
         if text.null_count:
             levels.append(None)
         return cls(name, tuple(levels), len(counts) > MOST_LEVELS)
@@ -69,14 +70,15 @@ class CategoryColumn:
         return codes.fill_null(len(self.levels) if self.has_other else -1).to_numpy().astype("i1")
 
 
+FittedColumn = NumberColumn | CategoryColumn | ListColumn | TextColumn
+
+
 class EncodedRows:
     """Rows of features, with each category kept as one index until its row is asked for."""
 
-    def __init__(
-        self, columns: Sequence[NumberColumn | CategoryColumn], encoded: list[Any], rows: int
-    ) -> None:
+    def __init__(self, columns: Sequence[FittedColumn], encoded: list[Any], rows: int) -> None:
         """Empties `encoded`, which has each column's `encode` result, to free it as it goes."""
-        numeric = [isinstance(column, NumberColumn) for column in columns]
+        numeric = [not isinstance(column, CategoryColumn) for column in columns]
         starts = np.cumsum([0, *(len(column.feature_names) for column in columns)])
         self.width = int(starts[-1]) or 1  # with no context, an agent sees one constant
         self.number_positions = np.flatnonzero(np.repeat(numeric, np.diff(starts)))

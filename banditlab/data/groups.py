@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from banditlab.data.candidates import CandidateEncoder
 from banditlab.data.cells import MISSING_LABELS, as_text
+from banditlab.data.encoded import Features
+from banditlab.data.inference import infer_features
 from banditlab.data.options import Name, ReadingOptions
-from banditlab.data.reader import Features, TableReader
+from banditlab.data.selection import Selection, require_filled, require_named
 from banditlab.data.sources import Source
 from banditlab.data.suspects import giving_away
 from banditlab.errors import UsageError
@@ -35,16 +36,14 @@ class Groups(NamedTuple):
 
 def load_groups(source: Source, options: GroupOptions) -> Groups:
     """A column that never varies within a group is context."""
-    reader, missing = TableReader(source, options), options.spellings(MISSING_LABELS)
-    with reader.numbering_rows():
-        group, reward = reader.targets([options.group, options.reward], missing).items()
-        text, readings = as_text(group[1], missing), reader.numbers(*reward)
-        if text.null_count:
-            row = pc.index(text.is_null(), True).as_py()
-            raise UsageError(f"the group {group[0]!r} is missing in data row {row + 1}")
-        reader.fit_features()
-        rewards = reader.settled(reward[0], readings)
-    features, codes = reader.features(), text.dictionary_encode().indices.to_numpy()
+    missing = options.spellings(MISSING_LABELS)
+    table = Selection(source, options, [options.group, options.reward], missing)
+    group, reward = table.targets.items()
+    with table.numbering_rows():
+        text = require_named(f"the group {group[0]!r}", as_text(group[1], missing))
+        features, (rewards,) = infer_features(table, numbers=[reward[0]])
+        require_filled(reward[0], rewards)
+    codes = text.dictionary_encode().indices.to_numpy()
     sizes = np.bincount(codes)
     if not 2 <= sizes.max() <= MOST_ARMS:
         raise UsageError(

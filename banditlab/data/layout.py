@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pyarrow as pa
 
 from banditlab.data import header
 from banditlab.data.options import ReadingOptions
+from banditlab.data.writing import CODECS
 from banditlab.errors import UsageError
 
 _SEPARATORS = ",;\t|"
@@ -31,8 +33,12 @@ class Layout:
     """In bytes, unpacked."""
 
 
+def open_bytes(path: Path) -> Any:
+    return pa.input_stream(path, compression=CODECS.get(path.suffix.lower()))
+
+
 def find_layout(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Layout:
-    head, telling, size = _scan(path)
+    head, telling, size, has_quotes = _scan(path)
     encoding = options.encoding or _encoding_of(telling)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(head).removeprefix("\ufeff")
@@ -40,19 +46,54 @@ def find_layout(path: Path, wanted: Sequence[str], options: ReadingOptions) -> L
         raise UsageError(f"it is not {encoding} text ({error}); set the option encoding") from None
     if not text.strip():
         raise UsageError("it is empty")
+    if re.match(r"\s*(<\?xml.*?>\s*)?<(!doctype html|html|head|body|table)\b", text, re.I):
+        raise UsageError(
+            "it is a web page, and not a table; the download or export may have failed"
+        )
     if len(head) == _HEAD_BYTES:
         text = re.sub(r"(?<=[\r\n])[^\r\n]*\Z", "", text, count=1)  # the last line is cut short
     parses = {mark: _rows(text, mark) for mark in options.separator or _SEPARATORS}
     widest = max(parses, key=lambda mark: _evenness(parses[mark]))
     if options.header is False:
-        return Layout(encoding, widest, header.no_header(parses[widest]), size)
+        layout = Layout(encoding, widest, header.no_header(parses[widest]), size)
+    else:
+        layout = Layout(encoding, *_with_header(parses, widest, wanted, options), size)
+    if has_quotes:
+        _require_closed_quotes(path, layout)
+    return layout
+
+
+def _with_header(
+    parses: dict[str, header.Rows], widest: str, wanted: Sequence[str], options: ReadingOptions
+) -> tuple[str, header.Header]:
+    """The separator under which the header has most cells, and that header."""
     indices = {mark: header.header_index(rows, wanted) for mark, rows in parses.items()}
     found = [(mark, index) for mark, index in indices.items() if index is not None]
     if not found:
         raise header.header_error(parses[widest], wanted)
     mark, index = max(found, key=lambda pair: len(parses[pair[0]][pair[1]][1]))
-    chosen = header.read_header(parses[mark], index, wanted, is_sure=bool(options.header))
-    return Layout(encoding, mark, chosen, size)
+    return mark, header.read_header(parses[mark], index, wanted, is_sure=bool(options.header))
+
+
+def _require_closed_quotes(path: Path, layout: Layout) -> None:
+    """A quote left open takes in whole rows, up to the next one that was meant to open a cell."""
+    above = layout.header.lines_above_data
+    with io.TextIOWrapper(open_bytes(path), layout.encoding, "replace", newline="") as file:
+        lines = (x if '"' in x else x[:1] for x in islice(file, above, None))  # to save time
+        reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
+        row = 1
+        while True:
+            first = reader.line_num + 1
+            try:
+                row += bool(next(reader))
+            except StopIteration:
+                return
+            except csv.Error as error:
+                if reader.line_num > first and "field limit" not in str(error):
+                    raise UsageError(
+                        f"a quote opened in data row {row}, on line {above + first}, is not closed"
+                    ) from None
+                row += 1
 
 
 def _evenness(rows: header.Rows) -> tuple[int, bool]:
@@ -84,14 +125,14 @@ def _encoding_of(sample: bytes) -> str:
     return codecs.lookup(found.encoding).name
 
 
-def _scan(path: Path) -> tuple[bytes, bytes, int]:
-    """Its start; a part that shows its encoding, which may be far down; and its unpacked size."""
-    with pa.input_stream(path) as stream:
+def _scan(path: Path) -> tuple[bytes, bytes, int, bool]:
+    """Its start; a part that shows its encoding; its unpacked size; and whether it has quotes."""
+    with open_bytes(path) as stream:
         telling = head = stream.read(_HEAD_BYTES)
-        size = len(head)
+        size, has_quotes = len(head), b'"' in head
         while block := stream.read(_HEAD_BYTES):
-            size += len(block)
+            size, has_quotes = size + len(block), has_quotes or b'"' in block
             telling = block if telling.isascii() and b"\0" not in head else telling
     if len(telling) == _HEAD_BYTES and b"\0" not in head:
         telling = telling.rpartition(b"\n")[0] or telling  # not in the middle of a character
-    return head, telling, size
+    return head, telling, size, has_quotes

@@ -1,10 +1,10 @@
 """Choosing the library that reads a table."""
 
-import json
 import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from urllib.parse import unquote
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -12,58 +12,103 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditlab.data import header
+from banditlab.data.layout import open_bytes
 from banditlab.data.options import ReadingOptions
-from banditlab.data.sources import FrameSource, ParquetSource, Source, TextSource
+from banditlab.data.records import frame_of, parse_json
+from banditlab.data.sources import ArrowSource, FrameSource, ParquetSource, Source, TextSource
 from banditlab.errors import UsageError
 
 _JSON = {".json", ".jsonl", ".ndjson"}
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_source(table: object, wanted: Sequence[str], options: ReadingOptions) -> Source:
     """`wanted` has columns by which the header of a text file or a sheet is known."""
     if isinstance(table, pd.DataFrame):
-        return FrameSource(table)
+        return FrameSource(table, wanted)
     if hasattr(table, "__arrow_c_stream__"):
-        return _arrow(pa.table(table))
-    if not isinstance(table, str | PathLike):
-        raise UsageError(f"a table is a file's path or a DataFrame, not a {type(table).__name__}")
-    path = Path(table).expanduser()
-    if path.is_dir():
-        if not any(path.rglob("*.parquet")):
-            raise UsageError("it is a folder with no Parquet file in it")
-        return _arrow(pq.read_table(path))
-    if not path.is_file():
-        raise UsageError(f"there is no such file; paths are taken from {Path.cwd()}")
+        return ArrowSource(pa.table(table), wanted)
+    if (path := existing_path(table)).is_dir():
+        return ArrowSource(_parquet_folder(path), wanted)
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1":
         is_flat = not any(map(pa.types.is_nested, pq.read_schema(path).types))
-        return ParquetSource(path) if is_flat else _arrow(pq.read_table(path))
+        return ParquetSource(path) if is_flat else ArrowSource(pq.ParquetFile(path).read(), wanted)
     if start == b"ARRO":
-        return _arrow(pa.ipc.open_file(path).read_all())
+        return ArrowSource(pa.ipc.open_file(path).read_all(), wanted)
     if start == b"PK\x03\x04":
         return _workbook(path, wanted, options)
     if start == b"\xd0\xcf\x11\xe0":
         raise UsageError("it is an old or a locked workbook; save it as .xlsx or CSV")
-    return _json(path) if _JSON & set(path.suffixes[-2:]) else TextSource(path, wanted, options)
+    if _JSON & _endings(path):
+        return _json(path, wanted, options)
+    return TextSource(path, wanted, options)
 
 
-def _arrow(table: pa.Table) -> Source:
-    source = FrameSource(table.to_pandas(ignore_metadata=True))
-    source.mark_index(table.schema)
-    return source
+def existing_path(table: object) -> Path:
+    if not isinstance(table, str | PathLike):
+        raise UsageError(f"a table is a file's path or a DataFrame, not a {type(table).__name__}")
+    if not (path := Path(table).expanduser()).exists():
+        raise UsageError(f"there is no such file; paths are taken from {Path.cwd()}")
+    return path
 
 
-def _json(path: Path) -> Source:
-    with pa.input_stream(path) as stream:
-        text = stream.read().decode("utf-8-sig").strip()
-    has_lines = text[:1] == "{" and re.search(r"}\s*\n\s*{", text)
+def read_lines(path: Path, options: ReadingOptions) -> list[str]:
+    with open_bytes(path) as stream:
+        try:
+            return re.split(r"\r\n?|\n", stream.read().decode(options.encoding or "utf-8-sig"))
+        except (LookupError, UnicodeError) as error:
+            raise UsageError(
+                f"it is not such text as was expected ({error}); set the option encoding"
+            ) from None
+
+
+def _endings(path: Path) -> set[str]:
+    return {suffix.lower() for suffix in path.suffixes[-2:]}
+
+
+def _parquet_folder(folder: Path) -> pa.Table:
+    """With every file's columns, and a column for each `key=value` among the folders' names."""
+    tables = []
+    for path in sorted(folder.rglob("*")):
+        parts = path.relative_to(folder).parts
+        is_hidden = any(part[0] in "._" and "=" not in part for part in parts)
+        if path.suffix.lower() == ".parquet" and path.is_file() and not is_hidden:
+            table = pq.ParquetFile(path).read()
+            for key, value in (map(unquote, x.split("=", 1)) for x in parts[:-1] if "=" in x):
+                if key not in table.column_names:
+                    cell = pa.scalar(None if value == _NO_PARTITION else value, pa.string())
+                    table = table.append_column(
+                        key, pa.repeat(cell, len(table)).dictionary_encode()
+                    )
+            tables.append(table)
+    if not tables:
+        raise UsageError("it is a folder with no Parquet file in it")
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _json(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Source:
+    lines = read_lines(path, options)
+    text = "\n".join(lines).strip()
+    if text[:1] == "{" and (re.search(r"}\s*\n\s*{", text) or ".json" not in _endings(path)):
+        records = [_record(line, number) for number, line in enumerate(lines, 1) if line.strip()]
+    else:
+        records = parse_json(text)
     try:
-        lines = filter(str.strip, text.split("\n"))
-        frame = pd.DataFrame(list(map(json.loads, lines)) if has_lines else json.loads(text))
-    except (ValueError, TypeError, RecursionError) as error:
+        frame = frame_of(records)
+    except (ValueError, TypeError) as error:
         raise UsageError(f"it is not JSON with an object for each row ({error})") from None
-    return FrameSource(frame)
+    return FrameSource(frame, wanted)
+
+
+def _record(line: str, number: int) -> dict:
+    try:
+        if not isinstance(record := parse_json(line), dict):
+            raise UsageError("it is not a JSON object")
+    except UsageError as error:
+        raise UsageError(f"line {number}: {error}") from None
+    return record
 
 
 def _workbook(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Source:

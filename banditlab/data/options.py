@@ -28,6 +28,8 @@ class ReadingOptions(Options):
     """Columns to keep as categories, whatever they look like."""
     numbers: Names = ()
     """Columns to keep as numbers, whatever they look like."""
+    text: Names = ()
+    """Columns of free text, whose words become features."""
     missing: Names = ()
     """Further spellings of a missing value."""
     not_missing: Names = ()
@@ -42,12 +44,12 @@ class ReadingOptions(Options):
     """The text encoding, where it is not Unicode or Windows-1252."""
 
     def for_columns(self, names: Collection[str]) -> Self:
-        """Without those in `drop`, `categories` and `numbers` that are not among `names`."""
+        """With only those columns in its lists that are among `names`."""
         known = known_names(names)
         return self.keeping(lambda name: simplified(name) in known)
 
     def keeping(self, is_kept: Callable[[str], bool]) -> Self:
-        lists = {"drop": self.drop, "categories": self.categories, "numbers": self.numbers}
+        lists = {key: getattr(self, key) for key in ("drop", "categories", "numbers", "text")}
         return self.model_copy(update={key: tuple(filter(is_kept, x)) for key, x in lists.items()})
 
     def spellings(self, usual: frozenset[str]) -> frozenset[str]:

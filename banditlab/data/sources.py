@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -15,14 +15,18 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from banditlab.data.layout import find_layout
+from banditlab.data.cells import simplified
+from banditlab.data.layout import find_layout, open_bytes
 from banditlab.data.options import ReadingOptions
+from banditlab.data.records import MOST_FIELDS, flattened, holds
 from banditlab.data.vectors import is_vector_column, spread
+from banditlab.data.writing import arrow_table
 from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START
 
 Column: TypeAlias = pd.Series | pa.ChunkedArray
 _BYTES_AT_A_TIME = 175_000_000
+_WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # too long for a float
 _AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")
 
 
@@ -34,6 +38,10 @@ class Source(ABC):
     """Whether it was made to be looked at, and so may have rows that are no data."""
     left_out: dict[str, str]
     """Why some columns are no features, unless they are asked for."""
+    parts: Collection[str] = ()
+    """The columns that are an element of a vector, or a field of an object."""
+    optional: Collection[str] = ()
+    """Those that another table of the same kind may lack, as records may lack a field."""
 
     def mark_index(self, schema: pa.Schema) -> None:
         saved = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -41,6 +49,11 @@ class Source(ABC):
 
     @abstractmethod
     def columns(self, positions: Sequence[int]) -> Iterator[Column]: ...
+
+    def as_given(self) -> pa.Table:
+        """Every column, whole and with its own type."""
+        columns = list(self.columns(range(len(self.names))))
+        return pa.table(columns, names=self.names)
 
 
 @contextmanager
@@ -55,16 +68,37 @@ def naming(table: object) -> Iterator[None]:
 
 
 class FrameSource(Source):
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = spread(frame)
+    def __init__(self, frame: pd.DataFrame, wanted: Sequence[str] = ()) -> None:
+        """The columns `wanted` stay whole, even if they hold objects or vectors."""
+        keys, self.given = set(map(simplified, wanted)), frame
+        flat = flattened(frame, [name for name in frame.columns if simplified(name) in keys])
+        self.frame = spread(flat, [name for name in flat.columns if simplified(name) in keys])
         self.names = [str(name) for name in self.frame.columns]
+        self.parts = set(self.names) - set(map(str, frame.columns))
+        self.optional = self.parts & set(map(str, flat.columns))
         self.left_out = {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
         for name, column in self.frame.items():
             if is_vector_column(column):
                 self.left_out[str(name)] = "lists of numbers that differ in length"
+            elif holds(column, Mapping):
+                self.left_out[str(name)] = f"objects with over {MOST_FIELDS:,} different fields"
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         return (self.frame.iloc[:, position] for position in positions)
+
+    def as_given(self) -> pa.Table:
+        return arrow_table(self.given)
+
+
+class ArrowSource(FrameSource):
+    def __init__(self, table: pa.Table, wanted: Sequence[str]) -> None:
+        self.table = table
+        frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        super().__init__(frame, wanted)
+        self.mark_index(table.schema)
+
+    def as_given(self) -> pa.Table:
+        return self.table.replace_schema_metadata()
 
 
 class ParquetSource(Source):
@@ -74,7 +108,14 @@ class ParquetSource(Source):
         self.mark_index(self.file.schema_arrow)
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
-        return (self.file.read([self.names[position]])[0].to_pandas() for position in positions)
+        columns = (self.file.read([self.names[position]])[0] for position in positions)
+        return (
+            column.to_pandas(types_mapper=_WHOLE.get if column.null_count else None)
+            for column in columns
+        )
+
+    def as_given(self) -> pa.Table:
+        return self.file.read().replace_schema_metadata()
 
 
 class TextSource(Source):
@@ -112,7 +153,11 @@ class TextSource(Source):
             ends = rf"[\r\n]({cells(position)})?$"
             swallows = pc.and_(*(pc.match_substring_regex(column, x) for x in (start, ends)))
             if (row := pc.index(swallows, True).as_py()) >= 0:
-                raise UsageError(f"a quote opened in data row {row + 1} seems not to be closed")
+                line = self.layout.header.lines_above_data + row + 1
+                raise UsageError(
+                    f"a quote opened in data row {row + 1}, at about line {line}, seems "
+                    "not to be closed"
+                )
         return column
 
     def _read(self, chosen: list[str]) -> list[pa.ChunkedArray]:
@@ -127,7 +172,7 @@ class TextSource(Source):
         names = [str(position) for position in range(len(self.names))]
         try:
             return pyarrow.csv.read_csv(
-                self.path,
+                open_bytes(self.path),
                 pyarrow.csv.ReadOptions(
                     column_names=names,
                     skip_rows=layout.header.lines_above_data,

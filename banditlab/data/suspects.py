@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from banditlab.data.encoded import Features
 from banditlab.data.features import CategoryColumn, NumberColumn
-from banditlab.data.reader import Features
 
 PROPENSITY_NAME = re.compile(r"propensit|pscore|^(\w+[ _])?(p|prob|probability|chance)$", re.I)
 _ACTION_NAME = re.compile(
@@ -32,7 +32,7 @@ def recoding(features: Features, classes: np.ndarray) -> Iterator[str]:
     """The columns that have one value for each class, and so only rename the classes."""
     classes = classes[_sample(len(classes))]
     count = len(np.unique(classes))
-    for column, groups in _grouped(features, exactly=True):
+    for column, groups in _binned(features, exactly=True):
         pairs = len(np.unique(groups * (classes.max() + 1) + classes))
         if pairs == count == groups.max() + 1 and len(classes) >= 10 * count:
             yield column.name
@@ -45,7 +45,7 @@ def giving_away(features: Features, arms: np.ndarray, rewards: np.ndarray) -> It
     pays = ranks > ranks.min()
     if not pays.any():
         return
-    for column, groups in _grouped(features):
+    for column, groups in _binned(features):
         sizes, paying = np.bincount(groups), np.bincount(groups, pays)
         left = ranks - (np.bincount(groups, ranks) / sizes)[groups]
         explains = len(ranks) >= 10 * len(sizes) and left.var() < 0.05 * ranks.var()
@@ -60,21 +60,29 @@ def _sample(rows: int) -> slice:
     return slice(None, None, -(-rows // _SAMPLE_ROWS))
 
 
-def _grouped(
-    features: Features, exactly: bool = False
-) -> Iterator[tuple[NumberColumn | CategoryColumn, np.ndarray]]:
-    """Each column, and the group of each sampled row: its level, its value or its quantile."""
-    rows, sample = features.rows, _sample(len(features.rows))
+def column_values(
+    features: Features, sample: np.ndarray | slice
+) -> Iterator[tuple[NumberColumn | CategoryColumn, np.ndarray, bool]]:
+    """Each column of numbers or categories, its values in these rows, and whether it is numbers."""
+    rows = features.rows
     hot = iter(rows.hot[sample].T)
     for column, span in zip(features.encoder.columns, rows.spans, strict=True):
         if isinstance(column, CategoryColumn):
-            values = next(hot)
-        else:
+            yield column, next(hot), False
+        elif isinstance(column, NumberColumn):
             slot = rows.number_positions.searchsorted(span.start)
             values = rows.numbers[sample, slot]
-            if not exactly:
-                edges = np.quantile(values, np.linspace(0, 1, _BINS + 1), method="lower")
-                values = np.unique(edges).searchsorted(values)
             if column.flags_gaps:
                 values = np.where(rows.numbers[sample, slot + 1], -np.inf, values)
+            yield column, values, True
+
+
+def _binned(
+    features: Features, exactly: bool = False
+) -> Iterator[tuple[NumberColumn | CategoryColumn, np.ndarray]]:
+    """Each column, and the group of each sampled row: its level, its value or its quantile."""
+    for column, values, is_number in column_values(features, _sample(len(features.rows))):
+        if is_number and not exactly:
+            edges = np.quantile(values, np.linspace(0, 1, _BINS + 1), method="lower")
+            values = np.unique(edges).searchsorted(values)
         yield column, np.unique(values, return_inverse=True)[1]

@@ -6,8 +6,10 @@ from typing import NamedTuple, Self
 from pydantic import model_validator
 
 from banditlab.data.cells import MISSING_LABELS, as_text
+from banditlab.data.encoded import AS_ASKED, Features
+from banditlab.data.inference import infer_features
 from banditlab.data.options import Name, Names, ReadingOptions
-from banditlab.data.reader import AS_ASKED, Features, TableReader
+from banditlab.data.selection import Selection
 from banditlab.data.sources import Source
 from banditlab.data.targets import Payoff, Targets, from_label, from_rewards
 from banditlab.errors import UsageError
@@ -40,20 +42,18 @@ class Table(NamedTuple):
 
 
 def load_table(source: Source, options: ColumnOptions) -> Table:
-    reader = TableReader(source, options)
-    with reader.numbering_rows():
-        if options.label is not None:
-            missing = options.spellings(MISSING_LABELS)
-            ((name, column),) = reader.targets([options.label], missing).items()
-            targets = from_label(name, as_text(column, missing), options.payoffs)
-            reader.fit_features()
+    labels = options.spellings(MISSING_LABELS) if options.label is not None else None
+    table = Selection(source, options, options.target_names, labels)
+    with table.numbering_rows():
+        if labels is not None:
+            ((name, column),) = table.targets.items()
+            targets = from_label(name, as_text(column, labels), options.payoffs)
+            features, _ = infer_features(table)
         else:
-            columns = reader.targets(options.rewards, reader.missing)
-            readings = {name: reader.numbers(name, column) for name, column in columns.items()}
-            reader.fit_features()  # which may prove the decimal mark
-            settle = reader.number_reader.settle
-            targets = from_rewards({name: settle(name, r) for name, r in readings.items()})
-    if not reader.fitted and options.label and set(reader.dropped.values()) - {AS_ASKED}:
-        why = "".join(f"; {name}: {reason}" for name, reason in reader.dropped.items())
+            features, values = infer_features(table, numbers=list(table.targets))
+            targets = from_rewards(dict(zip(table.targets, values, strict=True)))
+    dropped = features.dropped
+    if not features.encoder.columns and options.label and set(dropped.values()) - {AS_ASKED}:
+        why = "".join(f"; {name}: {reason}" for name, reason in dropped.items())
         raise UsageError(f"no column is left to serve as a feature{why}")
-    return Table(reader.features(), targets)
+    return Table(features, targets)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditlab.data.cells import match_level, readings
-from banditlab.data.columns import category_text, level_text
+from banditlab.data.columns import category_text, level_key
 from banditlab.data.features import require_usable
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS
@@ -84,7 +84,9 @@ def sorted_classes(text: pa.Array) -> tuple[list[str], np.ndarray]:
     if values is not None and len(set(values)) < len(spellings):  # 1.1 and 1.10 may be two classes
         values = None
     if values is None:
-        classes, of_level = np.unique(np.array(levels.to_pylist(), object), return_inverse=True)
+        keys = np.array(list(map(level_key, levels.to_pylist())), object)
+        _, first, of_level = np.unique(keys, return_index=True, return_inverse=True)
+        classes = np.array(levels.to_pylist(), object)[first]
     else:
         _, first, of_level = np.unique(values, return_index=True, return_inverse=True)
         classes = np.array([_whole(levels[index].as_py(), values[index]) for index in first])
@@ -93,8 +95,10 @@ def sorted_classes(text: pa.Array) -> tuple[list[str], np.ndarray]:
 
 def class_for(name: object, classes: Collection[str]) -> str | None:
     """The class that is `name`, however software has respelled it."""
-    label = match_level(level_text(str(name).strip()), classes)
-    return label if label in classes else None
+    if (label := str(name).strip()) in classes:
+        return label
+    by_key = {level_key(label): label for label in classes}
+    return by_key.get(match_level(level_key(label), by_key))
 
 
 def class_indices(names: Sequence[object], classes: list[str]) -> np.ndarray:

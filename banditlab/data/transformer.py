@@ -17,8 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditlab.data import cells
-from banditlab.data.columns import NumberReader, level_text, missing_codes
-from banditlab.data.features import CategoryColumn, NumberColumn
+from banditlab.data.bags import ListColumn, TextColumn, encode_cells
+from banditlab.data.columns import NumberReader, level_key, missing_codes
+from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
+from banditlab.data.records import fields, flattened
 from banditlab.data.vectors import spread, vector_name
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
@@ -38,19 +40,23 @@ class Transformer:
 
     def __init__(
         self,
-        columns: Sequence[NumberColumn | CategoryColumn],
+        columns: Sequence[FittedColumn],
         missing: Collection[str],
         decimal: cells.Decimal,
+        optional: Collection[str],
     ) -> None:
+        self._optional = frozenset(optional)
         self._names = tuple(column.name for column in columns)
         self._has_vectors = any(name != vector_name(name) for name in self._names)
-        self._writers: list[_NumberWriter | _CategoryWriter] = []
+        self._writers: list[_NumberWriter | _CategoryWriter | _BagWriter] = []
         self._width = 0
         for column in columns:
             if isinstance(column, NumberColumn):
                 self._writers.append(_NumberWriter(column, self._width, missing, decimal))
-            else:
+            elif isinstance(column, CategoryColumn):
                 self._writers.append(_CategoryWriter(column, self._width, missing))
+            else:
+                self._writers.append(_BagWriter(column, self._width))
             self._width += len(column.feature_names)
         self._width = self._width or 1
 
@@ -61,12 +67,15 @@ class Transformer:
         if single is not None:
             with suppress(_UnusualCell, UsageError):
                 return self._one(*single)
-        frame = _as_frame(rows)
-        return self._many(spread(frame) if self._has_vectors else frame)
+        frame = flattened(_as_frame(rows), self._names) if self._optional else _as_frame(rows)
+        return self._many(spread(frame, self._names) if self._has_vectors else frame)
 
     def _one(self, labels: list[Any], row: list[Any]) -> np.ndarray:
         features = np.zeros((1, self._width), np.float32)
         slots = features.data.cast("B").cast("f")  # quicker to set one at a time than an array
+        if self._optional:
+            record = dict(fields(dict(zip(labels, row, strict=True))))
+            labels, row = list(record), list(record.values())
         positions = _positions(self._names, tuple(map(str, labels)))
         for writer, position in zip(self._writers, positions, strict=True):
             writer.write_cell(row[position], slots)
@@ -75,7 +84,12 @@ class Transformer:
     def _many(self, frame: pd.DataFrame) -> np.ndarray:
         features = np.zeros((len(frame), self._width), np.float32)
         labels = list(frame.columns)
+        absent = self._optional - set(labels)
+        absent -= {x for x in absent if cells.simplified(x) in map(cells.simplified, labels)}
         for name, writer in zip(self._names, self._writers, strict=True):
+            if name in absent:
+                writer.write_column(pd.Series([None] * len(frame)), features)
+                continue
             try:
                 label = cells.find_column(name, labels)
             except UsageError:
@@ -138,7 +152,10 @@ class _CategoryWriter:
     def __init__(self, column: CategoryColumn, start: int, missing: Collection[str]) -> None:
         self._missing = missing
         self._levels = dict.fromkeys(level for level in column.levels if level is not None)
-        self._positions = {level: start + index for index, level in enumerate(column.levels)}
+        self._positions = {
+            level and level_key(level): start + index for index, level in enumerate(column.levels)
+        }
+        self._in_any_case = {x.casefold(): self._positions[level_key(x)] for x in self._levels}
         self._other = start + len(column.levels) if column.has_other else -1
         self._usual = {
             level: self._position(cells.cell_text(level, missing)) for level in self._levels
@@ -164,9 +181,23 @@ class _CategoryWriter:
 
     def _position(self, text: str | None) -> int:
         """Of the feature that `text` sets, or -1."""
-        if text is not None:
-            text = level_text(cells.match_level(text, self._levels))
-        return self._positions.get(text, self._other)
+        if text is None:
+            return self._positions.get(None, self._other)
+        key = level_key(cells.match_level(text, self._levels))
+        if key in self._positions or self._other >= 0:  # it may be a rare level that was seen
+            return self._positions.get(key, self._other)
+        return self._in_any_case.get(key.casefold(), -1)
+
+
+class _BagWriter:
+    def __init__(self, column: TextColumn | ListColumn, start: int) -> None:
+        self._column, self._span = column, slice(start, start + len(column.feature_names))
+
+    def write_cell(self, cell: Any, features: Any) -> None:
+        np.asarray(features)[self._span] = self._column.features(cell)
+
+    def write_column(self, given: pd.Series, features: np.ndarray) -> None:
+        features[:, self._span] = encode_cells(self._column, given)
 
 
 def _spelled(cell: Any) -> str | None:

@@ -37,10 +37,10 @@ _COLOURS = (
     *("#56B4E9", "#D55E00", "#CA9161", "#ECE133", "#FBAFE4"),
 )
 # So that a figure reads in greyscale too.
-_DASHES: list[Any] = ["-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3))]
+DASHES: list[Any] = ["-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3))]
 _SHAPES, _HATCHES = "osD^vP*X", ["", "//", "..", "\\\\", "xx", "--"]
 _LARGEST_INCHES, _LETTERS_AN_INCH = 100, 11
-_GREY = "#606060"
+GREY = "#606060"
 _MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markeredgewidth": 0.75}
 
 
@@ -57,7 +57,7 @@ def draw_bands(
     """Draw, for each label, the mean of its seeds' curves. No band goes below `least`."""
     ax = ax or new_panel()
     lines, heights = [], []
-    for seeds, colour, dashes in zip(curves.values(), palette(len(curves)), cycle(_DASHES)):
+    for seeds, colour, dashes in zip(curves.values(), palette(len(curves)), cycle(DASHES)):
         if not seeds:  # every run is missing, which the legend still says
             lines += ax.plot([], [], color=colour)
             continue
@@ -135,34 +135,6 @@ def draw_points(
     ax.update_datalim([(0, 0)])
     ax.autoscale_view()
     return finish_panel(ax, points, **names)
-
-
-def draw_estimates(
-    table: pd.DataFrame, own: int, reference: float, x: str, ax: Axes | None
-) -> Axes:
-    """A line for each row's `value`, `low` and `high`. The first `own` rows stand out."""
-    ax = ax or new_panel()
-    ax.axvline(reference, color=_GREY, linestyle=":")
-    for place, (value, low, high) in enumerate(table[["value", "low", "high"]].to_numpy()):
-        colour, marker = (_COLOURS[0], "o") if place < own else (_GREY, "s")
-        ax.plot([low, high], [place, place], color=colour)
-        ax.plot(value, place, marker, color=colour)
-    _name_rows(ax, table.index)
-    return finish_panel(ax, {}, x=x, y="Policy")
-
-
-def draw_sizes(sizes: pd.Series, ax: Axes | None, **names: str) -> Axes:
-    """A bar for each, the first at the top."""
-    ax = ax or new_panel()
-    ax.barh(range(len(sizes)), sizes, color=_COLOURS[0])
-    _name_rows(ax, sizes.index)
-    return finish_panel(ax, {}, **names)
-
-
-def _name_rows(ax: Axes, names: pd.Index) -> None:
-    shown = [name if len(name) <= 40 else f"{name[:39]}…" for name in names]
-    ax.set_yticks(range(len(names)), shown, parse_math=False)
-    ax.set_ylim(len(names) - 0.5, -0.5)
 
 
 def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
+from banditlab.data.encoded import Features
 from banditlab.data.opening import open_source
-from banditlab.data.reader import Features
 from banditlab.data.sources import naming
 from banditlab.data.suspects import log_column, recoding
 from banditlab.data.table import ColumnOptions, Table, load_table

@@ -1,98 +1,85 @@
-"""Setting policies beside the logged one and the best single arm, and saying what that shows."""
+"""Setting policies beside a baseline and the best single arm."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from banditlab.offline.cross_fitting import Learned
-from banditlab.offline.estimators import Estimate, as_logged, effective_rows, standard_error
-from banditlab.offline.intervals import MISS, Interval, lift_interval, reward_ends, value_interval
-from banditlab.offline.log import Log
-from banditlab.offline.report import Evaluation
-from banditlab.offline.scoring import Scorer, Weighed
+from banditlab.offline.intervals import Interval, Intervals
+from banditlab.offline.samples import Sample, effective_count
+from banditlab.offline.scoring import LOGGED, UNIFORM, Arm, Choice, Played, Scorer, Weighed
 
-_FEWEST_EFFECTIVE = 30
-_LEAST_OVERLAP = 0.1  # of the effective rows that a uniform logger gives a single arm
+FEWEST_EFFECTIVE = 30
+COLUMNS = ["value", "low", "high", "effective_rows", "largest_weight"]
+COLUMNS += [f"{name}{end}" for name in ("lift", "lift_over_arm") for end in ("", "_low", "_high")]
 
 
-def compare(scorer: Scorer, policies: dict[str, Learned], method: str) -> Evaluation:
-    """With no policy, it is the single arms that are judged."""
-    log, ends = scorer.log, reward_ends(scorer.log.rewards)
-    logged = as_logged(log.rewards)
-    best_name, best = max(scorer.arms(), key=lambda arm: np.nan_to_num(arm[1].estimate.value))
-    rows, findings = [], []
-    cautions = [*log._all_cautions(), *_misfits(scorer)]
-    compared = len(policies) or np.count_nonzero(log._counts)
-
-    def add(label: str, weighed: Weighed, is_judged: bool) -> None:
-        rows.append(_row(label, weighed, logged, best.estimate, ends))
-        if is_judged:
-            cautions.extend(_poor_overlap(label, weighed, log))
-            lift = lift_interval(weighed.estimate, logged, ends, MISS / compared)
-            findings.append(_finding(label, lift, "the logged policy"))
-
-    for label, learned in policies.items():
-        add(label, weighed := scorer.policy(learned), is_judged=True)
-        lift = lift_interval(weighed.estimate, best.estimate, ends, MISS / compared)
-        findings.append(_finding(label, lift, f"always {best_name}, the best single arm"))
-    add(_apart("logged", policies), Weighed(logged.weights, logged), is_judged=False)
-    add(_apart("uniform", policies), scorer.uniform(), is_judged=False)
-    for name, weighed in scorer.arms():
-        add(_apart(f"always {name}", policies), weighed, not policies and name == best_name)
-    if compared > 1:
-        findings.append(f"These ranges are widened, since {compared} policies were compared.")
-    return Evaluation(pd.DataFrame(rows), len(policies), method, findings, cautions, log.describe())
+def choices_for(scorer: Scorer, policies: dict[str, Played]) -> dict[str, Choice]:
+    """The policies, and then the logged one, uniform play and each single arm."""
+    names = scorer.log.arm_names
+    others: dict[str, Choice] = {"logged": LOGGED, "uniform": UNIFORM}
+    others |= {f"always {names[arm]}": Arm(int(arm)) for arm in np.flatnonzero(scorer.log.counts)}
+    return policies | {f"{x} (baseline)" if x in policies else x: y for x, y in others.items()}
 
 
-def _apart(label: str, taken: dict[str, Any]) -> str:
-    return f"{label} (baseline)" if label in taken else label
+@dataclass(frozen=True)
+class Comparison:
+    """On one sample of rows."""
 
+    scorer: Scorer
+    choices: dict[str, Choice]
+    baseline: str
+    sample: Sample
+    intervals: Intervals
 
-def _row(
-    label: str, weighed: Weighed, logged: Estimate, best: Estimate, ends: np.ndarray
-) -> dict[str, Any]:
-    row: dict[str, Any] = {"policy": label, **value_interval(weighed.estimate, ends)._asdict()}
-    row["effective_rows"] = effective_rows(weighed.weights)
-    row["largest_weight"] = weighed.weights.max()
-    for name, other in (("lift", logged), ("lift_over_arm", best)):
-        found = lift_interval(weighed.estimate, other, ends)
-        row |= zip((name, f"{name}_low", f"{name}_high"), found, strict=True)
-    return row
+    @cached_property
+    def rivals(self) -> dict[str, float]:
+        """The value of each single arm that has enough rows to be called the best."""
+        found = {}
+        for label, choice in self.choices.items():
+            if isinstance(choice, Arm):
+                weights, estimate = self.scorer(choice, self.sample)
+                is_known = effective_count(weights * self.sample.shares) >= FEWEST_EFFECTIVE
+                found[label] = is_known, np.nan_to_num(estimate.value, nan=-np.inf)
+        any_is_known = any(is_known for is_known, _ in found.values())
+        return {x: value for x, (is_known, value) in found.items() if is_known == any_is_known}
 
+    @property
+    def best_arm(self) -> str:
+        return max(self.rivals, key=self.rivals.__getitem__)
 
-def _finding(label: str, lift: Interval, other: str) -> str:
-    size = f"{lift.low:+.3g} to {lift.high:+.3g} a row"
-    if lift.low > 0 or lift.high < 0:
-        return (
-            f"{label} would have earned {'more' if lift.low > 0 else 'less'} than {other}: {size}."
-        )
-    return f"This log cannot tell whether {label} is better than {other}: {size}."
+    def weighed(self, label: str) -> Weighed | None:
+        sample = self.scorer.scored(self.sample, self.choices[label])
+        return self.scorer(self.choices[label], sample) if len(sample) else None
 
+    def lift(self, label: str, other: str, intervals: Intervals) -> Interval:
+        pair = self.choices[label], self.choices[other]
+        if not len(sample := self.scorer.scored(self.sample, *pair)):
+            return Interval(np.nan, np.nan, np.nan)
+        if label == other:
+            return Interval(0.0, 0.0, 0.0)
+        return intervals.lift(*(self.scorer(choice, sample).estimate for choice in pair))
 
-def _poor_overlap(label: str, weighed: Weighed, log: Log) -> Iterator[str]:
-    effective = effective_rows(weighed.weights)
-    lacking = 1 - weighed.weights.mean()
-    if lacking > max(3 * standard_error(weighed.weights), 0.05):
-        yield (
-            f"poor overlap: the log seems never to make about {lacking:.0%} of the choices of "
-            f"{label!r}, or its propensities are wrong. The interval allows any reward there"
-        )
-    elif effective < max(_FEWEST_EFFECTIVE, _LEAST_OVERLAP * len(log) / len(log.arm_names)):
-        yield (
-            f"poor overlap: the estimate for {label!r} rests on {effective:,.0f} effective rows of "
-            f"{len(log):,}, with weights up to {weighed.weights.max():,.0f}"
-        )
+    def lift_over_arm(self, label: str, intervals: Intervals) -> Interval:
+        """The best arm is picked on these very rows, which flatters it. So the upper end must hold
+        for whichever arm is picked."""
+        high = self.lift(label, self.best_arm, intervals.among(len(self.rivals))).high
+        return self.lift(label, self.best_arm, intervals)._replace(high=high)
 
+    def table(self) -> pd.DataFrame:
+        rows = [[label, *self._row(label)] for label in self.choices]
+        return pd.DataFrame(rows, columns=["policy", *COLUMNS])
 
-def _misfits(scorer: Scorer) -> Iterator[str]:
-    """With true propensities, no arm's weights can average more than 1."""
-    for name, (weights, _) in scorer.arms():
-        if weights.mean() - 1 > 4 * standard_error(weights) + 0.05:
-            yield (
-                f"the propensities do not fit the actions: {name!r} was played "
-                f"{weights.mean():.2f} times as often as they imply. Each must be the chance "
-                "of the action that was taken, and rows must not have been filtered"
-            )
-            return
+    def _row(self, label: str) -> list[Any]:
+        if (weighed := self.weighed(label)) is None:
+            return [np.nan] * len(COLUMNS)
+        weights, estimate = weighed
+        return [
+            *self.intervals.value(estimate),
+            effective_count(weights * estimate.sample.shares),
+            weights.max(),
+            *self.lift(label, self.baseline, self.intervals),
+            *self.lift_over_arm(label, self.intervals),
+        ]

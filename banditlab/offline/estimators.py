@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from banditlab.offline.samples import Sample
+
 ESTIMATORS = {
     "ips": "inverse propensity scoring",
     "snips": "self-normalised inverse propensity scoring",
@@ -29,6 +31,7 @@ class Modelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
+    sample: Sample
     value: float
     terms: np.ndarray
     """Their mean is `value`. For the direct method they are the doubly robust ones."""
@@ -44,38 +47,31 @@ class Estimate:
 
 def estimate(
     estimator: str,
+    sample: Sample,
     weights: np.ndarray,
     rewards: np.ndarray,
     model: Modelled | None,
     clip: float | None,
 ) -> Estimate:
-    clipped = weights if clip is None else weights.clip(max=clip)
-    lacking = 1 - weights.mean() - 3 * standard_error(weights)
-    unseen, weights = max(lacking, 0.0) + (weights - clipped).mean(), clipped
+    mean, clipped = sample.mean, weights if clip is None else weights.clip(max=clip)
+    lacking = 1 - mean(weights) - 3 * sample.standard_error(weights)
+    unseen, weights = max(lacking, 0.0) + mean(weights - clipped), clipped
     if estimator == "ips":
         terms = weights * rewards
-        return Estimate(terms.mean(), terms, weights, 0.0, unseen)
+        return Estimate(sample, mean(terms), terms, weights, 0.0, unseen)
     if estimator == "snips":
         if not weights.any():
-            return Estimate(
-                np.nan, np.full(len(weights), rewards.mean()), weights, rewards.mean(), 1
-            )
-        weights = weights / weights.mean()
-        value = (weights * rewards).mean()
-        return Estimate(value, value + weights * (rewards - value), weights, value, unseen)
+            return Estimate(sample, np.nan, weights + mean(rewards), weights, mean(rewards), 1)
+        weights = weights / mean(weights)
+        value = mean(weights * rewards)
+        return Estimate(sample, value, value + weights * (rewards - value), weights, value, unseen)
     assert model is not None
-    terms, direct = model.policy + weights * (rewards - model.taken), model.policy.mean()
-    return Estimate(terms.mean() if estimator == "dr" else direct, terms, weights, direct, unseen)
+    terms, direct = model.policy + weights * (rewards - model.taken), mean(model.policy)
+    value = mean(terms) if estimator == "dr" else direct
+    return Estimate(sample, value, terms, weights, direct, unseen)
 
 
-def as_logged(rewards: np.ndarray) -> Estimate:
+def as_logged(sample: Sample, rewards: np.ndarray) -> Estimate:
     """The logged policy needs no estimator."""
-    return Estimate(rewards.mean(), rewards, np.ones(len(rewards)), rewards.mean())
-
-
-def effective_rows(weights: np.ndarray) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-
-
-def standard_error(values: np.ndarray) -> float:
-    return float(values.std() / np.sqrt(max(len(values) - 1, 1)))
+    value = sample.mean(rewards)
+    return Estimate(sample, value, rewards, np.ones(len(rewards)), value)

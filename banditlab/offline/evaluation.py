@@ -10,14 +10,29 @@ from tqdm import tqdm
 
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_LOG_CELLS
-from banditlab.offline.comparison import compare
-from banditlab.offline.cross_fitting import CrossFitting, Learned
+from banditlab.offline import folds as splitting
+from banditlab.offline import verdicts
+from banditlab.offline.breakdowns import by_period, by_segment, segments_of
+from banditlab.offline.comparison import Comparison, choices_for
+from banditlab.offline.cross_fitting import CrossFitting
+from banditlab.offline.dependence import dependence
+from banditlab.offline.diagnosis import dates, heavy_tail, misfit
 from banditlab.offline.estimators import ESTIMATORS, MODELLED
-from banditlab.offline.fitting import new_agent, require_log
-from banditlab.offline.log import Log
-from banditlab.offline.policies import Policy, read_policies
-from banditlab.offline.report import Evaluation
-from banditlab.offline.scoring import Scorer
+from banditlab.offline.intervals import Intervals
+from banditlab.offline.log import Log, contents
+from banditlab.offline.logged import Logged
+from banditlab.offline.policies import (
+    Given,
+    Policy,
+    label_of,
+    read_means,
+    read_policies,
+    read_policy,
+)
+from banditlab.offline.report import Evaluation, Findings
+from banditlab.offline.samples import Sample
+from banditlab.offline.scoring import Played, Scorer
+from banditlab.offline.training import new_agent
 from banditlab.options import whole_number
 from banditlab.plugins.spec import Spec, parse_spec
 from banditlab.threads import one_thread
@@ -27,8 +42,11 @@ _MOST_FOLDS = 100
 
 def evaluate(
     log: Log,
-    policies: Any = "bbb-thompson",
+    policies: Any = "auto",
     *,
+    baseline: Any = None,
+    by: str | None = None,
+    sequential: bool = False,
     estimator: str = "dr",
     clip: float | None = None,
     reward_model: Any = "bbb-thompson",
@@ -43,28 +61,41 @@ def evaluate(
             which is learned by cross-fitting; a trained agent or its file; rows × arms
             probabilities; an action for each row, or the name of a column of them; or a function
             from a DataFrame of the contexts to probabilities or actions.
+        baseline: What the lift is over: one of the labels, an arm's name, or another policy. By
+            default it is the logged policy.
+        by: A column, for each of whose values `segments()` repeats the comparison.
+        sequential: Whether the intervals must hold however often you look as the log grows.
         estimator: `"ips"`, `"snips"`, `"dm"` or `"dr"`.
         clip: The largest weight that a row may have.
         reward_model: For `"dm"` and `"dr"`: a SPEC, or rows × arms mean rewards.
-        folds: Each fold's rows are scored by agents that are trained on the others.
+        folds: Each fold's rows are scored by agents that are trained on the others; or, if the
+            log has a `time`, on the earlier ones.
         seed: For the folds and the agents.
         progress: Whether to show progress on standard error.
     """
-    _check(log, estimator, clip, folds, seed)
+    logged = contents(log)
+    _check(logged, estimator, clip, folds, seed)
+    segments = None if by is None else segments_of(logged, by)
     with one_thread():
-        given = read_policies(policies, log)
-        model = _reward_model(reward_model, log) if estimator in MODELLED else None
-        played, means = _learn(log, given, model, folds, seed, progress)
-        scorer = Scorer(log, estimator, clip, means)
-        report = compare(scorer, played, _method(estimator, clip, given, folds))
+        given = read_policies(policies, logged)
+        base = _baseline(baseline, given, logged)
+        model = _reward_model(reward_model, logged) if estimator in MODELLED else None
+        units, doubts = dependence(logged)
+        played, means = _learn(logged, units, given, model, folds, seed, progress)
+        scorer = Scorer(logged, estimator, clip, means, units)
+        choices = choices_for(scorer, played)
+        base = base or list(choices)[len(played)]
+        intervals = Intervals.of(logged.rewards, bool(sequential))
+        whole = Comparison(scorer, choices, base, scorer.sample(), intervals)
+        doubts += filter(None, [misfit(logged, units), heavy_tail(logged)])
+        report = _report(whole, given, segments, doubts, _method(whole, given, folds))
     for caution in report.cautions:
-        if caution not in log._cautions:
+        if caution not in logged.reading_cautions:
             warnings.warn(caution, stacklevel=2)
     return report
 
 
-def _check(log: Log, estimator: str, clip: object, folds: int, seed: int) -> None:
-    require_log(log)
+def _check(log: Logged, estimator: str, clip: object, folds: int, seed: int) -> None:
     if estimator not in ESTIMATORS:
         raise UsageError(unknown("estimator", estimator, ESTIMATORS))
     if clip is not None and not (isinstance(clip, Real) and float(clip) >= 1):
@@ -79,49 +110,134 @@ def _check(log: Log, estimator: str, clip: object, folds: int, seed: int) -> Non
         )
 
 
-def _reward_model(given: Any, log: Log) -> Policy:
+def _baseline(baseline: Any, given: dict[str, Policy], log: Logged) -> str | None:
+    """Its label, or None for the logged policy. One that is new is added to `given`."""
+    if isinstance(baseline, str):
+        played = [name for name, count in zip(log.arm_names, log.counts, strict=True) if count]
+        if baseline in [*given, "uniform", *(f"always {name}" for name in played)]:
+            return baseline
+        if baseline in played and baseline not in log.columns:
+            return f"always {baseline}"
+    if baseline is None or (isinstance(baseline, str) and baseline == "logged"):
+        return None
+    label = label_of(baseline, 0)
+    label = "baseline" if label == "policy 0" or label in given else label
+    try:
+        given[label] = read_policy(label, baseline, log)
+    except UsageError as error:
+        raise UsageError(
+            f"baseline must be a policy's label ({', '.join(given)}), an arm, a column or another "
+            f"policy. As {error}"
+        ) from None
+    return label
+
+
+def _reward_model(given: Any, log: Logged) -> Spec | np.ndarray:
     if isinstance(given, str | dict) or callable(given):
         new_agent(spec := parse_spec(given), log, seed=0)
         return spec
-    means, shape = np.asarray(given), (len(log), len(log.arm_names))
-    if means.shape != shape or means.dtype.kind not in "iuf" or not np.isfinite(means).all():
-        raise UsageError(f"reward_model must be a SPEC, or {shape[0]} × {shape[1]} finite numbers")
-    return means
+    return read_means(given, log)
 
 
 def _learn(
-    log: Log, given: dict[str, Policy], model: Policy | None, folds: int, seed: int, progress: bool
-) -> tuple[dict[str, Learned], np.ndarray | None]:
+    log: Logged,
+    units: np.ndarray | None,
+    given: dict[str, Policy],
+    model: Spec | np.ndarray | None,
+    count: int,
+    seed: int,
+    progress: bool,
+) -> tuple[dict[str, Played], np.ndarray | None]:
     """Each policy's probabilities, and the reward model's means."""
     specs = {label: spec for label, spec in given.items() if isinstance(spec, Spec)}
-    twin, means = None, model
-    if isinstance(model, Spec):
-        twin = next(
-            (x for x, spec in specs.items() if replace(spec, label=model.label) == model), None
-        )
-        means = np.empty((len(log), len(log.arm_names)))
-    assert not isinstance(means, Spec)
-    is_apart = isinstance(model, Spec) and twin is None
-    total = min(folds, len(log)) * (len(specs) + is_apart)
+    folds = shuffled = splitting.at_random(len(log), units, count, seed)
+    if specs and log.times is not None:
+        folds = splitting.forward(log, units, count, seed)
+    twin, means = None, np.empty(log.allowed.shape) if isinstance(model, Spec) else model
+    if isinstance(model, Spec) and folds is shuffled:
+        twin = next((x for x in specs if replace(specs[x], label=model.label) == model), None)
+    total = len(folds) * len(specs) + len(shuffled) * (isinstance(model, Spec) and twin is None)
     with tqdm(
         total=total, desc="Cross-fitting", unit=" fits", disable=not (progress and total)
     ) as bar:
-        fitting = CrossFitting(log, folds, seed, bar.update)
-        if isinstance(model, Spec) and is_apart and means is not None:
-            fitting.reward_model(model, means)
+        sample = Sample.of(np.arange(len(log)), log.weights, units)
+        fitting = CrossFitting(log, folds, sample, seed, bar.update)
+        if isinstance(model, Spec) and twin is None and means is not None:
+            replace(fitting, folds=shuffled).reward_model(model, means)
         played = {
             label: fitting.policy(policy, means if label == twin else None)
             if isinstance(policy, Spec)
-            else Learned(policy, 0.0)
+            else Played(policy.probabilities)
             for label, policy in given.items()
         }
     return played, means
 
 
-def _method(estimator: str, clip: float | None, given: dict[str, Policy], folds: int) -> str:
-    method = f"Reward a row by {ESTIMATORS[estimator]}, with 95% intervals."
-    if clip is not None:
-        method += f" Weights are clipped at {clip:g}."
-    if any(isinstance(policy, Spec) for policy in given.values()):
-        method += f" Agents are learned and scored on different rows, in {folds} folds."
-    return method
+def _report(
+    whole: Comparison,
+    given: dict[str, Policy],
+    segments: tuple[str, dict[object, np.ndarray]] | None,
+    doubts: list[str],
+    method: str,
+) -> Evaluation:
+    log, judged = whole.scorer.log, [label for label in given if label != whole.baseline]
+    flattered = [x for x, y in given.items() if isinstance(y, Given) and y.has_seen_rows]
+    cautions = [*log.cautions, *doubts]
+    cautions += [
+        f"the agent {label!r} seems to have learned from rows of this log, which flatters it. "
+        "Evaluate it on other rows, or give its SPEC, which is learned and scored on different ones"
+        for label in flattered
+    ]
+    for label in given or [whole.best_arm]:
+        cautions += verdicts.poor_overlap(label, whole)
+    lines, table = list(verdicts.findings(whole, judged, flattered)), None
+    if segments:
+        table = by_segment(whole, segments[1], len(judged) or len(whole.rivals))
+        lines += verdicts.segment_findings(
+            table, [x for x in judged if x not in flattered], segments[0]
+        )
+    over_time = None if log.times is None else by_period(whole, judged or [whole.best_arm])
+    return Evaluation(
+        Findings(
+            table=whole.table(),
+            policies=len(given),
+            baseline=whole.baseline,
+            verdict=lines,
+            cautions=cautions,
+            method=method,
+            subject=_subject(log),
+            units=verdicts.Units.of(log),
+            by=segments[0] if segments else "",
+            segments=table,
+            over_time=over_time,
+            log=log.describe(),
+        )
+    )
+
+
+def _subject(log: Logged) -> str:
+    subject = f"The outcome is {log.outcome!r}, in {len(log):,} rows of {log.source}"
+    for name, times in dates(log):
+        first, last = times.min(), times.max()
+        if times.dtype.kind != "M":
+            return f"{subject}, with {name} from {first:.10g} to {last:.10g}."
+        form = "%Y-%m-%d" if first.date() < last.date() else "%Y-%m-%d %H:%M"
+        return f"{subject}, from {first:{form}} to {last:{form}}."
+    return f"{subject}."
+
+
+def _method(whole: Comparison, given: dict[str, Policy], folds: int) -> str:
+    scorer, log = whole.scorer, whole.scorer.log
+    learns = any(isinstance(policy, Spec) for policy in given.values())
+    notes = {
+        f"Reward a row by {ESTIMATORS[scorer.estimator]}, with 95% intervals.": True,
+        "They hold however often you look.": whole.intervals.sequential,
+        f"They allow for rows that share a {log.roles.get('unit')!r}.": log.units is not None,
+        f"Weights are clipped at {scorer.clip or 0:g}.": scorer.clip is not None,
+        f"Agents are learned and scored on different rows, in {folds} folds.": learns
+        and log.times is None,
+        "Agents learn from the past and are scored on what follows, so their value and lift leave "
+        "out the first period.": learns and log.times is not None,
+        "Where a single arm was not available, it plays as the log did.": not log.allowed.all(),
+    }
+    return " ".join(note for note, applies in notes.items() if applies)

@@ -14,6 +14,10 @@ def offered(agent: Any, table: ArmTable | None) -> Any:
     """A copy that chooses among these arms, if it judges arms by their features; else itself."""
     if table is None or not knows_arm_features(agent):
         return agent
-    agent = with_max_arms(agent, len(table.names))
-    agent.encoder, agent.arm_names = table.encoded_as(agent.encoder), list(table.names)
+    return with_arms(agent, table.names, table.encoded_as(agent.encoder))
+
+
+def with_arms(agent: Any, names: list[str], encoder: CandidateEncoder) -> Any:
+    agent = with_max_arms(agent, len(names))
+    agent.encoder, agent.arm_names = encoder, list(names)
     return agent

@@ -3,55 +3,89 @@
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from banditlab.agents import AGENTS
 from banditlab.agents.access import was_fitted
-from banditlab.data.cells import MISSING_LABELS, as_text, simplified
+from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
 from banditlab.data.targets import class_indices, sorted_classes
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
-from banditlab.offline.fitting import is_agent_file, is_instance, new_agent
+from banditlab.offline.fitting import is_agent_file, is_instance
 from banditlab.offline.items import offered
-from banditlab.offline.log import Log, column_of
+from banditlab.offline.logged import Logged
+from banditlab.offline.overlap import has_learned
 from banditlab.offline.pairing import Pairing
+from banditlab.offline.training import new_agent
 from banditlab.plugins.calls import signature_of
 from banditlab.plugins.spec import Spec, parse_spec
 
 _ROUNDING = 1e-3  # that a sum may be off by
 _NEGLIGIBLE = 1e-3  # share of play on arms that the log lacks
 
-Policy = Spec | np.ndarray
-"""One to learn by cross-fitting, or the probabilities."""
+
+class Given(NamedTuple):
+    probabilities: np.ndarray
+    has_seen_rows: bool = False
+    """Whether it is an agent that has learned some of the log."""
 
 
-def read_policies(given: Any, log: Log) -> dict[str, Policy]:
+Policy = Spec | Given
+"""One to learn by cross-fitting, or one that is ready."""
+
+
+def read_policies(given: Any, log: Logged) -> dict[str, Policy]:
     """From one policy, a list of them, or a mapping from labels to them."""
     if isinstance(given, Mapping) and "target" not in given:
         entries = [(str(label), policy) for label, policy in given.items()]
     else:
         is_list = isinstance(given, list | tuple) and not _is_by_row(given, log)
         listed = given if is_list else [given]
-        entries = [(_label(policy, place), policy) for place, policy in enumerate(listed, 1)]
+        entries = [(label_of(policy, place), policy) for place, policy in enumerate(listed, 1)]
     policies: dict[str, Policy] = {}
     for label, policy in entries:
         if label in policies:
             raise UsageError(f"two policies are called {label!r}; give each its own label")
-        try:
-            policies[label] = _read(policy, log)
-        except UsageError as error:
-            raise UsageError(f"policy {label!r}: {error}") from None
+        policies[label] = read_policy(label, policy, log)
     return policies
 
 
-def _is_by_row(given: list | tuple, log: Log) -> bool:
+def read_policy(label: str, policy: Any, log: Logged) -> Policy:
+    try:
+        return _read(policy, log)
+    except UsageError as error:
+        raise UsageError(f"policy {label!r}: {error}") from None
+
+
+def column_of(log: Logged, name: str) -> pd.Series:
+    """With the index of the table that the log was read from."""
+    column = log.columns[find_column(name, log.columns)]
+    return column if log.index is None else column.set_axis(log.index)
+
+
+def read_means(given: Any, log: Logged) -> np.ndarray:
+    """A reward model's, rows × arms. A DataFrame is matched by its index and its columns' names."""
+    given, shape = _aligned(given, log), log.allowed.shape
+    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        arms = class_indices(list(given.columns), log.arm_names)
+        if (arms >= 0).any():
+            if sorted(arms) != list(range(shape[1])):
+                raise UsageError(f"reward_model's columns must be the arms {log.arm_names}")
+            given = given.iloc[:, arms.argsort()]
+    means = np.asarray(given)
+    if means.shape != shape or means.dtype.kind not in "iuf" or not np.isfinite(means).all():
+        raise UsageError(f"reward_model must be a SPEC, or {shape[0]} × {shape[1]} finite numbers")
+    return means
+
+
+def _is_by_row(given: list | tuple, log: Logged) -> bool:
     return len(given) == len(log) and not (isinstance(given[0], str) and given[0] in AGENTS)
 
 
-def _label(policy: Any, place: int) -> str:
+def label_of(policy: Any, place: int) -> str:
     if isinstance(policy, str | Mapping | Spec) and not is_agent_file(policy):
         return parse_spec(policy).label
     if isinstance(policy, str | Path):
@@ -60,40 +94,66 @@ def _label(policy: Any, place: int) -> str:
     return name if isinstance(name, str) and name != "<lambda>" else f"policy {place}"
 
 
-def _read(policy: Any, log: Log) -> Policy:
+def _read(policy: Any, log: Logged) -> Policy:
     if isinstance(policy, str) and policy not in AGENTS and _is_column(policy, log):
         policy = column_of(log, policy)
     elif is_agent_file(policy):
         policy = load_agent(policy)
     if is_instance(policy):
-        if was_fitted(policy, log._digest):
+        if was_fitted(policy, log.digest):
             raise UsageError(
                 "it was fitted on this very log, which would flatter it. Evaluate it on a later "
                 "log, or give its SPEC, which is learned and scored on different rows"
             )
-        pairing = Pairing(offered(policy, log._arm_table), log)
-        return _on_logged_arms(pairing.probabilities(np.arange(len(log))), pairing.arm_names, log)
+        pairing = Pairing(offered(policy, log.arm_table), log)
+        found = pairing.probabilities(np.arange(len(log)), _masks_for(pairing.arm_names, log))
+        return Given(_on_logged_arms(found, pairing.arm_names, log), has_learned(pairing))
     if _takes_rows(policy):
-        return _on_logged_arms(*_from_values(policy(log._context_columns()), log), log)
+        rows = log.context_columns
+        rows = rows.set_axis(pd.RangeIndex(len(rows)))
+        return Given(_on_logged_arms(*_from_values(_in_order(policy(rows), rows.index), log), log))
     if isinstance(policy, str | Mapping | Spec) or callable(policy):
         spec = parse_spec(policy)
         new_agent(spec, log, seed=0)  # so that a mistake shows before any training
         return spec
-    return _on_logged_arms(*_from_values(_aligned(policy, log), log), log)
+    return Given(_on_logged_arms(*_from_values(_aligned(policy, log), log), log))
 
 
-def _aligned(given: Any, log: Log) -> Any:
+def _masks_for(names: list[str], log: Logged) -> np.ndarray:
+    """Rows × an agent's arms."""
+    if log.available is None:
+        return np.broadcast_to(True, (len(log), len(names)))
+    arms = class_indices(names, log.arm_names)
+    masks = log.playable[:, arms] & (arms >= 0)
+    if not (has_arm := masks.any(axis=1)).all():
+        raise UsageError(f"it knows none of the arms available in row {has_arm.argmin() + 1}")
+    return masks
+
+
+def _aligned(given: Any, log: Logged) -> Any:
     """By its index, if that is the log's own in another order. A fresh index says nothing."""
-    if not isinstance(given, pd.Series | pd.DataFrame) or not given.index.is_unique:
-        return given
     fresh = pd.RangeIndex(len(log))
-    own = fresh if log._index is None else log._index
-    is_reordered = len(own) == len(given) and own.is_unique and own.isin(given.index).all()
-    return given.loc[own] if is_reordered and not given.index.equals(fresh) else given
+    if not isinstance(given, pd.Series | pd.DataFrame) or given.index.equals(fresh):
+        return given
+    if log.index is None and _in_order(given, fresh) is not given:
+        raise UsageError(
+            "its index is not in order, and a file has none to match it with. If its rows are in "
+            "the file's order, add .reset_index(drop=True); if they were sorted since, "
+            ".sort_index()"
+        )
+    return given if log.index is None else _in_order(given, log.index)
 
 
-def _is_column(name: str, log: Log) -> bool:
-    return simplified(name) in map(simplified, log._columns)
+def _in_order(given: Any, index: pd.Index) -> Any:
+    if not isinstance(given, pd.Series | pd.DataFrame) or given.index.equals(index):
+        return given
+    is_unique = given.index.is_unique and index.is_unique
+    is_reordered = is_unique and len(index) == len(given) and index.isin(given.index).all()
+    return given.loc[index] if is_reordered else given
+
+
+def _is_column(name: str, log: Logged) -> bool:
+    return simplified(name) in map(simplified, log.columns)
 
 
 def _takes_rows(policy: Any) -> bool:
@@ -104,7 +164,7 @@ def _takes_rows(policy: Any) -> bool:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) < 2
 
 
-def _from_values(given: Any, log: Log) -> tuple[np.ndarray, list[str]]:
+def _from_values(given: Any, log: Logged) -> tuple[np.ndarray, list[str]]:
     """Rows × its arms, and their names."""
     try:
         shape = np.shape(given)
@@ -127,8 +187,8 @@ def _from_values(given: Any, log: Log) -> tuple[np.ndarray, list[str]]:
     return _checked(given), names
 
 
-def _from_actions(actions: pd.Series, log: Log) -> tuple[np.ndarray, list[str]]:
-    text = as_text(actions, MISSING_LABELS)
+def _from_actions(actions: pd.Series, log: Logged) -> tuple[np.ndarray, list[str]]:
+    text = as_text(actions, MISSING_LABELS - {name.lower() for name in log.arm_names})
     if text.null_count:
         raise UsageError(f"its action is missing in row {text.is_null().index(True).as_py() + 1}")
     names, codes = sorted_classes(text)
@@ -156,24 +216,31 @@ def _checked(given: Any) -> np.ndarray:
     return probabilities
 
 
-def _on_logged_arms(probabilities: np.ndarray, names: list[str], log: Log) -> np.ndarray:
+def _on_logged_arms(probabilities: np.ndarray, names: list[str], log: Logged) -> np.ndarray:
     arms = class_indices(names, log.arm_names)
-    is_logged = (arms >= 0) & (log._counts[arms] > 0)
+    had_a_chance = log.counts > 0 if log.available is None else log.available.sum(axis=0) > 0
+    is_logged = (arms >= 0) & had_a_chance[arms]
     elsewhere = probabilities[:, ~is_logged]
     if elsewhere.sum() > (_NEGLIGIBLE * len(log) if probabilities.dtype != bool else 0):
         likeliest = np.flatnonzero(~is_logged)[elsewhere.argmax(axis=1)]
         _refuse_unlogged(names, elsewhere.sum(axis=1), likeliest, log)
-    if names == log.arm_names:
-        return probabilities
-    arranged = np.zeros((len(log), len(log.arm_names)))
-    for own in np.flatnonzero(is_logged):
-        arranged[:, arms[own]] += probabilities[:, own]
+    arranged = probabilities
+    if names != log.arm_names:
+        arranged = np.zeros(log.allowed.shape, probabilities.dtype)
+        for own in np.flatnonzero(is_logged):
+            arranged[:, arms[own]] += probabilities[:, own]
+    if log.available is not None and (barred := (arranged > _ROUNDING) & ~log.available).any():
+        row, arm = divmod(int(barred.argmax()), barred.shape[1])
+        raise UsageError(
+            f"in row {row + 1} it plays the arm {log.arm_names[arm]!r}, which was not available "
+            f"there. That happens in {barred.any(axis=1).sum():,} row(s)"
+        )
     return arranged
 
 
-def _refuse_unlogged(names: list[str], chances: np.ndarray, arms: np.ndarray, log: Log) -> None:
+def _refuse_unlogged(names: list[str], chances: np.ndarray, arms: np.ndarray, log: Logged) -> None:
     row = int(chances.argmax())
-    played = [name for name, count in zip(log.arm_names, log._counts, strict=True) if count]
+    played = [name for name, count in zip(log.arm_names, log.counts, strict=True) if count]
     raise UsageError(
         f"in row {row + 1} it plays the arm {names[arms[row]]!r}, which the log never did, so the "
         f"log cannot tell what that earns. Such arms get {chances.mean():.1%} of its play. The "

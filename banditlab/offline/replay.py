@@ -12,7 +12,9 @@ from banditlab.envs.base import require_action
 from banditlab.envs.rows import bounded_space, fingerprint
 from banditlab.envs.table import with_source
 from banditlab.errors import UsageError
-from banditlab.offline.log import Log, LogOptions
+from banditlab.offline.log import Log, contents
+from banditlab.offline.options import LogOptions
+from banditlab.offline.reading import read
 
 _MOST_REJECTED = 100  # passes through the log with no row accepted
 
@@ -28,7 +30,7 @@ class LogEnv(gymnasium.Env):
     """Your own log, replayed: a round counts only if the agent takes the logged action.
 
     Observation: a row's context. Rows are shuffled, and thinned so that every arm is as likely.
-    Actions: the log's arms; see `arm_names`.
+    Actions: the log's arms; see `arm_names`. A row's available ones are in `action_mask`.
     Rewards: the logged one. For another action, 0 and `info["discard_round"]`: learn nothing.
     """
 
@@ -40,20 +42,20 @@ class LogEnv(gymnasium.Env):
         chosen = ReplayOptions.parse(with_source(source, options))
         if (chosen.path is None) == (chosen.data is None):
             raise UsageError("give either path=FILE or, from Python, a log or a DataFrame")
-        log = (
-            chosen.data if isinstance(chosen.data, Log) else Log(chosen.path or chosen.data, chosen)
-        )
-        if not log._counts.all():
-            unplayed = log.arm_names[log._counts.argmin()]
+        is_read = isinstance(chosen.data, Log)
+        log = contents(chosen.data) if is_read else read(chosen.path or chosen.data, chosen)
+        if not (log.counts.all() or log.available is not None):
+            unplayed = log.arm_names[log.counts.argmin()]
             raise UsageError(f"the log never played the arm {unplayed!r}, so it cannot be replayed")
         self.encoder, self.arm_names = log.encoder, log.arm_names
-        self.feature_names = log._features.encoder.feature_names
-        self.observation_space = bounded_space(*log._features.rows.bounds())
-        if arms := log._arm_table:
+        self.feature_names = log.features.encoder.feature_names
+        self.observation_space = bounded_space(*log.features.rows.bounds())
+        if arms := log.arm_table:
             sides = self.observation_space, bounded_space(*arms.features.rows.bounds())
             self.observation_space = ArmFeatures(*sides, len(arms.names))
         self.action_space = gymnasium.spaces.Discrete(len(log.arm_names))
-        self._log, self._least = log, log.propensities.min()
+        weights = (1 if log.weights is None else log.weights) / log.propensities
+        self._log, self._chances = log, weights / weights.max()
         self._rows: list[int] = []
         self._row, self._rejected = -1, 0
 
@@ -62,7 +64,10 @@ class LogEnv(gymnasium.Env):
         return f"{self._log.describe()}\n  about {self._survivors:,.0f} rows survive each pass"
 
     def caution(self, steps: int) -> str | None:
-        doubts = self._log._all_cautions()
+        from banditlab.offline.diagnosis import misfit, withheld
+
+        log = self._log
+        doubts = [*log.cautions, *filter(None, [misfit(log, log.units), withheld(log)])]
         if steps > self._survivors:
             doubts.append(
                 f"only about {self._survivors:,.0f} of its {len(self._log):,} rows survive, "
@@ -73,16 +78,19 @@ class LogEnv(gymnasium.Env):
 
     def data_fingerprint(self) -> str:
         log = self._log
-        arms = [log.encoder.lasting] if log._arm_table else []
-        rounds = log.actions, log.rewards, log.propensities
-        return fingerprint(*log._features.rows.arrays(), *rounds, *arms)
+        arms = [log.encoder.lasting] if log.arm_table else []
+        if log.arm_table and log.candidates_change:
+            arms = [log.arm_table.order, *log.arm_table.features.rows.arrays()]
+        given = [x for x in (log.available, log.weights) if x is not None]
+        rounds = log.actions, log.rewards, log.propensities, *given
+        return fingerprint(*log.features.rows.arrays(), *rounds, *arms)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._rows, self._rejected = [], 0
-        return self._next_context(), {}
+        return self._next_context(), self._info()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._row < 0:
@@ -93,19 +101,26 @@ class LogEnv(gymnasium.Env):
         self._rejected = self._rejected + 1 if is_rejected else 0
         if self._rejected > _MOST_REJECTED * max(self._survivors, 1) * len(self.arm_names):
             raise UsageError("the agent never takes a logged action, so the log is too short")
-        return self._next_context(), reward, False, False, {"discard_round": is_rejected}
+        context = self._next_context()
+        return context, reward, False, False, self._info() | {"discard_round": is_rejected}
+
+    def _info(self) -> dict[str, Any]:
+        if self._log.available is None:
+            return {}
+        return {"action_mask": self._log.playable[self._row].astype(np.int8)}
 
     @property
     def _survivors(self) -> float:
-        return len(self._log) * self._least
+        return float(self._chances @ self._log.propensities)
 
     def _next_context(self) -> Any:
         if not self._rows:
-            rng, propensities = self.np_random, self._log.propensities
-            kept = np.flatnonzero(rng.random(len(propensities)) * propensities < self._least)
-            self._rows = rng.permutation(kept).tolist()
+            kept = np.flatnonzero(self.np_random.random(len(self._chances)) < self._chances)
+            self._rows = self.np_random.permutation(kept).tolist()
         self._row = self._rows.pop()
-        context = self._log._features.rows[self._row]
-        if self._log._arm_table:
+        context = self._log.features.rows[self._row]
+        if self._log.candidates_change:
+            return self._log.contexts(np.array([self._row]))[0]
+        if self._log.arm_table:
             return {"context": context, "arms": self.encoder.lasting.copy()}
         return context

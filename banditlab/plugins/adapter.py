@@ -19,8 +19,11 @@ NEEDS_MASK = "the environment masks arms, so the agent needs act(context, mask=N
 class HasSpaces(Protocol):
     """An environment, or a log."""
 
-    observation_space: gymnasium.Space
-    action_space: gymnasium.Space
+    @property
+    def observation_space(self) -> gymnasium.Space: ...
+
+    @property
+    def action_space(self) -> gymnasium.Space: ...
 
 
 class Adapter:

@@ -25,6 +25,7 @@ def upgrade(old: Plain) -> Plain:
         model = _model(learned["model"], learned["learner"], std_factor)
         learner = _pipeline(learned["learner"], model, options)
     state |= {"learner": learner, "columns": state["columns"] or [], "arm_columns": []}
+    state["is_seeded"] = True
     return old | {"options": options, "state": state}
 
 

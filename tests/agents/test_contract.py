@@ -118,6 +118,13 @@ def test_a_batch_is_learned_alike_in_any_order_and_by_its_weights(build):
     )
 
 
+def test_a_batch_may_be_one_round(build):
+    agent, twin = build(), build()
+    agent.update_batch(CONTEXTS[:1], [1], [1.0])
+    twin.update(CONTEXTS[0], 1, 1.0)
+    np.testing.assert_array_equal(agent.predict(CONTEXTS[:2]), twin.predict(CONTEXTS[:2]))
+
+
 def test_a_snapshot_stays_as_it_was(build):
     agent, rows = build(), CONTEXTS[:5].astype(np.float32)
     play(agent, 20)

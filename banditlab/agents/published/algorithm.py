@@ -1,13 +1,15 @@
 """What the published agents share: they learn each round as it comes, with no guards."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from banditlab.agents.base import Agent
+from banditlab.agents.batches import round_hashes
 from banditlab.agents.features.scaler import SETTLED_AFTER, Scaler, ScalerConfig
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.learner import Advance, Learner, Snapshot
@@ -15,6 +17,9 @@ from banditlab.agents.memory import History, Memory, Observations
 from banditlab.agents.models.model import Posterior, warn_of_failure
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.rewards import RewardSummary
+from banditlab.agents.state import GROWING
+
+_HASHES_KEPT = 2048
 
 
 class Setting(NamedTuple):
@@ -26,6 +31,10 @@ class Setting(NamedTuple):
 class Algorithm(Learner):
     config: Setting
     rewards: RewardSummary
+    hashes: np.ndarray = field(
+        metadata=GROWING, kw_only=True, default_factory=partial(np.zeros, 0, np.uint64)
+    )
+    """Of its latest rounds, so that it is not evaluated on them unawares."""
 
     @classmethod
     @abstractmethod
@@ -48,6 +57,7 @@ class Algorithm(Learner):
         return cls(*shared, *cls.start(options, inputs, rng))
 
     def learn(self, rounds: Observations, rng: np.random.Generator, advance: Advance) -> None:
+        self.hashes = np.append(self.hashes, round_hashes(*rounds[:3]))[-_HASHES_KEPT:]
         for index in range(len(rounds.arms)):
             new = rounds.take(slice(index, index + 1))
             self.rewards = self.rewards.added(new.arms, new.rewards, new.weights)
@@ -59,6 +69,9 @@ class Algorithm(Learner):
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.posterior(), self.policy(), self.rewards)
+
+    def remembered(self) -> np.ndarray:
+        return self.hashes
 
 
 @dataclass

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from banditlab.errors import UsageError
 from banditlab.offline.decisions import NewRows, table_agent
 from banditlab.offline.items import knows_arm_features
-from banditlab.offline.log import Log
+from banditlab.offline.log import Log, contents
 from banditlab.offline.pairing import Pairing
+from banditlab.offline.rules import rules_table
+from banditlab.options import whole_number
 from banditlab.threads import one_thread
 
 if TYPE_CHECKING:
@@ -23,8 +26,8 @@ _ROWS, _ROWS_WITH_ARM_FEATURES, _COLUMNS_SHOWN = 3000, 300, 20
 class Explanation:
     """What `explain` returns. The constructor is not public."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self._table = table
+    def __init__(self, table: pd.DataFrame, rules: pd.DataFrame | None) -> None:
+        self._table, self._rules = table, rules
 
     def summary(self) -> pd.DataFrame:
         """A row for each column, the most important first.
@@ -34,9 +37,18 @@ class Explanation:
         """
         return self._table.copy()
 
+    def rules(self) -> pd.DataFrame:
+        """Each `rule`, with its `arm` and its `share` of the rows; and last, all together.
+
+        `value` and `lift` are as in `evaluate`, on rows that the rules were not made from.
+        """
+        if self._rules is None:
+            raise UsageError("there are no rules; ask explain for some, as in rules=4")
+        return self._rules.copy()
+
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """`reward_lost`, for the first 20 columns."""
-        from banditlab.display.drawing import draw_sizes
+        from banditlab.display.estimates import draw_sizes
 
         sizes = self._table.set_index("column")["reward_lost"][:_COLUMNS_SHOWN]
         return draw_sizes(sizes, ax, x="Predicted reward lost a row, if shuffled", y="Column")
@@ -49,19 +61,27 @@ class Explanation:
             self.plot(ax=ax)
 
     def __repr__(self) -> str:
-        return self._table.to_string(index=False)
+        tables = [self._table] if self._rules is None else [self._table, self._rules]
+        return "\n\n".join(table.to_string(index=False) for table in tables)
 
 
-def explain(agent: Any, rows: Log | pd.DataFrame | str | Path, **options: Any) -> Explanation:
+def explain(
+    agent: Any, rows: Log | pd.DataFrame | str | Path, *, rules: int = 0, **options: Any
+) -> Explanation:
     """Shuffle each column in turn, on up to 3,000 rows, and see how the agent's choices change.
 
     Args:
         agent: One from `fit` or from a table, or its file.
         rows: A log, or a table with the agent's columns.
+        rules: Up to so many readable rules are made as well. That needs a log.
         options: For reading a file, such as `separator`.
     """
     agent, rng = table_agent(agent), np.random.default_rng(0)
-    source = Pairing(agent, rows) if isinstance(rows, Log) else NewRows(agent, rows, options)
+    if whole_number("rules", rules, least=0) and not isinstance(rows, Log):
+        raise UsageError("rules are valued on a log's rewards, so give a log from read_log")
+    source = (
+        Pairing(agent, contents(rows)) if isinstance(rows, Log) else NewRows(agent, rows, options)
+    )
     count = _ROWS_WITH_ARM_FEATURES if knows_arm_features(agent) else _ROWS
     contexts = source.contexts(np.sort(rng.permutation(len(source))[:count]))
     shuffled = _each_side_shuffled if knows_arm_features(agent) else _shuffled
@@ -71,8 +91,9 @@ def explain(agent: Any, rows: Log | pd.DataFrame | str | Path, **options: Any) -
             chosen = agent.predict(changed)[0].argmax(axis=1)
             lost = means.max(axis=1) - means[np.arange(len(chosen)), chosen]
             found.append((name, lost.mean(), (lost > 0).mean()))
+        worded = rules_table(agent, contents(rows), rules) if rules else None
     table = pd.DataFrame(found, columns=["column", "reward_lost", "choices_changed"])
-    return Explanation(table.sort_values("reward_lost", ascending=False, ignore_index=True))
+    return Explanation(table.sort_values("reward_lost", ascending=False, ignore_index=True), worded)
 
 
 def _shuffled(

@@ -1,0 +1,178 @@
+"""Working out what each of a table's columns is, and encoding it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from banditlab.data import columns as kinds
+from banditlab.data.bags import ListColumn, TextColumn, encode_cells
+from banditlab.data.cells import as_text
+from banditlab.data.encoded import AS_ASKED, DATES, Features
+from banditlab.data.encoder import Encoder
+from banditlab.data.features import CategoryColumn, EncodedRows, FittedColumn, NumberColumn
+from banditlab.data.records import LISTS, holds
+from banditlab.data.selection import Selection
+from banditlab.data.sources import Column
+from banditlab.errors import UsageError
+from banditlab.limits import MOST_FEATURES
+
+Objection = Callable[[str, np.ndarray], str | None]
+"""Given a column's name and numbers, a reason to leave it out."""
+
+
+def infer_features(
+    table: Selection,
+    numbers: Sequence[str] = (),
+    left_out: Mapping[str, str] = {},
+    objection: Objection = lambda name, values: None,
+) -> tuple[Features, list[np.ndarray]]:
+    """The features, from every column but the targets, and the values of the columns `numbers`.
+
+    They are read together because any column may prove the decimal mark for the others.
+    """
+    named = [table.source.names[position] for position in table.positions(numbers)]
+    given = [table.targets[x] if x in table.targets else next(table.columns([x])) for x in named]
+    readings = list(map(table.readings, named, given))
+    inference = _Inference(table, left_out, objection)
+    values = list(map(table.number_reader.settle, named, readings))
+    return inference.features(), values
+
+
+class _Inference:
+    def __init__(self, table: Selection, left_out: Mapping[str, str], objection: Objection) -> None:
+        self.table, self.objection, options, names = (
+            table,
+            objection,
+            table.options,
+            table.source.names,
+        )
+        self.as_categories, self.as_numbers, self.as_text = map(
+            table.positions, (options.categories, options.numbers, options.text)
+        )
+        asked = {names[p] for p in (*self.as_categories, *self.as_numbers, *self.as_text)}
+        dropped = {names[position]: AS_ASKED for position in table.positions(options.drop)}
+        for name, reason in (table.source.left_out | dict(left_out)).items():
+            if name not in asked:
+                dropped.setdefault(name, reason)
+        self.dropped = {name: why for name, why in dropped.items() if name not in table.targets}
+        self.notes, self.cautions, self.width = list[str](), list[str](), 0
+        self.fitted: dict[int, tuple[FittedColumn, Any]] = {}
+        self.in_doubt: dict[int, kinds.Readings] = {}
+
+        others = [p for p, x in enumerate(names) if x not in table.targets and x not in dropped]
+        _require_width(len(others))
+        for position, whole in zip(others, table.source.columns(others), strict=True):
+            self._consider(position, table.kept(whole))
+        for position in list(self.in_doubt):  # by now other columns may have proved the mark
+            values = table.number_reader.settle(names[position], self.in_doubt.pop(position))
+            self._consider_numbers(position, values, position in self.as_numbers)
+
+    def features(self) -> Features:
+        table, mark = self.table, self.table.number_reader.mark
+        columns = tuple(self.fitted[position][0] for position in sorted(self.fitted))
+        encoded = [self.fitted.pop(position)[1] for position in sorted(self.fitted)]
+        pa.default_memory_pool().release_unused()  # or it would add to the peak that comes next
+        optional = tuple(column.name for column in columns if column.name in table.source.optional)
+        encoder = Encoder(columns, table.missing, mark, optional)
+        notes = table.notes + self.notes + ["the decimal mark is a comma"] * (mark == ",")
+        rows = EncodedRows(columns, encoded, len(table))
+        notes += table.number_reader.notes
+        return Features(encoder, rows, self.dropped, notes, self.cautions)
+
+    def _consider(self, position: int, column: Column) -> None:
+        table, forced = self.table, position in self.as_numbers
+        name, is_typed = table.source.names[position], isinstance(column, pd.Series)
+        is_declared = is_typed and isinstance(column.dtype, pd.CategoricalDtype)
+        if position in self.as_text:
+            self._add_bag(position, TextColumn(name), column if is_typed else column.to_pylist())
+        elif position in self.as_categories or (is_declared and not forced):
+            self._add_category(position, as_text(column, table.missing))
+        elif is_typed and column.dtype.kind in "mM":
+            self.dropped[name] = DATES
+        elif is_typed and not forced and holds(column, LISTS):
+            self._add_bag(position, ListColumn.fit(name, column), column)
+        else:
+            found = table.readings(name, column) if forced else table.number_reader.read(column)
+            if not isinstance(found, dict):
+                self._consider_text(position, found)
+            elif len(found) == 1:
+                self._consider_numbers(position, table.number_reader.settle(name, found), forced)
+            else:
+                self.in_doubt[position] = found
+
+    def _add_bag(self, position: int, column: TextColumn | ListColumn, cells: Any) -> None:
+        if column.feature_names:
+            self._add(position, column, encode_cells(column, cells).T)
+        else:
+            self.dropped[column.name] = "empty"
+
+    def _consider_numbers(self, position: int, values: np.ndarray, forced: bool) -> None:
+        name = self.table.source.names[position]
+        reason = None if forced else kinds.why_useless_numbers(name, values)
+        if reason := reason or self.objection(name, values):
+            if name or reason != "empty":  # a separator at the end of each line is no column
+                self.dropped[name or f"column {position + 1}"] = reason
+            return
+        merged = kinds.merged_by_rounding(values)
+        if merged is not None and len(merged) <= kinds.MOST_LEVELS and not forced:
+            (given,) = self.table.columns([name])
+            self._add_category(position, as_text(given, self.table.missing))
+            return
+        column = NumberColumn.fit(name, values)
+        self._add(position, column, column.encode(values))
+        if merged is not None:
+            self.cautions.append(
+                f"the values of {name!r} differ beyond the seven digits that a feature keeps, so "
+                "many become alike. Subtract what they share, or name the column in categories"
+            )
+
+    def _consider_text(self, position: int, text: pa.Array) -> None:
+        name = self.table.source.names[position]
+        if kinds.is_mostly_numbers(text):
+            raise self.table.number_reader.refusal(
+                name, text, ", or name the column in categories or drop"
+            )
+        if unit := kinds.common_unit(text):
+            raise UsageError(
+                f"column {name!r} holds numbers with the unit {unit!r}. Remove the unit from its "
+                "cells, or name the column in categories or drop"
+            )
+        if kinds.are_all_dates(text):
+            self.dropped[name or f"column {position + 1}"] = DATES
+        elif reason := kinds.why_useless_text(text):
+            self.dropped[name or f"column {position + 1}"] = reason
+        else:
+            self._add_category(position, text)
+
+    def _add_category(self, position: int, text: pa.Array) -> None:
+        column = CategoryColumn.fit(self.table.source.names[position], text)
+        levels = [level.casefold().rstrip(".") for level in column.levels if level]
+        if len(set(levels)) < len(levels):
+            self.notes.append(
+                f"{column.name} has levels that differ only in letter case or a full stop"
+            )
+        self._add(position, column, column.encode(text))
+
+    def _add(self, position: int, column: FittedColumn, encoded: Any) -> None:
+        if position == 0 and not column.name:
+            self.dropped["column 1"] = "unnamed, so taken as an index"
+            return
+        if not column.name:
+            raise UsageError(
+                f"column {position + 1} has values but no name, so the header may not line up with "
+                "the rows. Name every column, and put quotes around numbers with decimal commas"
+            )
+        self.width += len(column.feature_names)
+        _require_width(self.width)
+        self.fitted[position] = column, encoded
+
+
+def _require_width(width: int) -> None:
+    if width > MOST_FEATURES:
+        raise UsageError(
+            f"it would have at least {width:,} features, and the limit is {MOST_FEATURES:,}; "
+            "leave out columns with the option drop"
+        )

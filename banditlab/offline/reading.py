@@ -1,0 +1,230 @@
+"""From a table to a log."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.data.availability import Offers
+from banditlab.data.candidates import ArmTable
+from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
+from banditlab.data.encoded import Features
+from banditlab.data.frames import other_columns
+from banditlab.data.inference import infer_features
+from banditlab.data.opening import open_source
+from banditlab.data.selection import Selection, require_filled, require_named
+from banditlab.data.sources import Column, Source, naming
+from banditlab.data.suspects import PROPENSITY_NAME, giving_away, recoding
+from banditlab.data.targets import class_indices, require_distinct, sorted_classes
+from banditlab.data.times import read_times
+from banditlab.data.vectors import known_names
+from banditlab.errors import UsageError, unknown
+from banditlab.limits import MOST_ARMS, MOST_LOG_CELLS, MOST_WEIGHT
+from banditlab.offline import vowpal
+from banditlab.offline.logged import Logged
+from banditlab.offline.options import LogOptions
+
+_FEWEST_PLAYS = 5  # of an arm that is spelled as a missing value is
+
+
+def read(table: object, options: LogOptions) -> Logged:
+    with naming(table):
+        is_vowpal = (form := vowpal.form_of(table, options)) != "table"
+    arms = None
+    if options.arm_features is not None:
+        arms = ArmTable.read(options.arm_features, options.action, options)
+        options = options.model_copy(update={"arms": arms.names})
+    with naming(table):
+        if is_vowpal:
+            source, options, candidates, names = vowpal.as_table(table, form, options)
+            logged = read_source(source, options, candidates or arms)
+            if names:
+                tagged = logged.arm_table and replace(logged.arm_table, names=names)
+                logged = replace(logged, arm_names=names, arm_table=tagged)
+            logged = replace(logged, outcome="reward")
+        else:
+            wanted = _targets(options) + ([options.available] if options.available else [])
+            logged = read_source(open_source(table, wanted, options), options, arms)
+    if isinstance(table, pd.DataFrame):
+        return replace(logged, index=table.index[logged.kept])
+    return replace(logged, source=str(table)) if isinstance(table, str | PathLike) else logged
+
+
+def read_source(source: Source, options: LogOptions, arms: ArmTable | None = None) -> Logged:
+    if arms:
+        own = known_names(source.names)
+        options = options.keeping(lambda x: simplified(x) in own or not arms.owns(x))
+    table = Selection(source, options, _targets(options), options.spellings(MISSING_LABELS))
+    roles = {role: find_column(name, source.names) for role, name in options.roles.items()}
+    for role, name in roles.items():
+        if name in table.targets:
+            raise UsageError(f"{role}={name} names the action, the reward or the propensity")
+    with table.numbering_rows():
+        return _read_rows(table, options, roles, arms)
+
+
+def _targets(options: LogOptions) -> list[str]:
+    names = [options.action, options.reward]
+    return [*names, options.propensity] if isinstance(options.propensity, str) else names
+
+
+def _read_rows(
+    table: Selection, options: LogOptions, roles: dict[str, str], arms: ArmTable | None
+) -> Logged:
+    (action, taken), (reward, _), *propensity = table.targets.items()
+    given = dict(zip(roles, table.columns(list(roles.values())), strict=True))
+    played, codes = sorted_classes(_actions(action, taken, options))
+    offers = None
+    if "available" in roles:
+        offers = Offers.read(roles["available"], given["available"], [*played, *options.arms])
+    names = _arm_names(action, played, offers, options.arms)
+    actions = arm_indices(played, codes, names, f"the action {action!r}")
+
+    left_out = dict(_of_the_arms(table, arms, actions))
+    left_out |= {name: f"the {role} column" for role, name in roles.items()}
+    numbers = [reward, *(name for name, _ in propensity), *filter(None, [roles.get("weight")])]
+    objection = partial(_looks_like_propensity, 0 if propensity else len(names))
+    features, values = infer_features(table, numbers, left_out, objection)
+    rewards, *rest = map(require_filled, numbers, values)
+    return Logged(
+        source="a table",
+        outcome=reward,
+        features=features,
+        columns=other_columns(table, features.encoder, names),
+        arm_names=names,
+        arm_table=arms,
+        actions=actions,
+        rewards=rewards,
+        given_propensities=_from_column(*propensity[0], rest[0])
+        if propensity
+        else _from_number(options.propensity, len(actions)),
+        available=offers and _available(offers, names, actions),
+        weights=_weights(roles["weight"], rest[-1]) if "weight" in roles else None,
+        units=_units(roles["unit"], given["unit"], options) if "unit" in roles else None,
+        times=read_times(roles["time"], given["time"]) if "time" in roles else None,
+        roles=roles,
+        kept=table.keep,
+        reading_cautions=[
+            *_suspects(features, actions, rewards),
+            *(arms.features.cautions if arms else []),
+        ],
+    )
+
+
+def _actions(name: str, column: Column, options: LogOptions) -> pa.Array:
+    """NA or null is an arm if it is listed, or played too often to be a slip."""
+    counts = pc.value_counts(as_text(column, options.spellings(frozenset([""]))).drop_null())
+    least = max(_FEWEST_PLAYS, len(column) / max(len(counts), 1) / 10)
+    arms = [x["values"] for x in counts.to_pylist() if x["counts"] >= least] + list(options.arms)
+    missing = options.spellings(MISSING_LABELS - {arm.lower() for arm in arms})
+    return require_named(f"the action {name!r}", as_text(column, missing))
+
+
+def _arm_names(
+    action: str, played: list[str], offers: Offers | None, declared: tuple[str, ...]
+) -> list[str]:
+    listed = [arm.strip() for arm in declared] or played + (offers.names if offers else [])
+    names, _ = sorted_classes(pa.array(listed))
+    if not 2 <= len(names) <= MOST_ARMS:
+        raise UsageError(
+            f"the action {action!r} has {len(names):,} different value(s), and a log needs from 2 "
+            f"to {MOST_ARMS:,} arms. Check the column, or list every arm in the option arms"
+        )
+    require_distinct(f"the action {action!r}", names)
+    return names
+
+
+def arm_indices(names: list[Any], codes: np.ndarray, arms: list[str], subject: str) -> np.ndarray:
+    """For each row, the index in `arms` of `names[code]`."""
+    found = class_indices(names, arms)[codes]
+    if (found < 0).any():
+        row = int(found.argmin())
+        problem = unknown("arm", names[codes[row]], arms)
+        raise UsageError(f"{subject} has, in data row {row + 1}, the {problem}")
+    return found
+
+
+def _from_column(name: str, column: Column, values: np.ndarray) -> np.ndarray:
+    if not (isinstance(column, pd.Series) and column.dtype.kind in "iuf"):
+        is_percent = pc.match_substring(as_text(column, []), "%").to_numpy(False)
+        values = np.where(is_percent, values / 100, values)
+    if (wrong := (values <= 0) | (values > 1)).any():
+        raise UsageError(
+            f"the propensity {name!r} is {values[wrong][0]:g} in data row {wrong.argmax() + 1}. It "
+            "is the chance of an action that was taken, so it must be above 0 and at most 1"
+        )
+    return values
+
+
+def _from_number(number: object, rows: int) -> np.ndarray | None:
+    if not isinstance(number, float):
+        return None
+    if not 0 < number <= 1:
+        raise UsageError(f"propensity={number:g} must be above 0 and at most 1")
+    return np.full(rows, number)
+
+
+def _looks_like_propensity(arms: int, name: str, values: np.ndarray) -> str | None:
+    """No new row has one, so it is no feature. A propensity's inverse averages to `arms`."""
+    is_chance = PROPENSITY_NAME.search(name) and np.nanmin(values) > 0 and np.nanmax(values) <= 1
+    if is_chance and 1 < np.nanmean(1 / values) < 3 * arms:
+        return "it looks like the propensity"
+    return None
+
+
+def _of_the_arms(
+    table: Selection, arms: ArmTable | None, actions: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """Columns that were joined on from the arms' table. A row with no action yet lacks them."""
+    names = table.source.names if arms and arms.is_lasting else []
+    for name in names:
+        if arms and arms.owns(name) and name not in table.targets:
+            cells = as_text(next(table.columns([name])), table.missing).to_pandas()
+            if cells.groupby(actions).nunique().max() <= 1:
+                yield name, "a feature of the chosen arm"
+
+
+def _available(offers: Offers, names: list[str], actions: np.ndarray) -> np.ndarray:
+    if len(actions) * len(names) > 5 * MOST_LOG_CELLS:
+        raise UsageError(f"with available, rows × arms may be {5 * MOST_LOG_CELLS:,} at most")
+    masks = offers.masks(names)
+    if not (is_listed := masks[np.arange(len(actions)), actions]).all():
+        row = int(is_listed.argmin())
+        raise UsageError(
+            f"in data row {row + 1} the action is {names[actions[row]]!r}, but {offers.column!r} "
+            f"lists only {offers.lists[offers.codes[row]]}"
+        )
+    return masks
+
+
+def _weights(name: str, values: np.ndarray) -> np.ndarray:
+    if (wrong := (values < 0) | (values > MOST_WEIGHT)).any() or not values.any():
+        raise UsageError(
+            f"the weight {name!r} is {values[wrong.argmax()]:g} in data row {wrong.argmax() + 1}. "
+            f"Weights must be from 0 to {MOST_WEIGHT:g}, and not all 0"
+        )
+    return values
+
+
+def _units(name: str, column: Column, options: LogOptions) -> np.ndarray:
+    """A row with no unit, such as a guest's, is a unit of its own."""
+    units = pd.factorize(as_text(column, options.spellings(MISSING_LABELS)).to_pandas())[0]
+    units[units < 0] = units.max() + 1 + np.arange((units < 0).sum())
+    if not units.any():
+        raise UsageError(f"the unit {name!r} is the same in every row, so no interval is possible")
+    return units
+
+
+def _suspects(features: Features, actions: np.ndarray, rewards: np.ndarray) -> Iterator[str]:
+    yield from features.cautions
+    advice = "If it is known only after the action, leave it out with the option drop"
+    for name in giving_away(features, actions, rewards):
+        yield f"the column {name!r} gives the reward away. {advice}"
+    for name in recoding(features, actions):
+        yield f"the column {name!r} only renames the action. {advice}"
