@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from banditlab.offline.log import Log, read_log
     from banditlab.offline.replay import LogEnv
     from banditlab.offline.report import Evaluation
+    from banditlab.plotting import plot_posterior
+    from banditlab.serving.service import Service
 
 __all__ = [
     "ArmFeatures",
@@ -40,6 +42,7 @@ __all__ = [
     "Posterior",
     "Results",
     "RewardModel",
+    "Service",
     "TableEnv",
     "__version__",
     "check_agent",
@@ -51,6 +54,7 @@ __all__ = [
     "load_agent",
     "load_results",
     "make_agent",
+    "plot_posterior",
     "read_log",
     "run",
 ]
@@ -78,6 +82,8 @@ _LAZY = {
     "decide": "banditlab.offline.decisions",
     "fit": "banditlab.offline.fitting",
     "read_log": "banditlab.offline.log",
+    "plot_posterior": "banditlab.plotting",
+    "Service": "banditlab.serving.service",
 }
 
 

@@ -10,6 +10,14 @@ class UsageError(ValueError):
     """The command prints this message alone, with no traceback, and exits 2."""
 
 
+class UnknownDecision(UsageError, LookupError):
+    """A reward was sent for an id that no decision has."""
+
+
+class StoreUnavailable(OSError):
+    """A service's store cannot be read or written just now. It is safe to repeat the call."""
+
+
 class RunsFailed(RuntimeError):
     """Runs raised or died. The command prints this message alone, and exits 1."""
 

@@ -7,7 +7,7 @@ from banditlab.agents.access import rebuilt
 from banditlab.agents.base import Agent
 from banditlab.archive import damage_reported
 from banditlab.errors import UsageError
-from banditlab.saved.file import KIND, SavedAgent
+from banditlab.saved.file import CODE_OPTIONS, KIND, SavedAgent
 
 
 def load_agent(
@@ -27,12 +27,18 @@ def load_agent(
             that `compose` gave a function as its policy.
         model: For an agent from `compose`, its model again, which is fitted to the saved rounds.
     """
-    saved = SavedAgent.read(Path(path))
-    with damage_reported(KIND, path):
-        options = _with_code(saved.options, network=network, exploration=exploration, model=model)
+    code = {"network": network, "exploration": exploration, "model": model}
+    return agent_from(SavedAgent.read(Path(path)), path, device, code)
+
+
+def agent_from(
+    saved: SavedAgent, name: object, device: str | None = None, code: dict[str, Any] | None = None
+) -> Agent:
+    with damage_reported(KIND, name):
+        options = _with_code(saved.options, **code or dict.fromkeys(CODE_OPTIONS))
         if device is not None:
             options["device"] = device
-        agent = rebuilt(saved, options, path)
+        agent = rebuilt(saved, options, name)
         agent.arm_names = saved.arm_names
         if saved.encoder:
             from banditlab.data.candidates import rebuild_encoder  # it loads pandas

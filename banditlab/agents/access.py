@@ -10,8 +10,9 @@ from banditlab.agents.base import Agent
 from banditlab.agents.candidates import inputs_for
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.learner import Advance
-from banditlab.agents.memory import Observations
+from banditlab.agents.memory import Memory, Observations
 from banditlab.agents.pipeline import Pipeline
+from banditlab.agents.published.bounded import BoundedAgent
 from banditlab.agents.registry import saved_class
 from banditlab.agents.state import to_plain
 from banditlab.arm_features import ArmFeatures
@@ -56,6 +57,41 @@ def rebuilt(saved: SavedAgent, options: dict[str, Any], name: object) -> Agent:
     return agent
 
 
+def to_bytes(agent: Agent, can_learn: bool = True) -> bytes:
+    """What `save` writes. Unless it `can_learn`, its memory is left empty."""
+    with agent._lock:
+        saved = agent._saved()
+        if not can_learn and isinstance(agent._learner, Pipeline):
+            memory = to_plain(Memory(agent._inputs.features, agent._inputs.outputs, 1))
+            saved.state["learner"] |= {"memory": memory, "waiting": 0}
+        return saved.to_bytes()
+
+
+def memory_of(agent: Agent) -> Observations | None:
+    """The rounds that it remembers, oldest first, if it is a kind of agent that keeps them."""
+    with agent._lock:
+        learner = agent._learner
+        return learner.memory.history().observations() if isinstance(learner, Pipeline) else None
+
+
+def rounds_learned(agent: Agent) -> int:
+    return agent._rounds
+
+
+def required_range(agent: Agent) -> tuple[float, float] | None:
+    """Of the rewards, if it refuses others."""
+    return agent.options.reward_range if isinstance(agent, BoundedAgent) else None
+
+
+def chances(agent: Agent, row: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """`probabilities`, for a row that needs no checks. `allowed` may have more arms, or fewer."""
+    view = agent._view
+    if not (known := allowed[: view.inputs.arms]).any():
+        return np.zeros(len(known))
+    known = np.append(known, np.zeros(view.inputs.arms - len(known), bool))
+    return agent._probabilities(view, row[None], known[None])[0, : len(allowed)]
+
+
 def with_max_arms(agent: Agent, arms: int) -> Agent:
     """A copy that takes so many candidates."""
     agent, old = copy.deepcopy(agent), agent.observation_space
@@ -74,6 +110,12 @@ def learn(agent: Agent, rounds: Observations, advance: Advance) -> None:
 
 def means(agent: Agent, contexts: Any) -> np.ndarray:
     return agent._view.means(agent._inputs.contexts(contexts))
+
+
+def beliefs(agent: Agent, rows: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """`predict`'s means and `sample`'s draws, for flat rows that need no checks."""
+    view, seed = agent._view, agent._looking_seed
+    return view.predict(rows, seed)[0], view.sample(rows, draws, np.random.default_rng(seed))
 
 
 def probabilities(agent: Agent, contexts: Any, masks: Any) -> np.ndarray:

@@ -249,20 +249,8 @@ class Agent(ABC):
 
         If the agent was given a seed, it carries on exactly. If not, each copy makes its own draws.
         """
-        if (name := saved_name(self)) is None:
-            raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
         with self._lock:
-            inputs = self._inputs
-            data = SavedAgent(
-                agent=name,
-                options=dict(self.options),
-                observation_space=self.observation_space,
-                action_space=self.action_space,
-                added_arms=0 if inputs.crossing else inputs.arms - inputs.sized_for,
-                encoder=self.encoder and self.encoder.describe(),
-                arm_names=self.arm_names,
-                state=to_plain(self._state),
-            ).to_bytes()
+            data = self._saved().to_bytes()
         write_file(Path(path), data)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -284,6 +272,21 @@ class Agent(ABC):
     def _probabilities(self, view: View, rows: Any, allowed: np.ndarray) -> np.ndarray:
         """One seed every time, so that looking at the agent is repeatable and changes nothing."""
         return view.probabilities(rows, allowed, self._rounds, self._looking_seed)
+
+    def _saved(self) -> SavedAgent:
+        """It shares the agent's arrays."""
+        if (name := saved_name(self)) is None:
+            raise UsageError(f"only built-in agents can be saved; pickle a {type(self).__name__}")
+        return SavedAgent(
+            agent=name,
+            options=dict(self.options),
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            added_arms=0 if self._inputs.crossing else self._inputs.arms - self._inputs.sized_for,
+            encoder=self.encoder and self.encoder.describe(),
+            arm_names=self.arm_names,
+            state=to_plain(self._state),
+        )
 
     def _publish(self) -> None:
         self._view = View(self._inputs, self._learner.snapshot())

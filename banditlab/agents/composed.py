@@ -38,12 +38,12 @@ class ComposedAgent(Agent):
 
     @classmethod
     def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Pipeline:
-        scaler, model, policy, batches = cls._parts(options, inputs)
+        scaler, model, policy, batches, pretrains = cls._parts(options, inputs)
         features, arms, stated = inputs.features, inputs.outputs, options.reward_range
         if (chosen := options.exploration) is not None:
             policy = POLICIES[chosen]() if isinstance(chosen, str) else CustomPolicy(chosen)
         fitter = Fitter(
-            FitterConfig(policy, stated, recounts_rewards=options.robust),
+            FitterConfig(policy, stated, options.robust, pretrains),
             scaler.build(features),
             RewardSummary.empty(arms, stated),
             model.build(scaler.width(features), arms, rng),

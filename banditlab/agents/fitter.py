@@ -21,6 +21,7 @@ class FitterConfig(NamedTuple):
     reward_range: tuple[float, float] | None
     recounts_rewards: bool
     """Whether a refit takes the rewards' scale from the rounds in memory alone."""
+    pretrains: bool
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Fitter(Stage):
     scale_at_refit: float = 0.0
 
     def update(self, history: History, count: int, rng: np.random.Generator) -> np.ndarray:
-        if count < max(_FEWEST_TO_PRETRAIN, len(history) // 4):
+        if not self.config.pretrains or count < max(_FEWEST_TO_PRETRAIN, len(history) // 4):
             return self._replay(history, count, rng, trains=True)
         # Online, a network sees a late round only a few times. With a large batch it can do better:
         # it trains while that helps on held-out rounds, which then show how far to trust it.

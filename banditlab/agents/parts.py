@@ -35,6 +35,8 @@ class Parts(NamedTuple):
     policy: Policy
     batches: bool = True
     """Whether rounds may wait to be learned together."""
+    pretrains: bool = True
+    """Whether a large batch trains the network to an early stop, and not as if it came online."""
 
 
 def scaler(options: LearnerOptions, inputs: Inputs) -> ScalerConfig:

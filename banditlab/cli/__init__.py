@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from banditlab.cli import examples, experiments, folders, logs, studies
+from banditlab.cli import examples, experiments, folders, logs, serving, studies
 from banditlab.errors import RunsFailed, UsageError
 from banditlab.version import __version__
 
@@ -53,7 +53,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Simulate contextual bandits, compare agents by regret, and learn policies from logs."""
+    """Simulate contextual bandits, compare agents, learn from logs, and serve live decisions."""
 
 
 def _explaining_stops(command: Callable[..., None]) -> Callable[..., None]:
@@ -89,6 +89,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "fit": logs.fit,
     "decide": logs.decide,
     "explain": logs.explain,
+    "serve": serving.serve,
     "reproduce": studies.reproduce,
     "examples": examples.examples,
 }

@@ -47,13 +47,31 @@ def report(
 def table(
     folder: Folder,
     form: Annotated[str, Option("--format", help="markdown or latex.")] = "markdown",
-    ranks: Annotated[bool, Option("--ranks", help="Sum up across the environments.")] = False,
+    spread: Annotated[str, Option(help="interval, se (the standard error) or none.")] = "interval",
+    normalised: Annotated[
+        bool, Option("--normalised", help="Scale regret so that uniform play has 100.")
+    ] = False,
+    rank: Annotated[bool, Option("--mean-rank", help="Add each agent's mean rank.")] = False,
+    ranks: Annotated[
+        bool, Option("--ranks", help="Print instead how often each agent beats each other.")
+    ] = False,
+    tests: Annotated[
+        bool, Option("--tests", help="Print instead paired tests, with Holm's correction.")
+    ] = False,
+    against: Annotated[
+        str | None, Option(metavar="AGENT", help="Test only this agent against the others.")
+    ] = None,
 ) -> None:
     """Print a run folder's agents × environments, with the best marked, for a paper."""
     from banditlab.harness.results.folder import load_results
 
     results = load_results(folder)
-    print(results.ranks(form) if ranks else results.table(form), end="")
+    if tests or against:
+        print(results.paired_tests(form, against=against), end="")
+    elif ranks:
+        print(results.ranks(form), end="")
+    else:
+        print(results.table(form, spread=spread, normalised=normalised, rank=rank), end="")  # type: ignore[arg-type]
 
 
 def require_new(path: Path) -> None:

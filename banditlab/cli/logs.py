@@ -15,7 +15,9 @@ from banditlab.errors import UsageError
 if TYPE_CHECKING:
     from banditlab.offline.log import Log
 
-LogFile = Annotated[Path, Argument(metavar="LOG", help="A table with a row for each decision.")]
+LogFile = Annotated[
+    str, Argument(metavar="LOG", help="A table with a row for each decision, or a service's store.")
+]
 AgentFile = Annotated[Path, Argument(metavar="AGENT", help="A file from banditlab fit.")]
 Rows = Annotated[Path, Argument(metavar="TABLE", help="Rows that have the agent's columns.")]
 Action = Annotated[str, Option(metavar="COLUMN", help="The actions that were taken.")]
@@ -232,7 +234,7 @@ def _require_outputs(plot: Path | None, report: Path | None = None) -> None:
     for path in filter(None, (plot, report)):
         require_new(path)
     if plot:
-        from banditlab.display.drawing import picture_type
+        from banditlab.display.figures import picture_type
 
         picture_type(plot)
 
@@ -245,14 +247,13 @@ def _options(settings: list[str] | None) -> dict[str, Any]:
 
 def _read(flags: dict[str, Any]) -> "Log":
     """The log that a command's arguments describe. Those that matter are named as its options."""
-    from banditlab.offline.log import Log
+    from banditlab.offline.log import Log, read_any
     from banditlab.offline.options import LogOptions
-    from banditlab.offline.reading import read
 
     named = {x: flags[x] for x in LogOptions.model_fields if flags.get(x) is not None}
     options = named | {"format": flags.get("form")} | _options(flags["settings"])
-    logged = read(flags["file"], LogOptions.parse(options))
-    print(f"{flags['file']}: {logged.describe()}", file=sys.stderr)
+    logged = read_any(flags["file"], LogOptions.parse(options))
+    print(f"{logged.source}: {logged.describe()}", file=sys.stderr)
     for caution in logged.reading_cautions:
         warnings.warn(caution, stacklevel=1)
     return Log(logged)

@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 
-from banditlab.display.drawing import DASHES, GREY, finish_panel, new_panel, palette
+from banditlab.display.drawing import DASHES, GREY, palette
+from banditlab.display.figures import finish_panel, new_panel
 
 
 def draw_over_time(table: pd.DataFrame, y: str, ax: Axes | None) -> Axes:
@@ -49,3 +50,15 @@ def _name_rows(ax: Axes, names: pd.Index) -> None:
     shown = [name if len(name) <= 40 else f"{name[:39]}…" for name in names]
     ax.set_yticks(range(len(names)), shown, parse_math=False)
     ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def draw_periods(table: pd.DataFrame, y: str, ax: Axes) -> Axes:
+    """A line for each column, against the times in the index."""
+    lines = {}
+    for name, colour, dashes in zip(table, palette(table.shape[1]), cycle(DASHES)):
+        (lines[name],) = ax.plot(table[name], color=colour, linestyle=dashes, marker=".")
+    margin = pd.Timedelta(minutes=1)
+    ax.set_xlim(table.index[0] - margin, table.index[-1] + margin)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.update_datalim([(ax.get_xlim()[0], 0)])
+    return finish_panel(ax, lines if len(lines) > 1 else {}, x="Time (UTC)", y=y)

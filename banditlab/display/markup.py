@@ -14,6 +14,7 @@ _LATEX = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "−": "$-$",
+    "±": r"$\pm$",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -52,7 +53,7 @@ def _lines(
     text: pd.DataFrame, marks: pd.DataFrame, escaped: Callable[[str], str], *styles: str
 ) -> Iterator[list[str]]:
     """A mark of 1 takes the first style, and 2 the second."""
-    yield ["Agent", *map(escaped, text.columns)]
+    yield [str(text.index.name).capitalize(), *map(escaped, text.columns)]
     for label, cells, own in zip(text.index, text.to_numpy(), marks.to_numpy(), strict=True):
         styled = (
             ("{}", *styles)[mark].format(escaped(x)) for x, mark in zip(cells, own, strict=True)

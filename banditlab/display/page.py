@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from banditlab.display.drawing import Panel, offscreen_panels, picture
+from banditlab.display.figures import Panel, offscreen_panels, picture, share_labels
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -24,5 +24,6 @@ def render_page(template: str, **values: Any) -> str:
 def image(draw: Panel) -> dict[str, str]:
     figure, (ax,) = offscreen_panels(1)
     draw(ax)
+    share_labels(figure)
     described = f"{ax.get_title()}: {ax.get_ylabel()} against {ax.get_xlabel()}"
     return {"png": base64.b64encode(picture(figure)).decode(), "alt": described}

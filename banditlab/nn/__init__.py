@@ -1,5 +1,6 @@
 """Torch modules. Nothing here knows about bandits."""
 
+from banditlab.nn.bayes.calibration import calibration_error
 from banditlab.nn.bayes.convert import bayesianize, to_plain
 from banditlab.nn.bayes.curvature import fit_sigma
 from banditlab.nn.bayes.elbo import elbo_loss, kl_divergence, minibatch_kl_weight
@@ -12,8 +13,13 @@ from banditlab.nn.bayes.layers import (
     BayesConvTranspose3d,
     BayesEmbedding,
     BayesGRU,
+    BayesGRUCell,
     BayesLinear,
     BayesLSTM,
+    BayesLSTMCell,
+    BayesMultiheadAttention,
+    BayesRNN,
+    BayesRNNCell,
 )
 from banditlab.nn.bayes.likelihoods import (
     BernoulliLikelihood,
@@ -46,8 +52,13 @@ __all__ = [
     "BayesConvTranspose3d",
     "BayesEmbedding",
     "BayesGRU",
+    "BayesGRUCell",
     "BayesLSTM",
+    "BayesLSTMCell",
     "BayesLinear",
+    "BayesMultiheadAttention",
+    "BayesRNN",
+    "BayesRNNCell",
     "BernoulliLikelihood",
     "CategoricalLikelihood",
     "FixedDepth",
@@ -62,6 +73,7 @@ __all__ = [
     "ScaleMixturePrior",
     "TransformerStep",
     "bayesianize",
+    "calibration_error",
     "elbo_loss",
     "fit_sigma",
     "fixed_sample",

@@ -47,7 +47,11 @@ def _copies(log: Logged) -> np.ndarray | None:
     encoded, no_arm = log.features.rows, 0 * log.actions
     contexts = round_hashes(np.hstack([encoded.numbers, encoded.hot]), no_arm, no_arm)
     groups = pd.factorize(contexts)[0]
-    if groups.max() >= 3 * _FEWEST_UNITS and _share_actions(log, groups) and not misfit(log, groups):
+    if (
+        groups.max() >= 3 * _FEWEST_UNITS
+        and _share_actions(log, groups)
+        and not misfit(log, groups)
+    ):
         return groups
     # With few contexts, a log that was written twice shows only in its counts.
     rows = pd.Series(pd.factorize(round_hashes(groups[:, None], log.actions, log.rewards))[0])

@@ -118,6 +118,7 @@ def _worst(log: Logged, rows: np.ndarray, parts: np.ndarray, sign: int) -> tuple
     allowed = np.ones((len(rows), 1)) if log.available is None else log.available[rows]
     due, due_squares = (parts @ (x[:, None] * allowed) for x in (shares, shares**2))
     played, variance = by_arm(weights), by_arm(weights * (weights - 2 * shares)) + due_squares
+    variance = np.maximum(variance, by_arm(weights * (weights - shares)))  # a lucky run has little
     if sign < 0:  # too few plays are also too few squares, so take the variance that was due
         variance = np.maximum(variance, by_arm(weights**2) * due / played.clip(1e-9) - due_squares)
     ratios = played / due.clip(1e-9)

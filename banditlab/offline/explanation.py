@@ -55,7 +55,7 @@ class Explanation:
 
     def save_plot(self, path: str | Path) -> None:
         """Write `plot` to a file."""
-        from banditlab.display.drawing import saved_panels
+        from banditlab.display.figures import saved_panels
 
         with saved_panels(1, Path(path)) as (ax,):
             self.plot(ax=ax)

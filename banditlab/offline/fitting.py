@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from banditlab.agents import AGENTS, access
 from banditlab.agents.base import Agent
+from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.items import offered
 from banditlab.offline.log import Log, contents
@@ -28,7 +29,8 @@ def fit(agent: Any, log: Log, *, seed: int | None = None, progress: bool = True)
             is loaded from its file makes draws of its own.
         progress: Whether to show progress on standard error.
     """
-    logged = contents(log)
+    if not len(logged := contents(log)):
+        raise UsageError(f"there is nothing to learn from: {logged.describe()}")
     if is_agent_file(agent):
         agent = offered(load_agent(agent), logged.arm_table)
     elif is_instance(agent):

@@ -73,16 +73,18 @@ class Intervals:
         return Interval(*np.where(np.abs(found) < _ROUNDING * np.ptp(ends), 0.0, found).tolist())
 
     def _tail(self, rows: int) -> float:
-        """The chance beyond each end, at one look.
+        return sequential_tail(rows, self.miss) if self.sequential else self.miss / 2
 
-        With `sequential` it follows the asymptotic confidence sequence of Waudby-Smith, Arbour,
-        Sinha, Kennedy and Ramdas (2021, arXiv:2103.06476), Theorem 2.2.
-        """
-        if not self.sequential:
-            return self.miss / 2
-        time = rows * _MIXTURE
-        tail = ndtr(-np.sqrt((1 + 1 / time) * (np.log1p(time) - 2 * np.log(self.miss))))
-        return max(float(tail), 1e-15)
+
+def sequential_tail(rows: float, miss: float) -> float:
+    """The chance beyond each end at one look, for an interval that is to hold at every look.
+
+    It follows the asymptotic confidence sequence of Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas
+    (2021, arXiv:2103.06476), Theorem 2.2.
+    """
+    time = rows * _MIXTURE
+    tail = ndtr(-np.sqrt((1 + 1 / time) * (np.log1p(time) - 2 * np.log(miss))))
+    return max(float(tail), 1e-15)
 
 
 def _typical(weights: np.ndarray) -> float:

@@ -1,12 +1,14 @@
 """A log: for each row a context, the one action taken, its propensity and the reward."""
 
 import warnings
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from banditlab.data.sources import naming
 from banditlab.errors import UsageError
 from banditlab.offline.logged import Logged
 from banditlab.offline.options import LogOptions
@@ -55,6 +57,25 @@ def contents(log: object) -> Logged:
     return log._logged
 
 
+def read_any(table: object, options: LogOptions) -> Logged:
+    if not _is_store(table):
+        return read(table, options)
+    from banditlab.offline.stores import read_store  # late, since SQLAlchemy is slow to load
+    from banditlab.store.database import connect
+
+    with closing(connect(table)) as database:
+        return read_store(database, options)
+
+
+def _is_store(table: object) -> bool:
+    if isinstance(table, str) and table.startswith(("postgres", "sqlite")) and "://" in table:
+        return True
+    if not (isinstance(table, str | Path) and (path := Path(table).expanduser()).is_file()):
+        return False
+    with naming(table), path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
 def read_log(
     table: pd.DataFrame | str | Path,
     *,
@@ -69,6 +90,8 @@ def read_log(
     **options: Any,
 ) -> Log:
     """Read a file or a DataFrame with a row for each decision. Its other columns are the context.
+
+    The store of a `Service` is a log too, by its file or its URL, and needs no other argument.
 
     Args:
         action: The column of the actions that were taken.
@@ -85,7 +108,7 @@ def read_log(
     """
     named = {"action": action, "reward": reward, "propensity": propensity, "format": format}
     named |= {"unit": unit, "time": time, "available": available, "weight": weight}
-    logged = read(table, LogOptions.parse(named | options))
+    logged = read_any(table, LogOptions.parse(named | options))
     for caution in logged.cautions:
         warnings.warn(caution, stacklevel=2)
     return Log(logged)

@@ -137,6 +137,8 @@ class Logged:
         return [{"context": x, "arms": arms} for x, arms in zip(contexts, offered, strict=False)]
 
     def describe(self) -> str:
+        if not len(self):
+            return "no decision's window has closed yet"
         arms = [f"{name} ({n:,})" for name, n in zip(self.arm_names, self.counts, strict=True)]
         rewards, given = self.rewards, self.given_propensities
         notes = [

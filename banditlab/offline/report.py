@@ -125,7 +125,7 @@ class Evaluation:
 
     def save_plot(self, path: str | Path) -> None:
         """Write `plot` to a file, beside `plot_over_time` if the log has a `time`."""
-        from banditlab.display.drawing import saved_panels
+        from banditlab.display.figures import saved_panels
 
         with saved_panels(len(self._plots), Path(path)) as panels:
             for plot, ax in zip(self._plots, panels, strict=True):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from gymnasium import Space
 
-from banditlab.archive import damage_reported, pack, read_archive
+from banditlab.archive import damage_reported, pack, read_archive, unpack
 from banditlab.saved import version_1, version_2
 from banditlab.saved.spaces import build_space, describe_space
 from banditlab.version import __version__
@@ -47,8 +47,15 @@ class SavedAgent:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        version, content = read_archive(KIND, path, FORMAT_VERSION)
-        with damage_reported(KIND, path):
+        return cls._upgraded(*read_archive(KIND, path, FORMAT_VERSION), path)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str) -> Self:
+        return cls._upgraded(*unpack(KIND, data, name, FORMAT_VERSION), name)
+
+    @classmethod
+    def _upgraded(cls, version: int, content: Any, name: object) -> Self:
+        with damage_reported(KIND, name):
             for older in range(version, FORMAT_VERSION):
                 content = _UPGRADES[older](content)
             del content["banditlab"]

@@ -15,7 +15,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from banditlab.archive import pack, read_archive
 from banditlab.data.writing import write_table
-from banditlab.display.drawing import saved_panels
+from banditlab.display.figures import saved_panels
 from banditlab.errors import RunsFailed, UsageError, resumable
 from banditlab.files import slug, sole_writer, write_file
 from banditlab.harness.failure import Failure

@@ -14,7 +14,8 @@ from torch.nn.functional import cross_entropy
 
 from banditlab import nn as bnn
 from banditlab.data.datasets.mnist import load_mnist
-from banditlab.display.drawing import draw_lines, finish_panel, palette
+from banditlab.display.drawing import draw_lines, palette
+from banditlab.display.figures import finish_panel
 from banditlab.harness.specs.identity import digest
 from banditlab.nn.bayes.module import bayes_layers
 from banditlab.studies.lab import Lab, StudySettings, Trial, gather

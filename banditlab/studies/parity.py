@@ -80,7 +80,7 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
     scores, history = (gather(results, part, _KEY) for part in ("scores", "history"))
     for experiment, rows in scores.groupby("experiment"):
         with lab.panels(str(experiment), 4) as panels:
-            draw_lines(rows, "difficulty", "accuracy", "method", panels[0])
+            draw_lines(rows, "difficulty", "accuracy", "method", panels[0], most=1)
             draw_lines(rows, "difficulty", "steps", "method", panels[1])
             draw_learning(history[history["experiment"] == experiment], panels[2:])
     tested = scores[(scores["experiment"] != "extrapolation") | ~scores["trained on"]]

@@ -158,4 +158,4 @@ def compare_methods(
 def draw_learning(history: pd.DataFrame, panels: list[Axes]) -> None:
     history = history.rename(columns={"error": "validation error"})
     for column, ax in zip(("validation error", "steps"), panels, strict=True):
-        draw_lines(history, "update", column, "method", ax)
+        draw_lines(history, "update", column, "method", ax, np.inf if column == "steps" else 1)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from banditlab.display.drawing import finish_panel
+from banditlab.display.figures import finish_panel
 from banditlab.nn import GaussianLikelihood, GaussianPrior, bayesianize, elbo_loss, predict
 from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab, StudySettings, Trial

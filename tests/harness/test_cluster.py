@@ -85,7 +85,7 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
 
 def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
     client, workers = cluster
-    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(8000, 0, 1), False, 0)
+    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(40_000, 0, 1), False, 0)
     saved = []
 
     def listen(key, message):

@@ -6,9 +6,11 @@ import subprocess
 import gymnasium
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 import banditlab
-from banditlab.display.drawing import offscreen_panels
+from banditlab.display.figures import offscreen_panels
+from banditlab.display.statistics import holm
 from banditlab.harness.results.report import render_report
 
 
@@ -62,6 +64,39 @@ def test_the_table_marks_the_best_and_those_level_with_it(results):
         results.table("word")
 
 
+def test_the_table_offers_standard_errors_normalised_regret_and_ranks(results):
+    totals = results.totals().query("env == 'close' and agent == @LABELS[2]")["regret"]
+    cell = results.table(spread="se").loc[LABELS[2], "close"]
+    mean, error = map(float, cell.rstrip(" *").split(" ± "))
+    assert (mean, error) == pytest.approx((totals.mean(), totals.sem()), rel=0.05)
+    table = results.table(spread="none", normalised=True, rank=True)
+    uniform = results.totals().query("env == 'other_way'")["uniform_regret"].mean()
+    assert float(table.loc["50%", "other_way"]) == pytest.approx(100 * 10 / uniform, abs=0.1)
+    assert table.loc["a_b", "mean rank"] == "2.83" and r"$\pm$" in results.table(
+        "latex", spread="se"
+    )
+
+
+def test_paired_tests_are_scipys_and_allow_for_their_number(results):
+    tests = results.paired_tests(against=LABELS[2]).query("env == 'close'").set_index("a")
+    by_seed = (
+        results.totals()
+        .query("env == 'close'")
+        .pivot(index="seed", columns="agent", values="regret")
+    )
+    expected = ttest_rel(by_seed["a_b"], by_seed[LABELS[2]]).pvalue
+    assert (
+        tests.loc["a_b", "p"] == pytest.approx(expected) and tests.loc["a_b", "p_holm"] > expected
+    )
+    assert len(results.paired_tests()) == 3 * 6 and r"a\_b" in results.paired_tests("latex")
+    assert holm(np.array([0.04, 0.01, 0.03, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_a_cell_that_lacks_runs_says_so(results):
+    runs = [run for run in results._runs if run.key[:2] != ("clear", "50%") or run.key.seed == 0]
+    assert "0 [1 of 3 seeds]" in banditlab.Results(runs, results.record).table().loc["50%", "clear"]
+
+
 def test_ranks_and_chances_are_as_worked_by_hand(results):
     ranks = results.ranks()
     assert ranks.loc["a_b", "mean_rank"] == pytest.approx((3.5 + 3.5 + 1.5) / 3)
@@ -112,5 +147,6 @@ def test_the_report_opens_with_who_won_and_arms_have_names(results, monkeypatch)
     assert (
         "50% has the least regret, and is clearly ahead" in opening and "cannot tell it" in opening
     )
+    assert "<strong>0 (0 to 0)</strong>" in opening and "*" not in opening.replace("$*", "")
     legend = results.plot_arms(env="clear", agent="a_b", ax=offscreen_panels(1)[1][0]).get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["<low>"]

@@ -88,7 +88,7 @@ from banditlab.harness.specs.experiment import make_experiment
 from banditlab.harness.preparation import prepare
 from banditlab.harness.runner import Execution
 
-progress._WORK_PER_SAVE = 2
+progress._WORK_PER_SAVE = 0
 out, experiment = Path(sys.argv[1]), make_experiment(**json.loads(sys.argv[2]))
 record, execution = prepare(experiment, False), Execution(1, progress=False, checkpoint_seconds=0)
 luck, finished, learn = random.Random(0), {}, Agent.update

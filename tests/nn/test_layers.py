@@ -22,6 +22,10 @@ OTHERS = [
     ("Embedding", (6, 3), {"padding_idx": 0}, None),
     ("LSTM", (3, 4, 2), {"bidirectional": True, "batch_first": True}, (2, 5, 3)),
     ("GRU", (3, 4), {"bias": False}, (5, 2, 3)),
+    ("RNN", (3, 4), {"nonlinearity": "relu"}, (5, 2, 3)),
+    ("RNNCell", (3, 4), {}, (2, 3)),
+    ("GRUCell", (3, 4), {"bias": False}, (2, 3)),
+    ("LSTMCell", (3, 4), {}, (2, 3)),
 ]
 
 
@@ -61,7 +65,8 @@ def test_the_mean_is_the_torch_twin(case):
 @each(AFFINE + OTHERS)
 def test_it_trains_copies_and_moves_after_a_forward(case):
     layer, x = build(case, prior=bnn.ScaleMixturePrior())
-    first(nn.Sequential(layer)(x)).square().sum().backward()
+    state = [layer(x)] if "Cell" in case[0] else []
+    first(layer(x, *state)).square().sum().backward()
     assert all(p.grad.abs().sum() > 0 and p.grad.dtype == torch.float64 for p in layer.parameters())
     moved = copy.deepcopy(layer).to("meta")
     assert first(moved(x.to("meta"))).shape == first(layer(x)).shape

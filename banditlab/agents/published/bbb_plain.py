@@ -58,4 +58,5 @@ class BBBPlain(ComposedAgent):
         )
         model = SummedConfig(None, 1.0, parts.trainer(options, network))
         scaler = ScalerConfig(options.robust, inputs.is_image, inputs.crossing)
-        return parts.Parts(scaler, model, Thompson())
+        # Its noise is judged by the errors of a network that trains as the rounds come.
+        return parts.Parts(scaler, model, Thompson(), pretrains=False)

@@ -18,7 +18,7 @@ def render_report(results: Results) -> str:
         title="banditlab report",
         record=results.record,
         sections=[_section(results, env) for env in results._runs.envs],
-        overview=results.table() if len(results._runs.envs) > 1 else None,
+        overview=standings.cells(results._runs) if len(results._runs.envs) > 1 else None,
         missing=results.missing().to_dict("records"),
         commands=reproducing_commands(results.record),
     )

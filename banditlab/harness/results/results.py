@@ -115,17 +115,46 @@ class Results:
         columns = ["env", "a", "b", "metric", "seeds", "difference", "low", "high"]
         return pd.DataFrame(rows, columns=columns)
 
-    def table(self, form: str | None = None) -> Any:
-        """Agents × environments: mean regret, or reward where that is unknown, with its interval.
+    def table(
+        self,
+        form: str | None = None,
+        *,
+        spread: Literal["interval", "se", "none"] = "interval",
+        normalised: bool = False,
+        rank: bool = False,
+    ) -> Any:
+        """Agents × environments: mean regret, or reward where that is unknown.
+
+        A cell that lacks some of its runs says so.
 
         Args:
-            form: `"markdown"` or `"latex"` gives text, with the best in bold and in italics those
-                that the seeds cannot tell from it. By default a DataFrame, with `**` and `*`.
+            form: `"markdown"` or `"latex"` gives text, with the best in bold, and in italics those
+                that paired tests cannot tell from it. By default a DataFrame, with `**` and `*`.
+            spread: The 95% interval, the standard error, or neither.
+            normalised: Whether regret is scaled so that uniform play has 100.
+            rank: Whether to add each agent's mean rank.
         """
-        text, marks = standings.cells(self._runs, self.summary())
+        spread = pick("spread", spread, ["interval", "se", "none"])
+        text, marks = standings.cells(self._runs, spread, normalised, rank)
         if form is None:
             return text + np.take(["", " *", " **"], marks.to_numpy()).astype(object)
-        return _FORMS[pick("form", form, list(_FORMS))](text, marks)
+        return _written(form, text, marks)
+
+    def paired_tests(self, form: str | None = None, *, against: str | None = None) -> Any:
+        """A t-test, paired by seed, for each environment and each pair of agents `a` and `b`.
+
+        `difference` is `a`'s total minus `b`'s. `p_holm` allows for every test in the table.
+
+        Args:
+            form: As for `table`.
+            against: An agent to compare each other with. Fewer tests need less correction.
+        """
+        against = against and pick("agent", against, self._runs.agents)
+        found = standings.paired_tests(self._runs, against)
+        if form is None:
+            return found
+        found = found.set_index("env").rename(columns={"p_holm": "p (Holm)"})
+        return _written(form, found.map(lambda x: x if isinstance(x, str) else number(x)))
 
     def ranks(self, form: str | None = None) -> Any:
         """Each agent's mean rank over the environments, and its chance of beating each other agent.
@@ -136,8 +165,7 @@ class Results:
         found = standings.ranks(self._runs)
         if form is None:
             return found
-        text = found.map(number).rename(columns={"mean_rank": "mean rank"})
-        return _FORMS[pick("form", form, list(_FORMS))](text, text.map(lambda cell: 0))
+        return _written(form, found.map(number).rename(columns={"mean_rank": "mean rank"}))
 
     def arm_shares(self, *, env: str | None = None, agent: str | None = None) -> pd.DataFrame:
         """Each action's share of the plays, over all seeds, in 50 stretches of the run."""
@@ -232,7 +260,7 @@ class Results:
         size: tuple[float, float] | None = None,
     ) -> None:
         """Write `plot` to a file, with a panel for each environment. `size` is in inches."""
-        from banditlab.display.drawing import saved_panels
+        from banditlab.display.figures import saved_panels
 
         envs = list(filter(self._runs.on, self._runs.envs))
         with saved_panels(len(envs), Path(path), size) as panels:
@@ -254,6 +282,11 @@ class Results:
 
     def _env(self, label: str | None) -> str:
         return pick("environment", label, self._runs.envs)
+
+
+def _written(form: str, text: pd.DataFrame, marks: pd.DataFrame | None = None) -> str:
+    marks = text.map(lambda cell: 0) if marks is None else marks
+    return _FORMS[pick("form", form, list(_FORMS))](text, marks)
 
 
 def _summarise(runs: pd.DataFrame) -> dict[str, Any]:

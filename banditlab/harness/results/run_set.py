@@ -25,6 +25,7 @@ class RunSet:
         self.arm_names = {entry["label"]: entry.get("arm_names") for entry in record["envs"]}
         self.planned_seeds = Counter((key.env, key.agent) for key in planned)
         self.envs = list(dict.fromkeys(key.env for key in planned))
+        self.agents = list(dict.fromkeys(key.agent for key in planned))
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self._finished)

@@ -21,6 +21,10 @@ from banditlab.nn.bayes.module import (
 from banditlab.nn.bayes.priors import Prior
 
 Choice = str | type[nn.Module] | nn.Module
+_TRANSFORMERS = (
+    *(nn.TransformerEncoder, nn.TransformerEncoderLayer),
+    *(nn.TransformerDecoder, nn.TransformerDecoderLayer),
+)
 
 
 def bayesianize(
@@ -41,18 +45,33 @@ def bayesianize(
     """
     if estimator not in BAYESIAN_TWINS[nn.Linear].estimators:
         raise ValueError(f"estimator must be 'weight', 'local' or 'flipout', not {estimator!r}")
+    chosen = _usual(model, model) if layers is None else _chosen(model, layers)
+    converted = with_twins(model, chosen, prior, init_sigma, estimator, generator)
+    if layers is None:
+        warn_of_point_weights(converted)
+    return converted
+
+
+def with_twins(
+    model: nn.Module,
+    layers: Iterable[nn.Module],
+    prior: Prior | Distribution,
+    init_sigma: float = DEFAULT_INIT_SIGMA,
+    estimator: Estimator = "weight",
+    generator: torch.Generator | None = None,
+) -> nn.Module:
     twins: dict[int, BayesModule] = {}
     first_owners: dict[int, tuple[BayesModule, str]] = {}
-    for layer in filter(
-        _is_convertible, model.modules() if layers is None else _chosen(model, layers)
-    ):
-        kind = BAYESIAN_TWINS[type(layer)]
+    for whole in filter(_is_convertible, layers):
+        kind = BAYESIAN_TWINS[type(whole)]
         offered = estimator if estimator in kind.estimators else "weight"
-        twins[id(layer)] = twin = kind.from_twin(layer, prior, init_sigma, offered, generator)
-        for name, parameter in layer.named_parameters():
-            owner, own_name = first_owners.setdefault(id(parameter), (twin, name))
-            for part in ("mu", "rho"):
-                setattr(twin, f"{name}_{part}", getattr(owner, f"{own_name}_{part}"))
+        made = kind.from_twin(whole, prior, init_sigma, offered, generator)
+        for layer, twin in zip(whole.modules(), bayes_layers(made), strict=True):
+            twins[id(layer)] = twin
+            for name, parameter in layer.named_parameters(recurse=False):
+                owner, own_name = first_owners.setdefault(id(parameter), (twin, name))
+                for part in ("mu", "rho"):
+                    setattr(twin, f"{name}_{part}", getattr(owner, f"{own_name}_{part}"))
     for name, layer in model.named_modules():
         if id(layer) not in twins and first_owners.keys() & map(id, layer.parameters(False)):
             raise ValueError(
@@ -60,15 +79,17 @@ def bayesianize(
                 "choose both or neither in layers="
             )
     # deepcopy takes what its memo holds as the copy, so a layer used twice stays shared.
-    converted = copy.deepcopy(model, twins)
+    return copy.deepcopy(model, twins)
+
+
+def warn_of_point_weights(model: nn.Module) -> None:
     left_alone = [
         f"{name or 'the model'} ({type(layer).__name__})"
-        for name, layer in converted.named_modules()
+        for name, layer in model.named_modules()
         if not isinstance(layer, BayesModule) and list(layer.parameters(recurse=False))
     ]
-    if left_alone and layers is None:
-        warnings.warn(f"left with point weights: {', '.join(left_alone)}", stacklevel=2)
-    return converted
+    if left_alone:
+        warnings.warn(f"left with point weights: {', '.join(left_alone)}", stacklevel=3)
 
 
 @torch.no_grad()
@@ -82,13 +103,24 @@ def to_plain(model: nn.Module) -> nn.Module:
         weight = nn.Parameter(first.mu(name).clone(), first.parameter(name, "mu").requires_grad)
         for layer, name in owners:
             setattr(twins[id(layer)], name, weight)
+    for layer in bayes_layers(model):
+        for name, child in layer.named_children():
+            setattr(twins[id(layer)], name, twins[id(child)])
     return copy.deepcopy(model, twins)
 
 
 def _is_convertible(layer: nn.Module) -> bool:
     """A subclass or a hook, as spectral norm has, may compute something else."""
     hooked = layer._forward_hooks or layer._forward_pre_hooks
-    return type(layer) in BAYESIAN_TWINS and not hooked
+    return type(layer) in BAYESIAN_TWINS and not hooked and bool(list(layer.parameters()))
+
+
+def _usual(model: nn.Module, part: nn.Module) -> list[nn.Module]:
+    """The layers in `part`. Normalisation counts only inside one of torch's Transformer modules."""
+    whole = {
+        x for block in model.modules() if isinstance(block, _TRANSFORMERS) for x in block.modules()
+    }
+    return [x for x in part.modules() if x is part or x in whole or type(x) is not nn.LayerNorm]
 
 
 def _chosen(model: nn.Module, layers: Choice | Iterable[Choice]) -> list[nn.Module]:
@@ -97,7 +129,9 @@ def _chosen(model: nn.Module, layers: Choice | Iterable[Choice]) -> list[nn.Modu
         if isinstance(choice, str) and choice not in named:
             raise ValueError(unknown("layer", choice, filter(None, named)))
         matches = [m for name, m in named.items() if choice in (name, m, type(m))]
-        inside = [layer for match in matches for layer in match.modules() if _is_convertible(layer)]
+        inside = [
+            layer for match in matches for layer in _usual(model, match) if _is_convertible(layer)
+        ]
         if not inside:
             raise ValueError(f"{choice!r} holds no layer of this model that can be made Bayesian")
         chosen += inside

@@ -48,7 +48,7 @@ def fit_sigma(
             outputs = require_tensor(model(example))
             # Random signs are exact for one output, and unbiased for several.
             signs = (owners[0][0].random(torch.rand, outputs, generator) < 0.5).to(outputs) * 2 - 1
-            score = likelihood._score(outputs, signs).detach().to(outputs)
+            score = likelihood._suited(model, outputs)._score(outputs, signs).detach().to(outputs)
             gradients = torch.autograd.grad(outputs, means, score, materialize_grads=True)
             for total, gradient in zip(totals, gradients, strict=True):
                 total += gradient.to(total).square()

@@ -116,4 +116,7 @@ def _misfit(model: nn.Module, inputs: Any, targets: Tensor, likelihood: Likeliho
     if isinstance(model, Ponderer):
         loss = model.loss(inputs, lambda outputs: likelihood._by_example(outputs, targets))
         return len(targets) * loss.total
-    return likelihood(require_tensor(model(inputs)), targets)
+    outputs = require_tensor(model(inputs))
+    if outputs.ndim > 2 and outputs.shape[1] == outputs.shape[-1]:  # the targets' shape cannot tell
+        likelihood = likelihood._suited(model, outputs)
+    return likelihood(outputs, targets)

@@ -150,10 +150,66 @@ class BayesGRU(_Recurrent):
     twin_type = nn.GRU
 
 
+class BayesRNN(_Recurrent):
+    """The twin of `torch.nn.RNN`. One draw serves every step of a call's sequences."""
+
+    twin_type = nn.RNN
+
+
+class BayesRNNCell(BayesModule):
+    """The twin of `torch.nn.RNNCell`. Inside `fixed_sample`, one draw serves every step."""
+
+    twin_type = nn.RNNCell
+
+
+class BayesGRUCell(BayesModule):
+    """The twin of `torch.nn.GRUCell`. Inside `fixed_sample`, one draw serves every step."""
+
+    twin_type = nn.GRUCell
+
+
+class BayesLSTMCell(BayesModule):
+    """The twin of `torch.nn.LSTMCell`. Inside `fixed_sample`, one draw serves every step."""
+
+    twin_type = nn.LSTMCell
+
+
+class BayesLayerNorm(BayesModule):
+    """The twin of `torch.nn.LayerNorm`, so that a Transformer has no point weights left."""
+
+    twin_type = nn.LayerNorm
+
+
+class BayesMultiheadAttention(BayesModule):
+    """The twin of `torch.nn.MultiheadAttention`. Its `out_proj` is a `BayesLinear`."""
+
+    twin_type = nn.MultiheadAttention
+
+    def _adopt(self, twin: Any, *settings: Any) -> None:
+        out_proj = BayesLinear.from_twin(twin.out_proj, *settings)
+        super()._adopt(twin, *settings)
+        self.out_proj = out_proj
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.out_proj.reset_parameters()
+
+    # Torch's Transformer layers use these two when they evaluate.
+
+    @property
+    def _qkv_same_embed_dim(self) -> bool:
+        return bool(self.twin._qkv_same_embed_dim)
+
+    def merge_masks(self, *masks: Any) -> Any:
+        twin: Any = self.twin
+        return twin.merge_masks(*masks)
+
+
 BAYESIAN_TWINS: dict[type[nn.Module], type[BayesModule]] = {
     layer.twin_type: layer
     for layer in (
-        *(BayesLinear, BayesEmbedding, BayesLSTM, BayesGRU),
+        *(BayesLinear, BayesEmbedding, BayesMultiheadAttention, BayesLayerNorm),
+        *(BayesRNN, BayesLSTM, BayesGRU, BayesRNNCell, BayesLSTMCell, BayesGRUCell),
         *(BayesConv1d, BayesConv2d, BayesConv3d),
         *(BayesConvTranspose1d, BayesConvTranspose2d, BayesConvTranspose3d),
     )

@@ -18,6 +18,10 @@ class Likelihood(nn.Module, ABC):
         pairs = zip(outputs.split(1), targets.split(1), strict=True)
         return torch.stack([self(*pair) for pair in pairs])
 
+    def _suited(self, model: nn.Module, outputs: Tensor) -> "Likelihood":
+        """With whatever was left open settled for these outputs."""
+        return self
+
     def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
         """Give independent noise of variance 1 the covariance of the Hessian in the outputs."""
         raise TypeError(f"the curvature of a {type(self).__name__} is not known")
@@ -103,21 +107,55 @@ class BernoulliLikelihood(_Classification):
 
 
 class CategoricalLikelihood(_Classification):
-    """Dimension 1 of the outputs holds the classes' logits, as for torch's `cross_entropy`."""
+    """The outputs are the classes' logits.
+
+    Args:
+        dim: The dimension of the classes: 1 as for torch's `cross_entropy`, or -1 as for a
+            Transformer. By default the targets' shape tells, or else the model's last layer.
+    """
+
+    dim: int | None = None  # for one that an earlier release pickled
+
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        if dim == 0:
+            raise ValueError("dimension 0 holds the examples; the classes' is usually 1 or -1")
+        self.dim = dim
+
+    def _suited(self, model: nn.Module, outputs: Tensor) -> "Likelihood":
+        if self.dim or outputs.ndim < 3:
+            return self
+        layers = [
+            x for x in model.modules() if hasattr(x, "out_features") or hasattr(x, "out_channels")
+        ]
+        classes = getattr(layers[-1], "out_features", None) if layers else 0
+        dims = [dim for dim in (1, -1) if outputs.shape[dim] == classes]
+        if len(dims) == 1 or classes is None:  # None for a convolution
+            return CategoricalLikelihood(dims[0] if dims else 1)
+        if not dims and outputs.ndim > 3:
+            return self
+        raise ValueError(
+            f"the outputs have shape {tuple(outputs.shape)}; say which dimension holds the "
+            "classes, as in CategoricalLikelihood(dim=-1)"
+        )
 
     def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        are_last = targets.shape == outputs.shape[:-1] != outputs.movedim(1, -1).shape[:-1]
+        if (dim := self.dim or (-1 if are_last else 1)) != 1:
+            targets = targets.movedim(dim, 1) if targets.ndim == outputs.ndim else targets
+            outputs = outputs.movedim(dim, 1)
         return cross_entropy(outputs, targets, reduction="none")
 
     def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
         chances = self.expected(outputs)
         scaled = noise * chances.sqrt()
-        return scaled - chances * scaled.sum(dim=1, keepdim=True)
+        return scaled - chances * scaled.sum(dim=self.dim or 1, keepdim=True)
 
     def expected(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(dim=1)
+        return outputs.softmax(dim=self.dim or 1)
 
     def entropy(self, probabilities: Tensor) -> Tensor:
-        return entr(probabilities).sum(dim=1)
+        return entr(probabilities).sum(dim=self.dim or 1)
 
 
 def require_likelihood(given: object) -> None:

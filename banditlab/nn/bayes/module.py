@@ -90,9 +90,9 @@ class BayesModule(nn.Module):
             )
         self.prior, self.estimator, self.generator = as_prior(prior), estimator, generator
         self.training = twin.training
-        self.gaussian_names = [name for name, _ in twin.named_parameters()]
+        self.gaussian_names = [name for name, _ in twin.named_parameters(recurse=False)]
         self.init_sigma, self.modes = init_sigma, [Mode()]
-        for name, start in twin.named_parameters():
+        for name, start in twin.named_parameters(recurse=False):
             if not start.numel():
                 raise ValueError(f"a layer needs positive sizes, not {twin}")
             mu, rho = start.detach(), torch.full_like(start, _inverse_softplus(init_sigma))
@@ -145,7 +145,9 @@ class BayesModule(nn.Module):
     def run_twin(self, weights: dict[str, Any], *inputs: Any, **options: Any) -> Any:
         """A copy of it runs, since other threads may be running the twin too."""
         twin: Any = copy.copy(self.twin)
-        vars(twin).update(_parameters=twin._parameters | weights, training=self.training)
+        vars(twin).update(
+            _parameters=twin._parameters | weights, _modules=self._modules, training=self.training
+        )
         return twin.forward(*inputs, **options)
 
     def parameter(self, name: str, part: Literal["mu", "rho"]) -> Tensor:
@@ -197,8 +199,8 @@ class BayesModule(nn.Module):
         """Start again as a new layer would, with nothing pruned."""
         twin: Any = copy.deepcopy(self.twin).to_empty(device="cpu")
         with _seeded(self.generator):
-            twin.reset_parameters()
-        for name, start in twin.named_parameters():
+            (getattr(twin, "reset_parameters", None) or twin._reset_parameters)()
+        for name, start in twin.named_parameters(recurse=False):
             self.parameter(name, "mu").copy_(start)
             self._buffers[f"{name}_mask"] = None
             if (centre := self._buffers[f"{name}_centre"]) is not None:
@@ -215,8 +217,13 @@ class BayesModule(nn.Module):
         return f"{twin.extra_repr()}, prior={self.prior}, estimator={self.estimator!r}"
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        """The state decides what is pruned, whatever this layer had."""
+        """The state decides what is pruned. A point weight, as the twin has, becomes the mean."""
         for name in self.gaussian_names:
+            if f"{prefix}{name}" in state:
+                state[f"{prefix}{name}_mu"] = state.pop(f"{prefix}{name}")
+                for part in ("rho", "centre"):
+                    if (own := getattr(self, f"{name}_{part}")) is not None:
+                        state[f"{prefix}{name}_{part}"] = own
             if f"{prefix}{name}_mu" in state:
                 mask = torch.ones_like(self.parameter(name, "mu"), dtype=torch.bool)
                 self._buffers[f"{name}_mask"] = mask if f"{prefix}{name}_mask" in state else None

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 from torch.special import ndtr, ndtri
+from torch.utils.data import DataLoader
 
 from banditlab.nn.bayes.likelihoods import (
     GaussianLikelihood,
@@ -70,26 +71,57 @@ def predict(
     draws: int = 100,
     generator: torch.Generator | None = None,
 ) -> Prediction:
-    """Run `model`, in evaluation mode, once for each draw. No `likelihood` means no noise."""
+    """Run `model`, in evaluation mode, once for each draw. No `likelihood` means no noise.
+
+    Args:
+        inputs: What `model` is called on, or a DataLoader. Of a batch that is a list or a tuple,
+            the first item is taken. Every batch meets the same draws.
+    """
     require_bayesian(model)
     if likelihood is not None:
         require_likelihood(likelihood)
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}")
-    values = []
     with evaluating(model):
-        for _ in range(draws):
-            with fixed_sample(model, generator):
-                outputs = model(inputs)
-            outputs = require_tensor(getattr(outputs, "prediction", outputs))  # PonderNet's
-            if outputs.element_size() < 4:  # the uncertainties are small differences
-                outputs = outputs.float()
-            values.append(outputs if likelihood is None else likelihood.expected(outputs))
-    each = torch.stack(values)
+        if isinstance(inputs, DataLoader):
+            each = _draws_for_batches(model, inputs, draws, generator)
+        else:
+            each = _draws(model, inputs, draws, generator)
+    if likelihood is not None:
+        likelihood = likelihood._suited(model, each[0])
+        for outputs in each:
+            outputs.copy_(likelihood.expected(outputs))
     if likelihood is None:
         return Prediction(each, each.mean(0), each.var(0, correction=0), 0 * each[0], 0.0)
     noise = float(likelihood.sigma) if isinstance(likelihood, GaussianLikelihood) else 0.0
     return Prediction(each, each.mean(0), *likelihood.uncertainties(each), noise)
+
+
+def _draws(model: nn.Module, inputs: Any, draws: int, generator: torch.Generator | None) -> Tensor:
+    found = []
+    for _ in range(draws):
+        with fixed_sample(model, generator):
+            outputs = model(inputs)
+        outputs = require_tensor(getattr(outputs, "prediction", outputs))  # PonderNet's
+        # The uncertainties are small differences.
+        found.append(outputs.float() if outputs.element_size() < 4 else outputs)
+    return torch.stack(found)
+
+
+def _draws_for_batches(
+    model: nn.Module, loader: DataLoader, draws: int, generator: torch.Generator | None
+) -> Tensor:
+    """It reads the loader once, so one that shuffles still gives each example its own draws."""
+    generator = generator or bayes_layers(model)[0].generator
+    generator = generator or torch.Generator().manual_seed(int(torch.randint(2**62, ())))
+    start, device, found = generator.get_state(), next(model.parameters()).device, []
+    for batch in loader:
+        inputs = batch[0] if isinstance(batch, list | tuple) else batch
+        inputs = inputs.to(device) if isinstance(inputs, Tensor) else inputs
+        found.append(_draws(model, inputs, draws, generator.set_state(start)))
+    if not found:
+        raise ValueError("the DataLoader gives no batch")
+    return torch.cat(found, dim=1)
 
 
 @contextmanager

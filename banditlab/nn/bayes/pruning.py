@@ -12,13 +12,13 @@ from banditlab.nn.bayes.module import gaussians, require_bayesian
 def signal_to_noise(model: nn.Module) -> dict[str, Tensor]:
     """|μ| / σ for each Bayesian tensor of weights, by its path. Pruned weights have 0.
 
-    Biases are left out, here and in `prune`.
+    Biases and normalisation are left out, here and in `prune`.
     """
     require_bayesian(model)
     return {
         path: (layer.mu(name).abs() / layer.sigma(name)).nan_to_num(0.0, torch.inf)
         for path, ((layer, name), *_) in gaussians(model).items()
-        if name.startswith("weight")
+        if "weight" in name and layer.parameter(name, "mu").ndim > 1
     }
 
 

@@ -25,11 +25,11 @@ from banditlab.nn import (
     GaussianPrior,
     PretrainedPrior,
     ScaleMixturePrior,
-    bayesianize,
     fixed_sample,
     kl_divergence,
     posterior_mean,
 )
+from banditlab.nn.bayes.convert import warn_of_point_weights, with_twins
 from banditlab.nn.bayes.module import BayesModule, bayes_layers
 
 _READING = threading.RLock()  # a pass through Bayesian layers sets their mode
@@ -149,6 +149,10 @@ class AutogradNetwork(Network):
         return torch.as_tensor(array).to(next(self.module.parameters()))
 
 
+# Saved agents hold point weights for these. A network may come with their twins instead.
+_KEPT_AS_POINTS = (nn.MultiheadAttention, nn.LayerNorm, nn.RNN, nn.RNNCell, nn.GRUCell, nn.LSTMCell)
+
+
 def _as_arrays(state: Any) -> Any:
     if isinstance(state, dict):
         return {key: _as_arrays(value) for key, value in state.items()}
@@ -163,7 +167,8 @@ def _convert(module: nn.Module, config: MeanField) -> nn.Module:
         "gaussian": GaussianPrior(config.prior_sigma1),
         "mixture": ScaleMixturePrior(config.prior_pi, config.prior_sigma1, config.prior_sigma2),
     }
-    module = bayesianize(module, prior=priors[config.prior])
+    layers = [layer for layer in module.modules() if type(layer) not in _KEPT_AS_POINTS]
+    warn_of_point_weights(module := with_twins(module, layers, priors[config.prior]))
     if not bayes_layers(module):
         raise UsageError("network has no layer that can be made Bayesian")
     for layer in bayes_layers(module):

@@ -4,10 +4,8 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from banditlab.display.drawing import (
-    Panel,
-    draw_shares,
-)
+from banditlab.display.drawing import draw_shares
+from banditlab.display.figures import Panel
 from banditlab.harness.results.run_set import RunSet
 
 _MOST_AGENTS = 12

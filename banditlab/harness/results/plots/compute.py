@@ -5,12 +5,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from banditlab.display.drawing import (
-    Panel,
-    draw_bands,
-    draw_points,
-    start_at_zero,
-)
+from banditlab.display.drawing import draw_bands, draw_points, start_at_zero
+from banditlab.display.figures import Panel
 from banditlab.harness.results.run_set import METRICS, RunSet
 from banditlab.harness.results.runs import Run
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from banditlab.display.drawing import Panel, saved_panels
+from banditlab.display.figures import Panel, saved_panels
 from banditlab.harness.results.run_set import RunSet
 
 

@@ -1,0 +1,111 @@
+"""Checking what a caller sends, before anything is stored."""
+
+import json
+import math
+import reprlib
+from collections.abc import Iterable, Mapping
+from datetime import date
+from decimal import Decimal
+from numbers import Integral
+from typing import Any
+from uuid import UUID
+
+from banditlab.data.records import MOST_FIELDS, require_depth
+from banditlab.errors import UsageError
+from banditlab.limits import LARGEST, MOST_FEATURES
+
+MOST_BYTES = 1_000_000  # of a context, or of a request's body
+LONGEST_NAME = 200  # of an id, an arm or a field
+MOST_VALUES = MOST_FEATURES + MOST_FIELDS
+
+
+def checked(context: Any) -> tuple[dict[str, Any], str]:
+    """The context with only the types that JSON has, and as JSON."""
+    if hasattr(context, "iloc") and context.ndim == 1:
+        context = context.to_dict()
+    if not isinstance(context, Mapping):
+        raise UsageError(
+            f"context must be an object such as {{'age': 31}}, not a {type(context).__name__}"
+        )
+    plain = _Walk().plain(context, "context", 1)
+    text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+    if len(text.encode()) > MOST_BYTES:
+        raise UsageError(f"context may be {MOST_BYTES:,} bytes at most")
+    return plain, text
+
+
+def name(kind: str, given: Any) -> str:
+    """An id, or an arm's name."""
+    is_number = isinstance(given, Integral) and not isinstance(given, bool)
+    text = str(given) if is_number or isinstance(given, UUID) else given
+    if not (isinstance(text, str) and text.strip() and len(text) <= LONGEST_NAME):
+        raise UsageError(
+            f"{kind} must be text of 1 to {LONGEST_NAME} characters, not {reprlib.repr(given)}"
+        )
+    if "\0" in text or text != text.strip():
+        raise UsageError(f"{kind} may have no null character, and no space at its ends: {text!r}")
+    return _unicode(kind, text)
+
+
+def names(kind: str, given: Any) -> list[str]:
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise UsageError(f"{kind} must be a list of names, not {reprlib.repr(given)}")
+    return [name(f"each of {kind}", item) for item in given]
+
+
+class _Walk:
+    """It counts values as it goes, so that a huge context is refused before it is all read."""
+
+    def __init__(self) -> None:
+        self.values = 0
+
+    def plain(self, value: Any, path: str, depth: int) -> Any:
+        self.values += 1
+        if self.values > MOST_VALUES:
+            raise UsageError(f"context has over {MOST_VALUES:,} values, counting up to {path}")
+        if hasattr(value, "tolist"):  # from NumPy
+            value = value.tolist()
+        if isinstance(value, str):
+            return _unicode(path, value)
+        if isinstance(value, int | float | Decimal):
+            return _number(path, value)
+        if isinstance(value, Mapping | list | tuple | set | frozenset):
+            try:
+                require_depth(depth)
+            except UsageError as error:
+                raise UsageError(f"{path[:80]}: {error}") from None
+            if not isinstance(value, Mapping):
+                return [self.plain(item, path, depth + 1) for item in value]
+            keys = [_key(path, key) for key in value]
+            items = zip(keys, value.values(), strict=True)
+            return {key: self.plain(item, f"{path}.{key}", depth + 1) for key, item in items}
+        if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps
+            return None
+        if isinstance(value, date | UUID):
+            return str(value)
+        raise UsageError(f"{path} is a {type(value).__name__}, which JSON cannot hold")
+
+
+def _number(path: str, value: Any) -> Any:
+    value = float(value) if isinstance(value, Decimal) else value
+    if -LARGEST <= value <= LARGEST:
+        return value
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    raise UsageError(f"{path} must be finite and within ±{LARGEST:g}")
+
+
+def _key(path: str, key: Any) -> str:
+    if len(path) + len(key := str(key)) > LONGEST_NAME:
+        raise UsageError(
+            f"the name {reprlib.repr(f'{path}.{key}')} is over {LONGEST_NAME} characters"
+        )
+    return _unicode(f"a name in {path}", key)
+
+
+def _unicode(path: str, text: str) -> str:
+    try:
+        text.isascii() or text.encode()
+    except UnicodeError:
+        raise UsageError(f"{path} is not valid Unicode") from None
+    return text

@@ -1,0 +1,166 @@
+"""A service's routes."""
+
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import ClientDisconnect
+
+from banditlab.data.records import parse_json
+from banditlab.errors import StoreUnavailable, UnknownDecision, UsageError
+from banditlab.serving.contexts import MOST_BYTES
+from banditlab.serving.gatekeeper import Gatekeeper
+from banditlab.serving.metrics import Metrics
+from banditlab.serving.page import render_status
+from banditlab.serving.service import Service, require_working, status_of
+from banditlab.version import __version__
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class DecideBody(_Body):
+    context: dict[str, Any] = Field(description="Numbers, categories, lists and nested objects.")
+    id: str | int | None = Field(None, description="The same id always gets the same answer.")
+    available: list[str | int] | None = Field(None, description="The arms that may be chosen.")
+
+
+class RewardBody(_Body):
+    id: str | int
+    reward: float
+
+
+class ArmBody(_Body):
+    name: str | int
+
+
+class Decided(BaseModel):
+    id: str
+    arm: str
+    propensity: float
+
+
+class Rewarded(BaseModel):
+    outcome: Literal["accepted", "repeated", "late"]
+
+
+class Arms(BaseModel):
+    arms: list[str]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+_Kind = TypeVar("_Kind", bound=_Body)
+_STATUSES = {UsageError: 422, UnknownDecision: 404, StoreUnavailable: 503, ClientDisconnect: 400}
+_REFUSALS: Any = {
+    "4XX": {"model": Refusal, "description": "Nothing was changed. The detail names the field."},
+    503: {"model": Refusal, "description": "The store cannot be used just now. Try again."},
+}
+
+
+def build_app(service: Service, token: str | None = None) -> FastAPI:
+    # FastAPI's own documentation pages would fetch scripts from the internet.
+    app = FastAPI(
+        title="banditlab", version=__version__, docs_url=None, redoc_url=None, responses=_REFUSALS
+    )
+    metrics = Metrics(service)
+    app.add_middleware(Gatekeeper, token=token, timed=metrics.requests.labels)
+    for error, code in _STATUSES.items():
+        app.add_exception_handler(error, partial(_refuse, code))
+
+    @app.post("/decide", response_model=Decided, openapi_extra=_documenting(DecideBody))
+    async def decide(request: Request) -> Response:
+        """Choose an arm. The decision is stored before it is given."""
+        body: Any = await _read(request, DecideBody)
+        made = await run_in_threadpool(service.decide, body.context, body.id, body.available)
+        return JSONResponse(made._asdict())
+
+    @app.post("/reward", response_model=Rewarded, openapi_extra=_documenting(RewardBody))
+    async def reward(request: Request) -> Response:
+        """Store a reward. The first within the window counts. An unknown id gets 404."""
+        body: Any = await _read(request, RewardBody)
+        outcome = await run_in_threadpool(service.reward, body.id, body.reward)
+        return JSONResponse({"outcome": outcome})
+
+    @app.get("/arms")
+    def arms() -> Arms:
+        """The arms in use."""
+        return Arms(arms=service.arms)
+
+    @app.post("/arms", openapi_extra=_documenting(ArmBody))
+    async def add_arm(request: Request) -> Arms:
+        """Add an arm, or bring back a retired one."""
+        body: Any = await _read(request, ArmBody)
+        await run_in_threadpool(service.add_arm, body.name)
+        return arms()
+
+    @app.delete("/arms/{name:path}")
+    def retire_arm(name: str) -> Arms:
+        """Stop choosing an arm."""
+        service.retire_arm(name)
+        return arms()
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        """200 if it can decide. It needs no token, so it gives no detail."""
+        try:
+            require_working(service)
+        except StoreUnavailable:
+            raise StoreUnavailable("the store cannot be used") from None
+        return {"status": "ok"}
+
+    @app.get("/status")
+    def status() -> dict[str, Any]:
+        """Counts, each arm's share, the changes noticed, and the lift over uniform play."""
+        return service.status()
+
+    @app.get("/", response_class=HTMLResponse)
+    def page() -> str:
+        """The status as a page."""
+        return render_status(status_of(service))
+
+    @app.get("/metrics", response_class=Response)
+    def prometheus() -> Response:
+        """For Prometheus."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+async def _read(request: Request, kind: type[_Kind]) -> _Kind:
+    """FastAPI's own reading has no limit on the size, and repeats a bad body in its answer."""
+    data, declared = bytearray(), int(request.headers.get("content-length", 0))
+    if declared <= MOST_BYTES:
+        async for part in request.stream():
+            data += part
+            if len(data) > MOST_BYTES:
+                break
+    if max(declared, len(data)) > MOST_BYTES:
+        raise HTTPException(413, f"the body may be {MOST_BYTES:,} bytes at most")
+    try:
+        return kind.model_validate(parse_json(bytes(data)))
+    except UsageError as error:
+        raise UsageError(f"the body: {error}") from None
+    except ValidationError as error:
+        found = (
+            (str(x["loc"][0])[:80] if x["loc"] else "the body", x["msg"]) for x in error.errors()
+        )
+        faults = [f"{field}: {message}" for field, message in dict(reversed(list(found))).items()]
+        raise UsageError("; ".join(faults[-5:])) from None
+
+
+def _documenting(kind: type[_Body]) -> dict[str, Any]:
+    content = {"application/json": {"schema": kind.model_json_schema()}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _refuse(status: int, request: Request, error: Exception) -> Response:
+    detail = str(error).encode(errors="backslashreplace").decode()
+    return JSONResponse({"detail": detail}, status, {"Retry-After": "1"} if status == 503 else None)

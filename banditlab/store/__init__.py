@@ -1,0 +1,1 @@
+"""A service's durable record, in SQLite or PostgreSQL. docs/formats.md specifies it."""

@@ -1,0 +1,169 @@
+"""`banditlab serve` under load: `rate` beside a bare endpoint, and `growth` as its store fills.
+
+It needs Linux and wrk, which loads the server from another process. With no name, it runs both.
+"""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import sqlalchemy as sa
+import uvicorn
+from fastapi import FastAPI
+
+import banditlab
+from banditlab.store import tables
+
+SECONDS, CLIENTS = 10, 8
+ARMS = ["coupon", "email", "call"]
+REQUESTS = """
+wrk.method, wrk.headers["Content-Type"] = "POST", "application/json"
+local count = 0
+request = function()
+  count = count + 1
+  local body = '{"context": {"age": %d, "spend": %f, "city": "c%d", "visit": "v%d-%d"}}'
+  body = body:format(count % 60, math.random(), count % 7, os.time(), count)
+  return wrk.format(nil, "/decide", nil, body)
+end
+"""
+
+
+def bare(path: str, port: int) -> None:
+    """The same framework and database layer, committing one row as durably."""
+    engine, app = sa.create_engine(f"sqlite:///{path}"), FastAPI()
+    rows = sa.Table("rows", sa.MetaData(), sa.Column("body", sa.Text))
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        rows.create(connection)
+    turn, insert = threading.Lock(), rows.insert()
+
+    @app.post("/decide")
+    def decide(body: dict) -> dict:
+        with turn, engine.begin() as connection:
+            connection.execute(insert, {"body": json.dumps(body)})
+        return {"id": "0", "arm": "coupon", "propensity": 0.5}
+
+    app.get("/health")(lambda: {})
+    uvicorn.run(app, port=port, log_level="warning")
+
+
+@contextmanager
+def server(*words: object):
+    """Yield its address, its process, and the seconds that it took to start."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        url = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
+    began = time.perf_counter()
+    process = psutil.Popen([sys.executable, *map(str, [*words, port])], stdout=subprocess.DEVNULL)
+    try:
+        while not get(url, "/health") and process.poll() is None:
+            time.sleep(0.05)
+        yield url, process, time.perf_counter() - began
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def serving(store: Path, window: float):
+    return server("-m", "banditlab", "serve", store, "--reward-window", window, "--port")
+
+
+def get(url: str, path: str) -> bytes:
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path).read()
+    except OSError:
+        return b""
+
+
+def load(url: str, clients: int) -> tuple[float, float]:
+    """Requests a second, and the 99th percentile of their latency in milliseconds."""
+    with tempfile.NamedTemporaryFile("w") as script:
+        print(REQUESTS, file=script, flush=True)
+        flags = f"-t1 -c{clients} -d{SECONDS}s --latency -s {script.name} {url}"
+        said = subprocess.run(
+            ["wrk", *flags.split()], capture_output=True, text=True, check=True
+        ).stdout
+    assert "Non-2xx" not in said
+    latency, unit = re.search(r"99%\s+([\d.]+)(\w+)", said).groups()
+    rate = float(re.search(r"Requests/sec:\s+([\d.]+)", said)[1])
+    return rate, float(latency) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit]
+
+
+def fill(store: Path, first: int, last: int) -> None:
+    """Rewarded decisions are written directly, to save time, and then learned as any others are."""
+    banditlab.Service(store, ARMS).close()
+    rng, engine = np.random.default_rng(first), sa.create_engine(f"sqlite:///{store}")
+
+    def row(number: int) -> dict:
+        arm, age, when = rng.integers(3), number % 60, time.time() - 3600
+        context = {
+            "age": age,
+            "spend": rng.random(),
+            "city": f"c{number % 7}",
+            "visit": f"v{number}",
+        }
+        made = {"id": f"{rng.integers(2**63):x}", "arm": ARMS[arm], "propensity": 1 / 3}
+        paid = {"reward": float(rng.random() < 0.1 + 0.2 * (age // 20 == arm)), "rewarded_at": when}
+        details = {"context": json.dumps(context), "available": json.dumps(ARMS)}
+        return made | paid | details | {"made_at": when, "closes_at": when}
+
+    for start in range(first, last, 10_000):
+        with engine.begin() as connection:
+            connection.execute(
+                tables.decisions.insert(), list(map(row, range(start, start + 10_000)))
+            )
+    with banditlab.Service(store) as service:
+        service.flush()
+
+
+def rate(folder: Path) -> None:
+    """With a window of an hour the learner is idle. With a short one it learns every decision."""
+    fill(store := folder / "rate.db", 0, 20_000)
+    servers = {
+        "bare": server(__file__, "bare", folder / "bare.db"),
+        "idle learner": serving(store, 3600),
+        "learning": serving(store, 0.1),
+    }
+    for name, starting in servers.items():
+        with starting as (url, _, _):
+            for clients in (1, CLIENTS):
+                print(
+                    "{}, {} clients: {:.0f} a second, p99 {:.1f} ms".format(
+                        name, clients, *load(url, clients)
+                    ),
+                    flush=True,
+                )
+
+
+def growth(folder: Path) -> None:
+    """One field has a new value in every request."""
+    store, stored = folder / "growth.db", 0
+    for size in (100_000, 1_000_000):
+        fill(store, stored, stored := size)
+        with serving(store, 3600) as (url, process, seconds):
+            requests, _ = load(url, 1)
+            began, _ = time.perf_counter(), get(url, "/status")
+            print(
+                f"{size:,} decisions: restart {seconds:.1f} s, a decision {1e3 / requests:.2f} ms, "
+                f"status {1e3 * (time.perf_counter() - began):.0f} ms, "
+                f"{process.memory_info().rss / 2**20:.0f} MB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["bare"]:
+        bare(sys.argv[2], int(sys.argv[3]))
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            for part in sys.argv[1:] or ("rate", "growth"):
+                globals()[part](Path(scratch))

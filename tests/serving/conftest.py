@@ -1,0 +1,42 @@
+import time
+
+import pytest
+from postgres import PROGRAM, Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if PROGRAM is None:
+        pytest.skip("PostgreSQL is not installed; `make postgres` installs it")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "offers.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "offers.db"
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1.8e9
+
+    def __call__(self):
+        return self.now
+
+    def close_windows(self, service):
+        self.now += 601
+        service.flush()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(time, "time", clock := Clock())
+    return clock
