@@ -1,74 +1,74 @@
-"""The tables of docs/leaderboard.md: runs/suite.toml, plus Jester, the peers and bbb-paper.
+"""The tables of docs/leaderboard.md: runs/suite.toml, Jester, the peers, beta-ts and ucb1.
 
-BANDITLAB_DATA must name a folder that has the Jester table. Finished runs are kept in runs/out/.
+BANDITLAB_DATA must name a folder that has the Jester table. With `release`, it instead sets `auto`
+and `bbb-thompson` beside the last release, in regret and in time.
 """
 
-import argparse
 import os
+import sys
 import tomllib
 from pathlib import Path
 
 import pandas as pd
+from tables import RELEASED
+from trials import geometric_mean, means, measure, print_table
 
-import banditlab
-from banditlab.display.statistics import mean_and_interval
-
-HERE = Path(__file__).parent
-SUITE = tomllib.loads((HERE.parent / "runs/suite.toml").read_text())
+SUITE = tomllib.loads((Path(__file__).parent.parent / "runs/suite.toml").read_text())
+SEEDS = range(SUITE["first_seed"], SUITE["first_seed"] + SUITE["seeds"])
 LARGE_REWARDS = ("mushroom", "wheel", "pocket", "jester")
+RATES = ["clicks", "blind", "clusters", "shuttle", "magic", "covertype", "adult"]
 
 
-def environments() -> dict[str, object]:
+def problems() -> dict[str, str]:
     path = Path(os.environ["BANDITLAB_DATA"], "jester/jester_40jokes_19181users.csv.gz")
-    jokes = list(pd.read_csv(path, nrows=0).columns)
-    jester = {"target": "table", "path": str(path), "rewards": jokes[-8:], "order": "shuffled"}
+    jokes = ",".join(pd.read_csv(path, nrows=0).columns[-8:])
+    jester = f"table,path={path},rewards=[{jokes}],order=shuffled"
     return {name: name for name in SUITE["env"]} | {"jester": jester}
 
 
-def peers(problem: str) -> dict[str, str]:
-    alpha = 15 if problem in LARGE_REWARDS else 1  # it does not learn the rewards' scale
-    return {
-        "Vowpal Wabbit": f"{HERE}/peers.py:vowpal_wabbit,flags=--squarecb --gamma_scale 1000",
-        "MABWiser LinUCB": f"{HERE}/peers.py:mabwiser,alpha={alpha}",
+def play(name: str, problem: str) -> pd.DataFrame:
+    alpha = 15 if name in LARGE_REWARDS else 1  # MABWiser does not learn the rewards' scale
+    peers = {
+        "peers:best_wabbit": "Vowpal Wabbit",
+        f"peers:mabwiser,alpha={alpha}": "MABWiser LinUCB",
     }
-
-
-def play(name: str, agents: object, envs: dict[str, object], seeds: int) -> pd.DataFrame:
-    settings = {"steps": SUITE["steps"], "first_seed": SUITE["first_seed"], "seeds": seeds}
-    return banditlab.run(agents, envs, **settings, out=f"runs/out/leaderboard-{name}").totals()
+    agents = [*SUITE["agents"], *["beta-ts", "ucb1"] * (name in RATES), *peers]
+    trials = measure(agents, [problem], SEEDS, SUITE["steps"])
+    return trials.assign(problem=name).replace({"agent": peers})
 
 
 def cell(scores: pd.Series) -> str:
-    mean, _, high = mean_and_interval(scores.to_numpy())
-    digits = 0 if mean >= 10 else 1
-    spread = f" ± {high - mean:.{digits}f} ({scores.max():.{digits}f})" if len(scores) > 1 else ""
-    return f"{mean:.{digits}f}{spread}"
+    digits = 0 if scores.mean() >= 10 else 1
+    return f"{scores.mean():.{digits}f} ± {scores.sem():.{digits}f} ({scores.max():.{digits}f})"
 
 
-def print_table(cells: pd.Series) -> None:
-    table = cells.unstack(sort=False)
-    print("\n| Agent |", " | ".join(table.columns), "|\n|---|" + "---:|" * table.shape[1])
-    for agent, row in table.iterrows():
-        print(f"| {agent} |", " | ".join(row), "|")
+def leaderboard() -> None:
+    trials = pd.concat(play(*item) for item in problems().items())
+    cells = (
+        trials.groupby(["agent", "problem"], sort=False)["score"].apply(cell).unstack(sort=False)
+    )
+    print_table(cells.fillna("").iloc[:, :7])
+    print_table(cells.fillna("").iloc[:, 7:])
+    scores = means(trials).dropna(axis=1)
+    overall = {"Geometric mean": geometric_mean(scores), "Mean rank": scores.rank(axis=1).mean()}
+    overall["Seconds a run"] = means(trials, "seconds").mean()
+    print_table(pd.DataFrame(overall).dropna().sort_values("Geometric mean").round(1))
 
 
-def print_tables(totals: pd.DataFrame) -> None:
-    totals = totals.assign(score=100 * totals["regret"] / totals["uniform_regret"])
-    for is_hard in (True, False):
-        part = totals[totals["env"].isin(SUITE["env"][:7]) == is_hard]
-        print_table(part.groupby(["agent", "env"], sort=False)["score"].apply(cell))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paper", action="store_true", help="add one seed of bbb-paper")
-    with_paper, envs, seeds = parser.parse_args().paper, environments(), SUITE["seeds"]
-    parts = [play("built-in", SUITE["agents"], envs, seeds)]
-    parts += [play(name, peers(name), {name: env}, seeds) for name, env in envs.items()]
-    parts += [play("paper", "bbb-paper", envs, seeds=1)] if with_paper else []
-    totals = pd.concat(parts, ignore_index=True)
-    print_tables(totals)
+def release() -> None:
+    named = {problem: name for name, problem in problems().items()}
+    trials = measure(
+        [RELEASED, "bbb-thompson", "auto"], list(named), range(100, 110), SUITE["steps"]
+    )
+    scores, seconds = (means(trials, column).rename(named) for column in ("score", "seconds"))
+    print_table(scores.round(1))
+    ratios = {"Regret": scores, "Time": seconds}
+    print_table(
+        pd.DataFrame(
+            {x: geometric_mean(y.div(y[RELEASED], axis=0)) for x, y in ratios.items()}
+        ).round(3)
+    )
 
 
 if __name__ == "__main__":
-    main()
+    release() if "release" in sys.argv else leaderboard()

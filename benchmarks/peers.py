@@ -45,6 +45,11 @@ def vowpal_wabbit(observations: Space, actions: spaces.Discrete, seed: int, flag
     )
 
 
+def best_wabbit(observations: Space, actions: spaces.Discrete, seed: int) -> Any:
+    """The best of four settings."""
+    return vowpal_wabbit(observations, actions, seed, "--squarecb --gamma_scale 1000")
+
+
 class MabwiserLinUCB:
     """MABWiser's LinUCB. An alpha of 15 is the best of the few tried on Mushroom."""
 

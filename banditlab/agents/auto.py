@@ -41,5 +41,6 @@ class Auto(ComposedAgent):
             x for x in dict.fromkeys(options.members) if x != "softmax" or not inputs.crossing
         ]
         softmax = SoftmaxConfig(hidden=options.hidden, posterior=Point(3e-3, anchor=0.03))
-        trainer = replace(own.model.trainer, network=softmax, updates=1.5 * options.updates)
+        schedule: Any = {"updates": 1.5 * options.updates, "priority": options.priority / 2}
+        trainer = replace(own.model.trainer, network=softmax, **schedule)
         return own._replace(model=MixtureConfig(own.model, tuple(members), trainer))

@@ -11,7 +11,12 @@ _SPEC = (
 )
 
 Agents = Annotated[
-    list[str] | None, Option("--agent", metavar="SPEC", help=f"{_SPEC} [default: bbb-thompson]")
+    list[str] | None,
+    Option(
+        "--agent",
+        metavar="SPEC",
+        help=f"{_SPEC} [default: auto, or on a built-in problem bbb-thompson]",
+    ),
 ]
 Envs = Annotated[
     list[str] | None, Option("--env", metavar="SPEC", help=f"{_SPEC} [default: mushroom]")

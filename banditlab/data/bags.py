@@ -15,7 +15,7 @@ import numpy as np
 from banditlab.data.records import LISTS, fields
 from banditlab.limits import LARGEST
 
-TEXT_BUCKETS = 256
+TEXT_BUCKETS = 128
 _MOST_ITEMS, _ITEM_BUCKETS = 200, 56
 # Chinese and Japanese have no spaces, so there a sign is a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|\d+|[^\W\d\u3040-\u9fff]+|[^\w\s]")

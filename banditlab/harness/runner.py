@@ -31,7 +31,7 @@ _FAILURES_LISTED = 10
 
 
 def run(
-    agents: Any = "bbb-thompson",
+    agents: Any = None,
     env: Any = "mushroom",
     *,
     steps: int = 50_000,
@@ -56,7 +56,8 @@ def run(
 
     Args:
         agents: A SPEC such as `"eps-greedy,epsilon=0.01"`, a class, a factory or an instance;
-            or a list of them; or a mapping from labels to them.
+            or a list of them; or a mapping from labels to them. By default, `"auto"` on your own
+            data or environment, and `"bbb-thompson"` on the built-in problems.
         env: Environments, in the same forms.
         steps: Rounds in each run.
         seeds: How many seeds to count up from `first_seed`, or the seeds themselves.

@@ -12,8 +12,6 @@ from banditlab.agents.policies.choices import any_arm, evenly
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.posterior import PosteriorAt
 
-_TWO_VALUED_SHARE = 0.15  # of the quota: with both values known, no larger prize can be hiding
-
 
 class ForcedExploration(Guard):
     """First come `warmup` plays of each arm. Then its quota grows as the root of the rounds.
@@ -29,7 +27,7 @@ class ForcedExploration(Guard):
         if self.config.has_candidates:  # a row's number means nothing, so none is owed a play
             warmup, rate = 10 * warmup, 0.0
         if rewards.is_two_valued and np.count_nonzero(rewards.moments[2]):
-            rate *= _TWO_VALUED_SHARE
+            rate = 0.0  # an arm has paid both values, so no larger prize seems to be hiding
         plays = rewards.plays.tolist()
         quota = rate * math.sqrt(sum(plays) / len(plays))
         if min(plays) >= max(warmup, quota, 1):

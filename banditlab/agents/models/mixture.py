@@ -58,11 +58,10 @@ class Mixture(Model):
     @cached_property
     def trust(self) -> np.ndarray:
         """The network's share of the output, and then each member's."""
-        likelihood = self.network.wide.likelihood
-        is_left_out = likelihood.has_noise and "softmax" in self.config.members
-        return self.gate.shares(
-            likelihood, 1 + self.config.members.index("softmax") if is_left_out else None
-        )
+        likelihood, names = self.network.wide.likelihood, self.config.members
+        # The gate sees only the arms that were played. On the others, a line is the worse guide.
+        unfit = "linear" if self._is_exclusive(self.network) else "softmax" * likelihood.has_noise
+        return self.gate.shares(likelihood, 1 + names.index(unfit) if unfit in names else None)
 
     def update(
         self, history: History, count: int, rng: np.random.Generator
@@ -112,13 +111,13 @@ class Mixture(Model):
         return _MixturePosterior(self.network, members)
 
     def _lesson(self, network: Gated, history: History, rng: np.random.Generator) -> Lesson:
-        likelihood, names = network.wide.likelihood, self.config.members
-        is_exclusive = (
-            "softmax" in names
-            and not likelihood.has_noise
-            and self.gate.helps(1 + names.index("softmax"))
-        )
-        return Lesson(history, likelihood, is_exclusive, rng)
+        return Lesson(history, network.wide.likelihood, self._is_exclusive(network), rng)
+
+    def _is_exclusive(self, network: Gated) -> bool:
+        names = self.config.members
+        if "softmax" not in names or network.wide.likelihood.has_noise:
+            return False
+        return self.gate.helps(1 + names.index("softmax"))
 
 
 class _MixturePosterior(ShallowPosterior):

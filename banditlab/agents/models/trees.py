@@ -15,9 +15,9 @@ _GROWTH, _TREES = 0.2, 35
 _SETTINGS = {
     "learning_rate": 0.2,
     "num_leaves": 14,
-    "lambda_l2": 1.0,
+    "lambda_l2": 0.4,
     "feature_fraction": 0.6,
-    "max_bin": 63,
+    "max_bin": 255,
     "min_data_in_bin": 1,
     "feature_pre_filter": False,
     "force_col_wise": True,

@@ -23,20 +23,20 @@ from banditlab.options import with_defaults
     guards=("forced_exploration",),  # for the warm-up alone
     warmup=2,
     forced_exploration=0.0,
-    learning_rate=4e-3,
-    priority=0.5,
+    learning_rate=3e-3,
+    priority=0.8,
     updates=8.0,
     decay_after=500,
-    min_updates=0.4,
+    min_updates=0.25,
 )
 class BBBPlainOptions(ScheduleOptions, LearnerOptions):
     hidden: tuple[PositiveInt, ...] = (64, 64)
     """Widths of the hidden layers."""
     prior_variance: PositiveFloat = 0.5
     """Of each weight about its starting value, times its layer's inputs."""
-    temperature: PositiveFloat = 0.15
+    temperature: PositiveFloat = 0.1
     """The likelihood's noise variance, over the mean squared error of past predictions."""
-    noise_pseudocount: NonNegativeFloat = 30.0
+    noise_pseudocount: NonNegativeFloat = 6.0
     """Rounds' worth of noise at twice the rewards' variance that is added to that."""
     drawn: Literal["all", "last", "none"] = "all"
     """For ablations. last: decisions draw only the last layer. none: σ is 0, even in training."""

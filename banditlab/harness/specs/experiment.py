@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import joblib
 
+from banditlab.envs import ENVIRONMENTS
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import LARGEST_SEED, MOST_RUNS, MOST_STEPS
 from banditlab.options import share, whole_number
@@ -27,6 +28,8 @@ DEFAULTS: dict[str, Any] = {
     "keep_log": False,
     "floor": 0.01,
 }
+_SIMULATED = [name for name in ENVIRONMENTS if name not in ("table", "grouped", "log", "uci")]
+"""On anything else, which is the user's own, the default agent is auto."""
 
 
 class Schedule(NamedTuple):
@@ -59,7 +62,10 @@ def make_experiment(**given: Any) -> Experiment:
         seeds = list(
             range(first, first + min(whole_number("seeds", seeds, least=1), MOST_RUNS + 1))
         )
-    agents, envs = parse_specs(settings["agents"]), parse_specs(settings["env"])
+    envs = parse_specs(settings["env"])
+    if given.get("agents") is None and not all(spec.target in _SIMULATED for spec in envs):
+        settings["agents"] = "auto"
+    agents = parse_specs(settings["agents"])
     if len(seeds) * len(agents) * len(envs) > MOST_RUNS:
         raise UsageError(f"seeds × agents × environments may be {MOST_RUNS:,} runs at most")
     if max(seeds, default=0) > LARGEST_SEED:

@@ -1,0 +1,81 @@
+"""What each part of an agent adds: `bbb-thompson`, `auto` or `bbb-plain`.
+
+The first two need BANDITLAB_DATA, with a folder `tables`.
+"""
+
+import os
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pandas as pd
+from tables import tables_in
+from trials import geometric_mean, means, measure, print_table
+
+NOISY = ["wheel", "pocket", "clicks", "blind", "revenue", "mushroom"]
+STEADY = ["waves", "clusters", "linear", "shuttle", "magic", "covertype", "adult"]
+_MODELS = "banditlab.agents.models"
+# Parts that no option turns off.
+PATCHES = {
+    "no variance inflation": lambda: ("bbb-thompson", patch(f"{_MODELS}.shallow._INFLATION", 0.0)),
+    "no pooling of priors": lambda: ("bbb-thompson", patch(f"{_MODELS}.layer._POOLED_COUNT", 0.01)),
+    "no gate: equal shares": lambda: ("bbb-thompson", patch(f"{_MODELS}.gated.Gated._share", 0.5)),
+}
+PARTS = {
+    "bbb-thompson": {
+        "no draws": "width=0",
+        "one draw at full width": "draws=1,width=1",
+        "hidden σ frozen at 0": "init_sigma=1e-4,rho_learning_rate=1e-9",
+        "no radial units": "radial=false",
+        "no linear path": "linear=false",
+        "no forced exploration": "forced_exploration=0",
+        "always a Gaussian likelihood": "likelihood=gaussian",
+        "uniform minibatches": "priority=0",
+        "no guard but forced exploration": "guards=[forced_exploration]",
+    },
+    "auto": {
+        "no linear model": "members=[trees,softmax]",
+        "no trees": "members=[linear,softmax]",
+        "no softmax network": "members=[linear,trees]",
+    },
+    "bbb-plain": {"only the last layer drawn": "drawn=last", "every σ at 0": "drawn=none"},
+}
+
+
+def main(name: str) -> None:
+    agents = {name: name} | {label: f"{name},{options}" for label, options in PARTS[name].items()}
+    agents |= {label: label for label in PATCHES if name == "bbb-thompson"}
+    specs, labels = list(agents.values()), {spec: label for label, spec in agents.items()}
+    if name == "bbb-plain":
+        trials = measure(specs, ["wheel", "pocket", "mushroom"], range(100, 110), 10_000)
+        cells = trials.groupby(["agent", "problem"], sort=False)["score"].agg(["mean", "max"])
+        print_table(
+            cells.apply(lambda x: "{:.1f} ({:.1f})".format(*x), axis=1).unstack().rename(labels)
+        )
+        return
+    paths = tables_in(Path(os.environ["BANDITLAB_DATA"], "tables"))
+    groups = {"Tables": means(measure(specs, paths, range(100, 101), 5000))}
+    if name == "bbb-thompson":
+        parts = (
+            measure(specs, NOISY, range(100, 105), 10_000),
+            measure(specs, STEADY, range(100, 101), 10_000),
+        )
+        groups["Built-in problems"] = means(pd.concat(parts))
+    ratios = {
+        title: scores.div(scores[name], axis=0).drop(columns=name)
+        for title, scores in groups.items()
+    }
+    found = pd.DataFrame({title: geometric_mean(x) for title, x in ratios.items()}).map(
+        "{:.2f}".format
+    )
+    every = pd.concat(ratios.values())
+    for title, pick in (("Most hurt", every.idxmax()), ("Most helped", every.idxmin())):
+        found[title] = [
+            f"{problem} {every.loc[problem, spec]:.2f}" for spec, problem in pick.items()
+        ]
+    print_table(found.rename(labels))
+
+
+if __name__ == "__main__":
+    for agent in sys.argv[1:] or PARTS:
+        main(agent)
