@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOO_OLD := banditlab needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12
 
-.PHONY: demo test lint docs notebooks postgres browser
+.PHONY: demo test lint docs notebooks tutorials postgres browser
 
 demo: .venv/.ready
 	$(BIN)/banditlab run --agent bbb-thompson --agent eps-greedy --steps 20000
@@ -21,6 +21,9 @@ docs: .venv/.ready
 
 notebooks: .venv/.ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --nbmake -n 2 notebooks
+
+tutorials: .venv/.ready
+	OMP_NUM_THREADS=1 $(BIN)/python docs/tutorials.py
 
 # Without these two, the tests that need them skip. The first also starts a server to try things on.
 postgres: .venv/.ready

@@ -1,26 +1,15 @@
 site_name: banditlab
 site_dir: build/site
 theme: readthedocs
+exclude_docs: "*.py"
 nav:
   - index.md
-  - experiments.md
-  - agents.md
-  - published.md
-  - leaderboard.md
-  - environments.md
-  - tables.md
-  - logs.md
-  - candidates.md
-  - plugins.md
-  - compose.md
-  - scaling.md
-  - bayes.md
-  - ponder.md
-  - studies.md
-  - reasoning.md
-  - benchmarks.md
-  - formats.md
-  - api.md
+  - Tutorials: [first-lesson.md, log-to-service.md, own-method.md, glossary.md]
+  - Simulating: [experiments.md, environments.md, tables.md, plugins.md, scaling.md]
+  - Agents: [agents.md, leaderboard.md, methods.md, published.md, compose.md, candidates.md]
+  - Real decisions: [logs.md, serving.md]
+  - Torch modules: [bayes.md, ponder.md, studies.md, reasoning.md]
+  - Reference: [benchmarks.md, formats.md, api.md]
 validation:
   anchors: warn
   omitted_files: warn

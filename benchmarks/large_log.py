@@ -10,18 +10,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-COLUMNS = ["--action", "offer", "--reward", "bought", "--propensity", "chance"]
+COLUMNS = ["--action", "offer", "--reward", "bought", "--propensity", "chance", "--unit", "user"]
 
 
 def write_log(path: Path, rows: int) -> None:
-    """15 numbers, 5 categories, 5 arms, and a column with the actions of a policy."""
+    """15 numbers, 5 categories, 5 arms, users of about 5 rows, and a policy's actions."""
     rng = np.random.default_rng(100)
     log = pd.DataFrame(rng.normal(size=(rows, 15)).round(6)).add_prefix("x")
     for index in range(5):
         log[f"kind{index}"] = rng.choice([f"level {level}" for level in range(8)], rows)
     arms, best = rng.integers(5, size=rows), log.iloc[:, :5].to_numpy().argmax(axis=1)
     bought = (rng.random(rows) < 0.05 + 0.05 * (arms == best)) * 1
-    log.assign(ours=best, offer=arms, chance=0.2, bought=bought).to_csv(path, index=False)
+    log.assign(
+        user=rng.integers(rows // 5, size=rows), ours=best, offer=arms, chance=0.2, bought=bought
+    ).to_csv(path, index=False)
 
 
 def measured(*arguments: object) -> str:
@@ -38,7 +40,9 @@ if __name__ == "__main__":
             log, agent, out = (Path(folder, f"{rows}{end}") for end in (".csv", ".agent", "-d.csv"))
             write_log(log, rows)
             figures = [
-                measured("evaluate", log, *COLUMNS, "--column", "ours", "--drop", "ours"),
+                measured(
+                    "evaluate", log, *COLUMNS, "--column", "ours", "--drop", "ours", "--by", "kind0"
+                ),
                 measured("fit", log, *COLUMNS, "--drop", "ours", "--out", agent),
                 measured("decide", agent, log, "--out", out),
             ]

@@ -15,7 +15,8 @@ AGENTS = [RELEASED, "auto", "bbb-thompson", "greedy", "lin-ucb", *PEERS]
 
 
 def tables_in(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.csv"), *folder.glob("*.csv.gz")])
+    paths = sorted([*folder.glob("*.csv"), *folder.glob("*.csv.gz")])
+    return [path for path in paths if "label" in pd.read_csv(path, nrows=0)]
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     if not (paths := tables_in(given.folder)):
-        parser.error(f"{given.folder} has no CSV file")
+        parser.error(f"{given.folder} has no CSV file with a column label")
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     trials = measure(given.agent or AGENTS, paths, seeds, given.rounds)
     mistakes, seconds = means(trials, "regret"), means(trials, "seconds")

@@ -1,10 +1,12 @@
 """What the files in formats/ were made from. Run it to record those of a new format version:
 
 python tests/recordings.py tests/formats/v3
+python tests/recordings.py tests/formats/store-v1
 """
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -161,7 +163,33 @@ def record_run(folder):
         (folder / "run" / name).unlink()
 
 
-if __name__ == "__main__":
+VISITS = [
+    {"age": 20 + n % 40, "user": {"city": "AB"[n % 2]}, "note": f"word{'s' * (n % 3)}"}
+    for n in range(60)
+]
+
+
+def record_store(folder):
+    """With a checkpoint that lacks the last decisions, a retired arm and a repeated reward."""
+    path, made = folder / "offers.db", []
+    agent = "auto,hidden=[4],radial=false"
+    with banditlab.Service(path, ["a", "b"], agent, reward_window=1, text="note") as service:
+        for part in (VISITS[:50], VISITS[50:]):
+            time.sleep(1.1)
+            service.flush()
+            for context in part:
+                made.append(service.decide(context))
+                service.reward(made[-1].id, made[-1].arm == context["user"]["city"].lower())
+        service.add_arm("c")
+        service.retire_arm("c")
+        service.reward(made[0].id, 5)
+    path.with_suffix(".db.lock").unlink(missing_ok=True)
+    (folder / "expected.json").write_text(json.dumps(made) + "\n")
+
+
+if __name__ == "__main__" and "store" in sys.argv[1]:
+    record_store(Path(sys.argv[1]))
+elif __name__ == "__main__":
     record_run(Path(sys.argv[1]))
     record_other_arms(Path(sys.argv[1]))
     record_rewards(Path(sys.argv[1]))

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument
 
-_PATTERNS = "agents/*.py", "envs/*.py", "runs/*.toml", "notebooks/*.ipynb"
+_PATTERNS = "agents/*.py", "envs/*.py", "runs/*.toml", "notebooks/*.ipynb", "services/*.py"
 
 
 def examples(folder: Annotated[Path, Argument(help="Where to put them.")] = Path()) -> None:
-    """Copy the example plug-ins, experiment files and notebooks into a folder."""
+    """Copy the tutorials, the other notebooks and the example programs into a folder."""
     package = Path(__file__).parents[1]
     root = package / "examples" if (package / "examples").is_dir() else package.parent  # a clone
     for source in (path for pattern in _PATTERNS for path in sorted(root.glob(pattern))):

@@ -42,9 +42,11 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
         if type(axis.get_major_formatter()) is ScalarFormatter:
             axis.set_major_formatter(_Thousands(useOffset=False))
     if legend:
-        figure: Any = ax.figure
+        figure: Any = ax.figure.figure
         # Beside the panel it covers nothing, but only a layout engine makes room for it there.
-        has_room = figure.figure.get_layout_engine() and (len(figure.axes) == 1 or width > 4)
+        if (is_alone := len(figure.axes) == 1) and not figure.get_layout_engine():
+            figure.set_layout_engine("tight")
+        has_room = is_alone or (figure.get_layout_engine() and width > 4)
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if has_room else {}
         _legend(ax, legend, 24 if has_room else 60, fontsize="small", **beside)
     ax.grid(alpha=0.3)
@@ -136,7 +138,7 @@ class _Thousands(ScalarFormatter):
     def __call__(self, x: float, pos: int | None = None) -> str:
         largest = max(map(abs, self.axis.get_view_interval()))  # type: ignore[union-attr]
         for size, sign in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-            if largest >= 2 * size:
+            if largest >= 5 * size:
                 return self.fix_minus(f"{x / size:g}{sign * bool(x)}")
         return self.fix_minus(f"{x:g}") if largest < 1e-3 else super().__call__(x, pos)
 

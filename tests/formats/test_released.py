@@ -1,6 +1,7 @@
 """Files that a release wrote. Never regenerate them: a new format gets a folder beside them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,20 @@ def test_a_run_folder_and_its_agents_open_whole(version):
         agent.update(contexts[0], 0, 1.0)
     for label, total in expected.get("propensities", {}).items():
         assert results.log(label).propensities.sum() == pytest.approx(total)
+
+
+@pytest.mark.parametrize("version", sorted(HERE.glob("store-v*")), ids=lambda path: path.name)
+def test_a_store_opens_whole_and_goes_on(version, tmp_path):
+    made = json.loads((version / "expected.json").read_text())
+    with banditlab.Service(shutil.copy(version / "offers.db", tmp_path)) as service:
+        assert service.status()["learned"] >= 50
+        service.flush()
+        assert [list(service.decide({}, id=id)) for id, *_ in made] == made
+        status, log = service.status(), service.log()
+        assert (status["learned"], status["repeated"], service.arms) == (60, 1, ["a", "b"])
+        assert log.propensities.tolist() == [x[2] for x in made] and log.arm_names == list("abc")
+        for city, context in zip("ab", recordings.VISITS, strict=False):
+            assert sum(service.decide(context).arm == city for _ in range(40)) > 28
 
 
 @pytest.mark.filterwarnings("ignore:left with point weights")

@@ -54,7 +54,7 @@ def test_nothing_overlaps_in_a_small_figure(agents, envs, tmp_path, monkeypatch)
         assert [text.get_text() for text in legend.texts] == list(labels)
         assert not faults(drawn[-1]) and not any(ax.get_legend() for ax in drawn[-1].axes)
         assert min(ax.bbox.height for ax in drawn[-1].axes) > 0.5 * drawn[-1].dpi
-    _, ax = plt.subplots(figsize=(5.5, 3), layout="constrained")
+    _, ax = plt.subplots(figsize=(5.5, 3))
     assert not faults(results.plot(env=ENVS[0], ax=ax).figure)
     assert [text.get_text() for text in ax.legend().texts] == list(labels)
 

@@ -14,7 +14,7 @@ from banditlab.agents.published.ridge import Ridge, RidgeOptions
 
 
 class LinTSPaperOptions(RidgeOptions):
-    v: NonNegativeFloat = 0.3
+    v: NonNegativeFloat = 0.1
     """The scale of the draws, in the rewards' units. The theory's R √(9 d ln(T/δ)) is larger."""
 
 

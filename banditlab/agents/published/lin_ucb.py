@@ -10,7 +10,7 @@ from banditlab.agents.published.ridge import Ridge, RidgeOptions
 
 
 class LinUCBPaperOptions(RidgeOptions):
-    alpha: NonNegativeFloat = 1.0
+    alpha: NonNegativeFloat = 0.3
     """α, the width of the bound, in the rewards' units."""
 
 
