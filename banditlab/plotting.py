@@ -1,6 +1,5 @@
 """A picture of what an agent believes."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ _POINTS, _BAND_DRAWS, _MOST_ROUNDS, _MOST_ARMS = 100, 400, 2000, 10
 
 def plot_posterior(
     agent: Agent,
-    contexts: Iterable[Any] | None = None,
+    contexts: Any = None,
     *,
     feature: int | str = 0,
     draws: int = 3,
@@ -31,8 +30,8 @@ def plot_posterior(
     than ten arms, the ten with the highest means are drawn.
 
     Args:
-        contexts: Rows that give the feature's range, and the medians at which the other features
-            are held. By default, the rounds that it remembers, or else its observation space.
+        contexts: Rows, a table or a log, which give the feature's range and the medians at which
+            the others are held. By default, the rounds that it remembers, or else its space.
         feature: An index; or a name, if the agent was trained on a table or a DataFrame.
         draws: How many to show for each arm, as thin lines.
         ax: Where to draw; by default a new figure.
@@ -51,6 +50,9 @@ def plot_posterior(
     )
     if at >= inputs.features:
         raise UsageError(f"feature must be below {inputs.features}, not {at}")
+    contexts = getattr(contexts, "contexts", contexts)  # a log's
+    if agent.encoder and hasattr(contexts, "columns") and list(contexts.columns) != names:
+        contexts = agent.encoder.transform(contexts)
     rows = inputs.contexts(contexts) if contexts is not None else _usual_rows(agent, seen)
     if not len(rows):
         raise UsageError("contexts has no row")

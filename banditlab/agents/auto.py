@@ -18,11 +18,11 @@ class AutoOptions(BayesOptions):
     model: Literal["gated"] = "gated"
     """The Bayesian network is always bbb-thompson's gated one."""
     members: tuple[Literal["linear", "trees", "softmax"], ...] = ("linear", "trees", "softmax")
-    """The models that are blended with it."""
+    """The models that are blended with the Bayesian network."""
 
 
 class Auto(ComposedAgent):
-    """Thompson sampling from a blend of networks, a linear model and boosted trees."""
+    """Blends networks, a linear model and trees. Start here."""
 
     options_type = AutoOptions
 

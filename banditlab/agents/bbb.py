@@ -9,7 +9,7 @@ from banditlab.options import with_defaults
 
 
 class BBBThompson(ComposedAgent):
-    """Thompson sampling from a Bayes-by-Backprop network with a full-covariance last layer."""
+    """Thompson sampling from a Bayesian neural network."""
 
     options_type = BayesOptions
 

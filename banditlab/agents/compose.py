@@ -58,7 +58,7 @@ class ComposedOptions(LearnerOptions):
     policy: str
     policy_options: dict[str, Any]
     members: int | None = Field(None, ge=1, le=100)
-    """By default 5 if the policy needs uncertainty, and otherwise 1, which sees every round."""
+    """Regressors for each arm. By default 5 if the policy needs uncertainty, and otherwise 1."""
 
     @field_validator("model")
     @classmethod

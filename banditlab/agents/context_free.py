@@ -25,7 +25,7 @@ class ThompsonOptions(SamplingOptions, LikelihoodOptions):
 
 
 class ContextFreeThompson(ComposedAgent):
-    """Thompson sampling on each arm's mean reward, whatever the context."""
+    """Thompson sampling that ignores the context."""
 
     options_type = ThompsonOptions
 
@@ -40,7 +40,7 @@ class UCBOptions(LikelihoodOptions):
 
 
 class ContextFreeUCB(ComposedAgent):
-    """Plays the highest upper bound on an arm's mean reward, whatever the context."""
+    """Upper confidence bounds that ignore the context."""
 
     options_type = UCBOptions
 

@@ -18,7 +18,7 @@ class EpsGreedyOptions(NetworkOptions):
     epsilon: float = Field(0.05, ge=0, le=1)
     """Chance of playing a random arm."""
     protocol: Literal["default", "paper"] = "default"
-    """With paper, the defaults become those of bbb-paper's network and learner."""
+    """With paper, the network and its training follow Blundell et al., as bbb-paper's do."""
 
     @model_validator(mode="before")
     @classmethod
@@ -27,7 +27,7 @@ class EpsGreedyOptions(NetworkOptions):
 
 
 class EpsGreedy(ComposedAgent):
-    """Plays the arm that looks best, or with chance epsilon a random one."""
+    """The best-looking arm, or with chance epsilon any arm."""
 
     options_type = EpsGreedyOptions
 

@@ -14,7 +14,7 @@ from banditlab.agents.memory import Observations
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES, MOST_WEIGHT
 
-_FLOAT32 = np.dtype(np.float32)
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 
@@ -87,9 +87,9 @@ class Inputs:
         self.columns.note(contexts)
 
     def context(self, context: Any) -> Any:
-        is_ready = type(context) is np.ndarray and context.dtype is _FLOAT32
+        is_ready = type(context) is np.ndarray and context.dtype in _FLOATS
         if is_ready and context.shape == self._flat_shape and _first_unusable(context) < 0:
-            return context.copy()  # the usual case, at a third of the cost
+            return context.astype(np.float32)  # the usual case, at a third of the cost
         if hasattr(context, "toarray"):
             context = context.toarray().squeeze().reshape(-1)
         elif hasattr(context, "iloc") and self._flat_shape and context.ndim == 1:

@@ -26,7 +26,7 @@ class LinUCBOptions(RidgeOptions):
 
 
 class LinUCB(ComposedAgent):
-    """Bayesian linear regression for each arm, playing the highest upper bound."""
+    """Upper confidence bounds from linear regression."""
 
     options_type = LinUCBOptions
 
@@ -42,7 +42,7 @@ class LinTSOptions(SamplingOptions, RidgeOptions):
 
 
 class LinTS(ComposedAgent):
-    """Thompson sampling from Bayesian linear regression for each arm."""
+    """Thompson sampling from linear regression."""
 
     options_type = LinTSOptions
 
@@ -58,7 +58,7 @@ class LogisticTSOptions(SamplingOptions, LikelihoodOptions, RidgeOptions):
 
 
 class LogisticTS(ComposedAgent):
-    """Thompson sampling from Bayesian logistic regression for each arm."""
+    """Thompson sampling from logistic regression."""
 
     options_type = LogisticTSOptions
 
@@ -82,7 +82,7 @@ class NeuralLinearOptions(SamplingOptions, MLPOptions):
 
 
 class NeuralLinear(ComposedAgent):
-    """Thompson sampling from Bayesian linear regression on a plain network's last layer."""
+    """Thompson sampling from a network's last layer."""
 
     options_type = NeuralLinearOptions
 

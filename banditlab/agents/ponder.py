@@ -58,7 +58,7 @@ class PonderThompsonOptions(PonderOptions, PosteriorOptions):
 
 
 class PonderThompson(_PonderAgent):
-    """Thompson sampling from a Bayesian PonderNet, gated with a wide path."""
+    """Thompson sampling from a Bayesian PonderNet."""
 
     options_type = PonderThompsonOptions
 

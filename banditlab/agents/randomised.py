@@ -16,7 +16,7 @@ class BootstrapOptions(SamplingOptions, MLPOptions):
 
 
 class Bootstrap(ComposedAgent):
-    """Thompson sampling from an ensemble of networks, each with its own weighting of the rounds."""
+    """Thompson sampling from an ensemble of networks."""
 
     options_type = BootstrapOptions
 
@@ -34,7 +34,7 @@ class DropoutOptions(SamplingOptions, MLPOptions):
 
 
 class Dropout(ComposedAgent):
-    """Thompson sampling from a network that keeps dropout on when it acts."""
+    """Thompson sampling from a network with dropout left on."""
 
     options_type = DropoutOptions
 

@@ -35,7 +35,7 @@ class LearnerOptions(Options):
     reward_range: tuple[float, float] | None = None
     """The lowest and the highest reward, if they are known. Others are clipped to the range."""
     robust: bool = True
-    """Guard against outliers, change, late arms and features that start out constant."""
+    """With false, nothing guards against outliers, change, or arms and features that come late."""
     exploration: str | Callable[..., Any] | None = None
     """Another policy, by name, or a function (posterior, allowed) that weighs the arms. The
     warm-up and forced exploration still come first."""
@@ -89,17 +89,17 @@ class ScheduleOptions(Options):
     learning_rate: PositiveFloat = 7e-3
     """Adam's step size."""
     half_life: PositiveInt | None = None
-    """Minibatches over which Adam's step sizes halve, ten times at most. By default they stay."""
+    """The step size halves after every so many minibatches, up to ten times. By default, never."""
     batch_size: PositiveInt = 64
     """Rounds in a minibatch."""
     priority: float = Field(0.85, ge=0, lt=1)
-    """Share of a minibatch drawn in proportion to error, then reweighted."""
+    """The share of a minibatch that favours rounds with large errors (prioritised replay)."""
     updates: PositiveFloat = 2.0
-    """Minibatches after each of the first rounds."""
+    """Minibatches of training after each round, early in a run."""
     decay_after: PositiveInt = 250
-    """The round from which that rate falls as 1 / rounds."""
+    """From this round on, the minibatches for each round fall as 1 / rounds."""
     min_updates: NonNegativeFloat = 0.02
-    """The rate below which it does not fall."""
+    """The fewest minibatches for each round, late in a run."""
 
 
 @with_defaults(forced_exploration=2.0)
@@ -111,7 +111,7 @@ class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
     radial: bool = True
     """Whether the gated model has radial units, which tell where an arm has been played."""
     anchor: NonNegativeFloat = 0.3
-    """Pull of the network's weights towards their starting values."""
+    """Strength of the weight decay towards the network's starting weights."""
 
     @property
     def idle(self) -> set[str]:
@@ -140,13 +140,13 @@ class PonderOptions(TrainingOptions):
     lambda_p: float = Field(0.9, gt=0, lt=1)
     """The geometric prior's chance of halting at a step."""
     beta: NonNegativeFloat = 0.03
-    """Weight of the KL to that prior, against half the squared error in reward deviations."""
+    """Weight of the KL to the halting prior, beside half the squared standardised error."""
     every_step: NonNegativeFloat = 3.0
     """Weight of the mean loss over all the steps, which is added to the paper's loss."""
     threshold: float = Field(0.5, gt=0, lt=1)
     """A decision halts once the summed chance of having halted reaches this."""
     halting: bool = True
-    """Without it, training and decisions always take max_steps."""
+    """With false, training and decisions always take max_steps."""
 
 
 class NetworkOptions(MLPOptions):
@@ -155,7 +155,7 @@ class NetworkOptions(MLPOptions):
     network: Callable[..., Any] | None = None
     """Your own torch module, or a function (inputs, outputs) that makes one."""
     flatten: bool = True
-    """Without it, your own network gets contexts in their shape, and its function that shape."""
+    """With false, your own network gets contexts in their original shape, such as images."""
     device: str = "cpu"
     """The torch device."""
     fused: bool = True
@@ -174,12 +174,12 @@ class SamplingOptions(Options):
     combine: Literal["best", "mean"] = "best"
     """Act on the best of the draws, or on their mean."""
     width: NonNegativeFloat = 0.6
-    """Multiplies the deviation of those draws, but for a network's own noise in them."""
+    """Multiplies the standard deviation of the last layers' draws. Higher explores more."""
 
 
 class PosteriorOptions(SamplingOptions, TrainingOptions):
     temperature: PositiveFloat = 0.007
-    """The likelihood's variance in the ELBO, over the estimated noise variance."""
+    """Multiplies the noise variance in the ELBO. Below 1, the posterior is narrower (cold)."""
     prior: Literal["anchored", "gaussian", "mixture"] = "anchored"
     """anchored (Gaussian about the starting weights), gaussian or mixture."""
     prior_sigma1: PositiveFloat = 1.0
@@ -189,7 +189,7 @@ class PosteriorOptions(SamplingOptions, TrainingOptions):
     prior_pi: float = Field(0.5, gt=0, lt=1)
     """Share of the mixture's wide part."""
     init_sigma: float = Field(0.1, gt=0, le=10)
-    """Each weight's starting deviation, times the root of its layer's inputs."""
+    """Each weight's σ starts at this, divided by the square root of its layer's inputs."""
     rho_learning_rate: PositiveFloat = 0.015
     """Adam's step size for the deviations."""
 

@@ -20,14 +20,16 @@ def run(
     steps: Annotated[int | None, Option(help="Rounds in each run. [default: 50000]")] = None,
     seeds: Annotated[int | None, Option(help="Runs of each agent. [default: 5]")] = None,
     first_seed: Annotated[int | None, Option(help="Seeds count up from here. [default: 0]")] = None,
-    delay: Annotated[int | None, Option(help="Rounds that a reward is late. [default: 0]")] = None,
+    delay: Annotated[
+        int | None, Option(help="Rounds by which each reward is late. [default: 0]")
+    ] = None,
     batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
     top: Annotated[int | None, Option(help="Arms shown in each round. [default: 1]")] = None,
     keep_log: Annotated[
         bool | None, Option("--keep-log", help="Keep contexts and propensities, for evaluate.")
     ] = None,
     floor: Annotated[
-        float | None, Option(help="With it, the share spread over all arms. [default: 0.01]")
+        float | None, Option(help="With --keep-log, the share of random play. [default: 0.01]")
     ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,

@@ -65,6 +65,8 @@ def table(
     """Print a run folder's agents × environments, with the best marked, for a paper."""
     from banditlab.harness.results.folder import load_results
 
+    if sum([tests or bool(against), ranks, normalised or rank or spread != "interval"]) > 1:
+        raise UsageError("--tests and --ranks each print a table of their own; give one alone")
     results = load_results(folder)
     if tests or against:
         print(results.paired_tests(form, against=against), end="")

@@ -21,7 +21,7 @@ LogFile = Annotated[
 AgentFile = Annotated[Path, Argument(metavar="AGENT", help="A file from banditlab fit.")]
 Rows = Annotated[Path, Argument(metavar="TABLE", help="Rows that have the agent's columns.")]
 Action = Annotated[str, Option(metavar="COLUMN", help="The actions that were taken.")]
-Reward = Annotated[str, Option(metavar="COLUMN", help="Their rewards.")]
+Reward = Annotated[str, Option(metavar="COLUMN", help="The rewards that they earned.")]
 Propensity = Annotated[
     str | None,
     Option(metavar="COLUMN|NUMBER", help="Each action's chance, or one such as 1/3 for all."),
@@ -53,7 +53,7 @@ Format = Annotated[
     Option("--format", help="vw or dsjson, for Vowpal Wabbit's logs. [default: by the file]"),
 ]
 Plot = Annotated[Path | None, Option(help="A picture to write.")]
-Seed = Annotated[int, Option(help="For whatever is random.")]
+Seed = Annotated[int, Option(help="The seed for the folds and the agents.")]
 
 
 def evaluate(
@@ -91,9 +91,13 @@ def evaluate(
     weight: Weight = None,
     form: Format = None,
     text: Text = None,
-    estimator: Annotated[str, Option(help="ips, snips, dm or dr.")] = "dr",
-    clip: Annotated[float | None, Option(help="The largest weight. [default: none]")] = None,
-    folds: Annotated[int, Option(help="For cross-fitting.")] = 5,
+    estimator: Annotated[
+        str, Option(help="ips, snips, dm (the direct method) or dr (doubly robust).")
+    ] = "dr",
+    clip: Annotated[
+        float | None, Option(help="A cap on each row's importance weight. [default: none]")
+    ] = None,
+    folds: Annotated[int, Option(help="Parts of the log, each scored by the others' agent.")] = 5,
     drop: Drop = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
@@ -169,8 +173,10 @@ def decide(
         int, Option(metavar="N", help="Add the N best predicted arms, with their scores.")
     ] = 0,
     available: Available = None,
-    action: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "action",
-    propensity: Annotated[str, Option(metavar="NAME", help="For the new column.")] = "propensity",
+    action: Annotated[str, Option(metavar="NAME", help="The new column of actions.")] = "action",
+    propensity: Annotated[
+        str, Option(metavar="NAME", help="The new column of their chances.")
+    ] = "propensity",
     arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Annotated[int | None, Option(help="For the draws. [default: new ones each time]")] = None,

@@ -22,6 +22,10 @@ def read_times(name: str, column: Column) -> pd.Series:
         for unit, factor in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
             if (values / factor).between(*_UNIX).all():
                 return pd.to_datetime(values, unit=unit)
+        if values.between(1e6, 31129999).all() and (values % 1e4).between(1990, 2099).all():
+            raise UsageError(
+                f"the time {name!r} seems to end in the year; write dates as in 2024-03-31"
+            )
         return values
     cells = text.to_pandas()
     found = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
@@ -35,12 +39,13 @@ def read_times(name: str, column: Column) -> pd.Series:
                 f"the time {name!r} has {cells[row]!r} in data row {row + 1}, where either number "
                 "may be the month. Write dates as in 2024-03-31"
             )
-    if found.hasnans:
-        row = int(found.isna().argmax())
+    # With no year, or with 24-01-31, the order would be a guess.
+    is_unclear = found.isna() | (found.dt.year < 1000) | cells.str.match(r"\d\d-\d\d?-\d\d?(\D|$)")
+    if is_unclear.any():
+        row = int(is_unclear.argmax())
         raise UsageError(
             f"the time {name!r} has {cells[row]!r} in data row {row + 1}. It should be a "
-            "number, or "
-            "a date as in 2024-03-31 or 2024-03-31 14:05"
+            "number, or a date as in 2024-03-31 or 2024-03-31 14:05"
         )
     return _plain(found)
 

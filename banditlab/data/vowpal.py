@@ -219,7 +219,9 @@ def _event(event: Any) -> Decision | None:
 
 
 def _position(value: Any, first: int, count: int, what: str) -> int:
-    if type(value) is not int or not 0 <= value - first < count:
+    if type(value) is not int:
+        raise UsageError(f"{what} is {repr(value)[:40]}, and must be a whole number")
+    if not 0 <= value - first < count:
         raise UsageError(f"{what} is {str(value)[:40]}, and there are {count} candidates")
     return value - first
 

@@ -15,6 +15,7 @@ from banditlab.files import FORMULA_START, atomic
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = ".xlsx .xls .ods .json .jsonl .ndjson .feather .arrow .zip .xz .7z .tar .parquet"
+_OTHER_FORMATS += " .html .xml .pdf .db .pkl"
 
 
 def table_format(path: Path) -> tuple[str, str | None]:

@@ -62,8 +62,11 @@ def draw_bands(
             by_seed.index[known], mean[known], color=colour, linestyle=dashes, **markers
         )
         low, high = np.maximum(low, least), np.minimum(high, most)
-        ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
-        if 1 < len(seeds) <= FEW_SEEDS:
+        limits = ax.dataLim.frozen()
+        band = ax.fill_between(by_seed.index, low, high, color=colour, alpha=0.2, linewidth=0)
+        if 1 < len(seeds) <= FEW_SEEDS:  # so wide a band would hide the curves, and set the scale
+            band.set_alpha(0.06)
+            ax.dataLim.set(limits)
             each = [seed.reset_index().to_numpy(float) for seed in seeds]
             ax.add_collection(LineCollection(each, color=colour, linestyle=dashes, linewidth=0.5))
         if log:  # it ignores the first hundredth of a run, which would take half its height

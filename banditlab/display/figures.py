@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -150,9 +151,15 @@ def _legend(owner: Any, entries: dict[str, Any], letters: int, **settings: Any) 
     """Matplotlib would leave out a label that starts with _, and read $ as mathematics."""
     shown = owner.legend(entries.values(), ["-"] * len(entries), **_PLAIN_LEGEND, **settings)
     for text, label in zip(shown.get_texts(), entries, strict=True):
-        text.set(text=textwrap.fill(label, letters), parse_math=False)
+        text.set(text=_broken(label, letters), parse_math=False)
     shown.entries = entries
     return shown
+
+
+def _broken(label: str, letters: int) -> str:
+    """Into lines, at spaces or after a SPEC's commas."""
+    spaced = re.sub(r",(?! )", ", ", label) if len(label) > letters else label
+    return textwrap.fill(spaced, letters, break_on_hyphens=False)
 
 
 def _shared_entries(panels: list[Axes]) -> dict[str, Any]:

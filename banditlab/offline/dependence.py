@@ -1,5 +1,6 @@
 """Signs that a log's rows are not independent: repeated rows, and columns that name a unit."""
 
+import heapq
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,7 +32,7 @@ class Dependence(NamedTuple):
 
 
 def dependence(log: Logged) -> Dependence:
-    if log.units is not None:
+    if log.units is not None and log.units.max() < 0.95 * len(log):
         return Dependence(log.units, [])
     cautions, copies = list(_columns_like_units(log)), _copies(log)
     if copies is not None:
@@ -40,19 +41,17 @@ def dependence(log: Logged) -> Dependence:
             "share their context, and their action more often than chance allows. Each group is "
             "treated as one unit. Remove duplicate rows, or name what rows share with unit"
         )
-    return Dependence(copies, cautions)
+    return Dependence(log.units if copies is None else copies, cautions)
 
 
 def _copies(log: Logged) -> np.ndarray | None:
     encoded, no_arm = log.features.rows, 0 * log.actions
     contexts = round_hashes(np.hstack([encoded.numbers, encoded.hot]), no_arm, no_arm)
     groups = pd.factorize(contexts)[0]
-    if (
-        groups.max() >= 3 * _FEWEST_UNITS
-        and _share_actions(log, groups)
-        and not misfit(log, groups)
-    ):
-        return groups
+    for alike in (groups, *_by_measurements(encoded.numbers)):
+        is_shared = alike.max() >= 3 * _FEWEST_UNITS and _share_actions(log, alike)
+        if is_shared and (alike is groups or not _is_smooth(log, alike)) and not misfit(log, alike):
+            return alike
     # With few contexts, a log that was written twice shows only in its counts.
     rows = pd.Series(pd.factorize(round_hashes(groups[:, None], log.actions, log.rewards))[0])
     counts = np.bincount(rows)
@@ -61,8 +60,16 @@ def _copies(log: Logged) -> np.ndarray | None:
     return None
 
 
+def _by_measurements(numbers: np.ndarray) -> list[np.ndarray]:
+    """After a join, copies differ in some columns. A finely measured one still shows them."""
+    fine = (pd.factorize(x, sort=True)[0] for x in numbers.T[:50] if (x[:1000] % 1).any())
+    repeating = (x for x in fine if 0.05 * len(x) < x.max() < 0.95 * len(x))
+    return heapq.nlargest(1, repeating, key=np.max)
+
+
 def _columns_like_units(log: Logged) -> Iterator[str]:
-    for name, column in log.context_columns.items():
+    contexts = set(log.context_columns)  # the others may be outcomes, so only their names tell
+    for name, column in log.columns.items():
         is_number = column.dtype.kind in "iuf"
         if name in log.roles.values() or holds(column, (*LISTS, dict)):
             continue
@@ -74,7 +81,9 @@ def _columns_like_units(log: Logged) -> Iterator[str]:
         is_named = _UNIT_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)))
         # Where neighbouring numbers share actions too, the action follows a quantity.
         if is_named or (
-            _share_actions(log, groups) and not (is_number and _is_smooth(log, groups))
+            name in contexts
+            and _share_actions(log, groups)
+            and not (is_number and _is_smooth(log, groups))
         ):
             yield (
                 f"the column {name!r} looks like a unit: {len(log):,} rows share its "

@@ -59,8 +59,8 @@ def heavy_tail(log: Logged) -> str | None:
     return (
         f"the rewards are heavy-tailed: the {count:,} most extreme rows make up "
         f"{gaps[:count].sum() / gaps.sum():.0%} of their spread. Larger ones may be yet "
-        "to come, so "
-        "the intervals may be too narrow. Cap the rewards, or evaluate their logarithm too"
+        "to come, so the intervals may be too narrow. Cap the rewards, or evaluate their "
+        "logarithm too"
     )
 
 

@@ -35,7 +35,7 @@ class Log:
 
     @property
     def contexts(self) -> Any:
-        """Rows × features, as in `encoder.feature_names`; with arm features, observations."""
+        """Rows × features. With arm features, an observation for each row."""
         return self._logged.contexts(slice(None))
 
     @property

@@ -74,14 +74,20 @@ class Logged:
 
     @cached_property
     def propensities(self) -> np.ndarray:
-        return self.by_context if self.given_propensities is None else self.given_propensities
+        if self.given_propensities is not None:
+            return self.given_propensities
+        return self.by_context if self.times is None else self._estimated(self.times.rank())
 
     @cached_property
     def by_context(self) -> np.ndarray:
         """Each action's chance, as estimated from the features alone."""
+        return self._estimated(None)
+
+    def _estimated(self, places: pd.Series | None) -> np.ndarray:
         from banditlab.offline.propensities import estimate_propensities  # it loads the kernels
 
-        return estimate_propensities(self.features.rows, self.actions, self.allowed, self.weights)
+        known = self.features.rows, self.actions, self.allowed, self.weights
+        return estimate_propensities(*known, None if places is None else places.to_numpy())
 
     @cached_property
     def counts(self) -> np.ndarray:

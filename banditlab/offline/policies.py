@@ -148,7 +148,12 @@ def _in_order(given: Any, index: pd.Index) -> Any:
     if not isinstance(given, pd.Series | pd.DataFrame) or given.index.equals(index):
         return given
     is_unique = given.index.is_unique and index.is_unique
-    is_reordered = is_unique and len(index) == len(given) and index.isin(given.index).all()
+    is_reordered = len(index) == len(given) and index.isin(given.index).all()
+    if is_reordered and not is_unique:
+        raise UsageError(
+            "its rows are in another order than the log's, and their index repeats, so they cannot "
+            "be matched. Give the table .reset_index(drop=True) before you read it"
+        )
     return given.loc[index] if is_reordered else given
 
 

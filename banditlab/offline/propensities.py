@@ -12,6 +12,7 @@ from banditlab.data.features import EncodedRows
 
 _FITTED_ROWS, _CHUNK_ROWS = 30_000, 10_000
 _RIDGES = 1000.0, 100.0, 10.0, 1.0, 0.1
+_PERIODS = 12
 _LEAST = 1e-3  # of an even share, so that no one row decides an estimate
 
 
@@ -32,9 +33,16 @@ class _Rows(NamedTuple):
 
 
 def estimate_propensities(
-    rows: EncodedRows, actions: np.ndarray, allowed: np.ndarray, weights: np.ndarray | None
+    rows: EncodedRows,
+    actions: np.ndarray,
+    allowed: np.ndarray,
+    weights: np.ndarray | None,
+    places: np.ndarray | None,
 ) -> np.ndarray:
-    """It reads the features and radial units. The ridge is chosen on a fifth of the rows."""
+    """It reads the features, radial units, and any `places` of the rows in time.
+
+    The ridge is chosen on a fifth of the rows.
+    """
     rng, arms = np.random.default_rng(0), allowed.shape[1]
     shares = np.ones(len(rows)) if weights is None else weights / weights.mean()
     sample = rng.permutation(len(rows))[:_FITTED_ROWS]
@@ -43,7 +51,12 @@ def estimate_propensities(
     inputs = inputs.fitted(scaler(rows.take(sample[:3000])), rng)
 
     def taken(at: np.ndarray) -> _Rows:
-        design = np.column_stack([inputs(scaler(rows.take(at))), np.ones(len(at))])
+        ramps = (
+            []
+            if places is None
+            else [(_PERIODS * places[at] / len(rows) - x).clip(0, 1) for x in range(_PERIODS)]
+        )
+        design = np.column_stack([inputs(scaler(rows.take(at))), *ramps, np.ones(len(at))])
         return _Rows(design, actions[at], allowed[at], shares[at])
 
     seen, split = taken(sample), len(sample) // 5

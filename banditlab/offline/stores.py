@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditlab.data.bags import TEXT_BUCKETS, ListColumn
 from banditlab.data.cells import MISSING, as_text, simplified
-from banditlab.data.columns import why_useless_text
+from banditlab.data.columns import MOST_LEVELS, why_useless_text
 from banditlab.data.encoded import Features
 from banditlab.data.encoder import Encoder
 from banditlab.data.features import EncodedRows
-from banditlab.data.records import MOST_FIELDS, fields, frame_of
+from banditlab.data.records import LISTS, MOST_FIELDS, fields, frame_of, holds
 from banditlab.data.sources import FrameSource
 from banditlab.errors import UsageError
+from banditlab.limits import MOST_FEATURES
 from banditlab.offline.logged import Logged
 from banditlab.offline.options import LogOptions
 from banditlab.offline.reading import read_source
@@ -55,6 +57,8 @@ def read_store(database: Database, options: LogOptions = _USUAL) -> Logged:
     text = [name for name in dict.fromkeys([*known.text, *options.text]) if name in frame]
     settled = {*text, *options.numbers, *options.drop}
     categories, left_out = _settle_kinds(frame, [name for name in frame if name not in settled])
+    left_out |= _past_the_limit(frame, text, categories, {*left_out, *options.drop})
+    categories = [name for name in categories if name not in left_out]
     source = FrameSource(pd.concat([frame, own.rename(columns=names)], axis=1))
     source.optional, source.left_out = set(frame), source.left_out | left_out
     chosen = {"arms": tuple(numbers.values()), "text": tuple(text)}
@@ -98,6 +102,24 @@ def _settle_kinds(frame: pd.DataFrame, names: list[str]) -> tuple[list[str], dic
             else:
                 categories.append(name)
     return categories, left_out
+
+
+def _past_the_limit(
+    frame: pd.DataFrame, text: list[str], categories: list[str], unused: set[str]
+) -> dict[str, str]:
+    """A log has room for only so many features, so the rarest fields are left out."""
+    room, left_out = MOST_FEATURES - len(text) * (TEXT_BUCKETS + 1), {}
+    for name in frame.count().sort_values(ascending=False, kind="stable").index:
+        if name not in unused and name not in text:
+            if name in categories:
+                room -= min(frame[name].astype(str).nunique(), MOST_LEVELS) + 2
+            elif holds(frame[name], LISTS):
+                room -= len(ListColumn.fit(name, frame[name]).feature_names)
+            else:
+                room -= 1 + frame[name].hasnans
+            if room < 0:
+                left_out[name] = "past the limit on features"
+    return left_out
 
 
 def _free_name(name: str, frame: pd.DataFrame) -> str:

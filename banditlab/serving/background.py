@@ -58,6 +58,8 @@ class Background:
     def stop(self) -> None:
         self._is_stopping = True
         self._woken.set()
+        with self._stepped:
+            self._stepped.notify_all()
         self._thread.join()
 
     def _run(self) -> None:

@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 from uuid import UUID
 
-from banditlab.data.records import MOST_FIELDS, require_depth
+from banditlab.data.records import MOST_FIELDS, fields, require_depth
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_FEATURES
 
@@ -28,6 +28,11 @@ def checked(context: Any) -> tuple[dict[str, Any], str]:
             f"context must be an object such as {{'age': 31}}, not a {type(context).__name__}"
         )
     plain = _Walk().plain(context, "context", 1)
+    if len(found := dict(fields(plain))) > MOST_FIELDS:
+        raise UsageError(
+            f"context has over {MOST_FIELDS:,} distinct fields, such as {next(reversed(found))!r}. "
+            "Send what varies as a field's value, or in a list, and not as its name"
+        )
     text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
     if len(text.encode()) > MOST_BYTES:
         raise UsageError(f"context may be {MOST_BYTES:,} bytes at most")
@@ -96,7 +101,7 @@ def _number(path: str, value: Any) -> Any:
 
 
 def _key(path: str, key: Any) -> str:
-    if len(path) + len(key := str(key)) > LONGEST_NAME:
+    if len(path) + len(key := str(key)) > len("context") + LONGEST_NAME:
         raise UsageError(
             f"the name {reprlib.repr(f'{path}.{key}')} is over {LONGEST_NAME} characters"
         )

@@ -1,15 +1,18 @@
 """From a service's arguments to its store, whether that is new or exists."""
 
+import time
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
+from banditlab.offline.fitting import is_agent_file
 from banditlab.options import Options
 from banditlab.serving import contexts
 from banditlab.serving.start import Start, first_agent, label_of
-from banditlab.store import agents, settings
+from banditlab.store import agents, decisions, settings
 from banditlab.store.database import Database, connect
 
 
@@ -56,6 +59,8 @@ def _bring_up_to_date(
     database: Database, arms: list[str], agent: Any, text: list[str] | None, rules: Rules
 ) -> None:
     known = settings.read(database)
+    if is_agent_file(agent) and not Path(agent).exists():  # the store has its own copy
+        agent = None
     fixed = {"agent": (known.agent, agent and label_of(agent)), "text": (list(known.text), text)}
     for name, (stored, given) in fixed.items():
         if given is not None and given != stored:
@@ -70,6 +75,8 @@ def _bring_up_to_date(
             "default_reward", rules.default_reward, Start.of(saved[1], ()).reward_range
         )
     if changed:
+        while decisions.close_some(database, time.time()):  # under the settings that they had
+            pass
         settings.change(database, **changed)
     for name in arms:
         if name not in known.arms:  # a retired one stays retired

@@ -6,7 +6,6 @@ from functools import partial
 from banditlab.display.estimates import draw_periods
 from banditlab.display.numbers import number
 from banditlab.display.page import image, render_page
-from banditlab.limits import MOST_FEATURES
 from banditlab.serving.status import Status
 
 _MOST_ARMS_DRAWN = 9
@@ -39,6 +38,6 @@ def render_status(status: Status) -> str:
         status=summary,
         settings=status.settings,
         images=images,
-        is_full=summary["features"] >= MOST_FEATURES,
+        is_full=status.policy.vocabulary.is_full,
         number=lambda value: "-" if value is None else number(value),
     )

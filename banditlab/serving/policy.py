@@ -8,6 +8,7 @@ import numpy as np
 
 from banditlab.agents import access
 from banditlab.agents.base import Agent
+from banditlab.agents.models.model import require_finite
 from banditlab.archive import damage_reported, pack, unpack
 from banditlab.loading import agent_from
 from banditlab.saved.file import SavedAgent
@@ -44,7 +45,10 @@ class Policy:
     def chances(self, context: dict[str, Any], allowed: np.ndarray, floor: float) -> np.ndarray:
         """An arm that the agent has yet to be given gets an even share."""
         row, chances = self.vocabulary.encode(context, self.width), allowed / allowed.sum()
-        known = access.chances(self.agent, row, allowed)
+        try:
+            require_finite((known := access.chances(self.agent, row, allowed)).sum())
+        except FloatingPointError:  # the caller still needs an arm
+            return chances
         chances[: len(known)] *= floor
         chances[: len(known)] += (1 - floor) * allowed[: len(known)].sum() / allowed.sum() * known
         return chances

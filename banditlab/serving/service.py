@@ -85,12 +85,12 @@ class Service:
         context, stored = contexts.checked(context)
         try:
             known, allowed = self._allowed(available)
-            (policy := background.policy).vocabulary.require_room(context)
         except UsageError:
             if earlier := decisions.find(background.database, id):  # before its arms were retired
                 return earlier
             raise
-        chances, arms = policy.chances(context, allowed, known.floor), list(known.arms)
+        chances = background.policy.chances(context, allowed, known.floor)
+        arms = list(known.arms)
         action = int(chances.cumsum().searchsorted(self._rng.random() * chances.sum(), "right"))
         return decisions.record(
             background.database,

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from gymnasium import spaces
 
 from banditlab.agents import AGENTS, access, make_agent
 from banditlab.agents.base import Agent
+from banditlab.agents.registry import saved_name
 from banditlab.agents.settings import LearnerOptions
 from banditlab.data.cells import MISSING
 from banditlab.data.encoder import Encoder
@@ -28,11 +28,13 @@ _USUAL_MEMORY = LearnerOptions.model_fields["memory"].default
 _REMEMBERED_NUMBERS = 2**25  # so that a checkpoint stays a size that a database takes
 
 
-def label_of(agent: Any) -> str:
+def label_of(given: Any) -> str:
     """By which a store knows whether it is given the same agent again."""
-    if is_agent_file(agent):
-        return Path(agent).name
-    return "a trained agent" if is_instance(agent) else parse_spec(agent).as_text() or str(agent)
+    if not (is_agent_file(given) or is_instance(given)):
+        return parse_spec(given).as_text() or str(given)
+    agent = given if is_instance(given) else load_agent(given)
+    rounds = access.rounds_learned(agent) if isinstance(agent, Agent) else 0
+    return f"{saved_name(agent)}, trained on {rounds:,} rounds"
 
 
 def first_agent(given: Any, arms: list[str]) -> tuple[bytes, list[str]]:

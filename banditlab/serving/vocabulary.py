@@ -11,15 +11,15 @@ import numpy as np
 from banditlab.data.bags import bucket, items, text_features
 from banditlab.data.columns import level_key
 from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn
+from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
 from banditlab.data.records import MOST_FIELDS, fields
 from banditlab.data.vectors import vector_name
-from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_FEATURES
 
 _SIGHTINGS = 3  # before a field is learned from, or any category of it past the first few
 _FEW_LEVELS, MOST_LEVELS = 20, 128  # past the second, a field's categories share features
 _MOST_WATCHED = 50_000
+_FARTHEST = 1e5  # from its centre, in its scales; an agent that takes raw features would overflow
 _LEVEL, _NUMBER, _WORDS, _MISSING = "level", "number", "words", "missing"
 
 
@@ -54,13 +54,9 @@ class Vocabulary:
             self.levels.setdefault(key.field, []).extend([slot] * (key.kind == _LEVEL))
         self._numeric = {key.field for key in self.slots if key.kind == _NUMBER}
 
-    def require_room(self, context: Mapping[str, Any]) -> None:
-        new = [name for name, _ in fields(context) if name not in self.levels]
-        if len(self.levels) + len(new) > MOST_FIELDS:
-            raise UsageError(
-                f"with context.{new[-1]} there would be over {MOST_FIELDS:,} distinct fields. "
-                "Send what varies as a field's value, or in a list, and not as its name"
-            )
+    @property
+    def is_full(self) -> bool:
+        return self.width >= MOST_FEATURES or len(self.levels) >= MOST_FIELDS
 
     def encode(self, context: Mapping[str, Any], width: int) -> np.ndarray:
         row, record = np.zeros(width), dict(fields(context))
@@ -69,12 +65,12 @@ class Vocabulary:
         for key, value in self.values(record):
             if known := self.slots.get(key):
                 slot, centre, scale = known
-                row[slot] = (value - centre) / scale
+                row[slot] = min(max((value - centre) / scale, -_FARTHEST), _FARTHEST)
             elif (
                 key.kind == _LEVEL and len(shared := self.levels.get(key.field, ())) >= MOST_LEVELS
             ):
-                row[shared[bucket(key.part, len(shared))]] = value
-        return row.clip(-LARGEST, LARGEST).astype(np.float32)
+                row[shared[bucket(key.part, len(shared))]] = 1
+        return row.astype(np.float32)
 
     def values(self, record: dict[str, Any]) -> Iterator[tuple[Key, float]]:
         """All that a flat record says, apart from what the encoder reads."""
@@ -107,7 +103,7 @@ class Vocabulary:
         for field in self._fitted:
             if isinstance(cell := record.get(field), list):
                 record = record | {f"{field}[{at}]": item for at, item in enumerate(cell)}
-        return {column.name: record.get(column.name) for column in self.encoder.columns}
+        return {x.name: _readable(x, record.get(x.name)) for x in self.encoder.columns}
 
     @cached_property
     def _fitted(self) -> dict[str, set[str] | None]:
@@ -153,6 +149,16 @@ class Sightings:
         if not new:
             return known
         return Vocabulary(known.encoder, known.text, [*known.features, *new.values()])
+
+
+def _readable(column: FittedColumn, cell: Any) -> Any:
+    """A cell of the wrong kind counts as missing, as it does in the store's log."""
+    if isinstance(column, NumberColumn):
+        try:
+            return value if abs(value := float(cell)) <= LARGEST else None
+        except (TypeError, ValueError):
+            return None
+    return None if isinstance(column, CategoryColumn) and isinstance(cell, list) else cell
 
 
 def _feature(key: Key, values: list[float]) -> Feature:

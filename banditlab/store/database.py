@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,6 @@ class Database(ABC):
     """One that can say what to do on a conflict."""
     has_failed_to_write = False
     _engine: sa.Engine
-    _turn: AbstractContextManager = nullcontext()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -39,7 +38,7 @@ class Database(ABC):
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction, which is on disk when the block ends."""
         try:
-            with self._turn, self._explaining_failure(), self._engine.begin() as connection:
+            with self._explaining_failure(), self._turn(), self._engine.begin() as connection:
                 yield connection
         except StoreUnavailable:
             self.has_failed_to_write = True
@@ -70,6 +69,10 @@ class Database(ABC):
     def close(self) -> None:
         self.resign()
         self._engine.dispose()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        yield
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
@@ -104,7 +107,7 @@ class _SQLite(Database):
         if self.name == ":memory:" or self._path.is_dir():
             raise UsageError(f"the store {path} must be a file, such as offers.db")
         self._inode: int | None = None
-        self._turn = threading.Lock()  # SQLite's own way to wait is to sleep and try again
+        self._writer = threading.Lock()
         self._lock = filelock.FileLock(f"{self._path}.lock", timeout=0, thread_local=False)
         url = sa.URL.create("sqlite", database=str(self._path))
         self._engine = sa.create_engine(url, connect_args={"timeout": _WAIT}, max_overflow=-1)
@@ -133,6 +136,16 @@ class _SQLite(Database):
         self._lock.release(force=True)
 
     @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """SQLite's own way to wait for another writer is to sleep and try again, which is slow."""
+        if not self._writer.acquire(timeout=_WAIT):
+            raise TimeoutError("it is busy")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
         with super()._explaining_failure():
             # Writes to a file that was deleted or replaced would succeed, and be lost.
@@ -148,8 +161,12 @@ class _PostgreSQL(Database):
     def __init__(self, url: sa.URL) -> None:
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self._leading: sa.Connection | None = None
-        settings = {f"keepalives_{name}": value for name, value in _LOST_AFTER.items()}
+        settings: dict[str, Any] = {
+            f"keepalives_{name}": value for name, value in _LOST_AFTER.items()
+        }
         settings |= {"connect_timeout": _WAIT, "tcp_user_timeout": 2000 * _WAIT}
+        # So that a server which freezes in a transaction does not hold up the others for good.
+        settings["options"] = f"-c lock_timeout={_WAIT}s -c idle_in_transaction_session_timeout=60s"
         with needs_extra("serve"):
             self._engine = sa.create_engine(
                 url.set(drivername="postgresql+psycopg"),

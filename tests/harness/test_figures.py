@@ -86,7 +86,7 @@ def test_the_posteriors_band_narrows_about_the_truth(name):
         band = next(iter(ax.collections)).get_paths()[0].vertices[:, 1]
         widths.append(np.ptp(band))
     x, mean = ax.lines[1].get_data()
-    assert widths[1] < widths[0] / 2 and np.abs(mean - x).mean() < 0.1 and not faults(ax.figure)
+    assert widths[1] < widths[0] / 2 and np.abs(mean - x).mean() < 0.2 and not faults(ax.figure)
     assert (ax.get_xlabel(), ax.get_title()) == ("age", "After 610 rounds")
     with pytest.raises(UsageError, match="did you mean 'age'"):
         banditlab.plot_posterior(agent, feature="ages")

@@ -105,6 +105,9 @@ def test_as_many_tokens_as_classes_is_refused_unless_the_dimension_is_given():
     model, tokens = tagger(), torch.randint(4, (2, 4))
     with pytest.raises(ValueError, match="dim=-1"):
         bnn.predict(model, tokens, bnn.CategoricalLikelihood(), draws=1)
+    (other := tagger())[2].unused = nn.Linear(1, 5)  # defined last, and as wide as the sequence
+    with pytest.raises(ValueError, match="dim=-1"):
+        bnn.predict(other, torch.randint(4, (2, 5)), bnn.CategoricalLikelihood(), draws=1)
     found = bnn.predict(model, tokens, bnn.CategoricalLikelihood(dim=-1), draws=1)
     torch.testing.assert_close(found.mean.sum(dim=-1), torch.ones(2, 4))
     found = bnn.predict(bnn.BayesConv1d(4, 4, 1), found.mean, bnn.CategoricalLikelihood(), draws=1)

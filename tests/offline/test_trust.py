@@ -303,3 +303,51 @@ def test_real_logs_draw_no_false_caution(data_folder):
         with warnings.catch_warnings(action="error", category=UserWarning):
             log = banditlab.read_log(data_folder / path, **columns)
             banditlab.evaluate(log, "uniform", estimator="ips", folds=2, progress=False)
+
+
+def noise_log(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return frame.assign(offer=rng.choice(2, rows), chance=0.5, bought=rng.random(rows) < 0.3), rng
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["after a join", "with a row id as the unit"])
+def test_copies_that_differ_in_one_column_are_found(form):
+    frame, rng = noise_log(300, 20)
+    frame = frame.loc[frame.index.repeat(3)].assign(other=rng.random(900))
+    log = read(frame, **({} if form == "after a join" else {"unit": "other"}))
+    report = banditlab.evaluate(log, "lin-ts", estimator="snips", progress=False)
+    assert "300 groups" in report.cautions[0] and report.summary()["lift_low"][0] < 0
+
+
+def test_a_dropped_column_that_is_named_like_a_unit_draws_the_caution():
+    frame = noise_log(600, 1)[0].assign(user_id=np.arange(600) // 20)
+    with pytest.warns(UserWarning, match="unit=user_id"):
+        banditlab.evaluate(read(frame, drop="user_id"), [], estimator="snips")
+
+
+@pytest.mark.filterwarnings("ignore:no propensity")
+def test_estimated_propensities_follow_the_time():
+    rng, day = np.random.default_rng(0), np.arange(6000) // 200
+    offer = rng.random(6000) < 0.1 + 0.8 * day / 29
+    frame = pd.DataFrame(
+        {"day": day, "offer": 1 * offer, "bought": rng.random(6000) < 0.6 - 0.5 * day / 29}
+    )
+    log = banditlab.read_log(frame, action="offer", reward="bought", time="day")
+    values = banditlab.evaluate(log, [], estimator="snips").summary()["value"]
+    assert values.to_numpy() == pytest.approx(0.35, abs=0.03)
+
+
+def test_a_reordered_series_whose_index_repeats_is_refused():
+    frame = pd.concat([noise_log(20, 1, seed)[0] for seed in (0, 1)])
+    with pytest.raises(ValueError, match="index repeats"):
+        banditlab.evaluate(read(frame), (1 * (frame["x0"] > 0)).sort_values(), estimator="snips")
+
+
+@pytest.mark.parametrize(
+    "cells", [("Jan-24", "Dec-23"), ("24-01-31", "24-02-01"), (31012024, 1022024)]
+)
+def test_dates_whose_order_would_be_a_guess_are_refused(cells):
+    with pytest.raises(ValueError, match="2024-03-31"):
+        read(noise_log(20, 1)[0].assign(when=list(cells) * 10), time="when")

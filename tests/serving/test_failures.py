@@ -119,6 +119,17 @@ def crashed_database(service, request):
         request.getfixturevalue("postgres").start()
 
 
+def test_a_write_that_is_held_up_fails_and_does_not_wait_for_ever(store, monkeypatch):
+    monkeypatch.setattr("banditlab.store.database._WAIT", 1)
+    with Service(store, ["a", "b"], "uniform") as service:
+        made = service.decide({})
+        with status_of(service).background.database.writing() as held:
+            held.exec_driver_sql("UPDATE banditlab_decisions SET arm = arm")
+            with pytest.raises(OSError, match=r"busy|lock timeout"):
+                service.reward(made.id, 1)
+        assert service.reward(made.id, 1) == "accepted"
+
+
 @pytest.mark.parametrize("mishap", [full_disk, moved_file, crashed_database])
 def test_a_store_that_fails_gets_503_and_recovers(mishap, request, tmp_path, clock):
     store = tmp_path / "store" / "offers.db"

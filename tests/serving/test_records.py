@@ -57,15 +57,17 @@ def test_a_saved_agent_keeps_what_it_knew_and_learns_a_new_field(file, clock):
     with Service(file, agent=path) as service:
         assert service.arms == agent.arm_names and service.decide({}).arm in service.arms
         assert share({"age": 22, "city": "Oslo"}, "coupon") > 0.7
-        with pytest.raises(UsageError, match="'age' should hold numbers"):
-            service.decide({"age": "old"})
+        assert service.decide({"age": "unknown", "city": ["Oslo"]}).arm in service.arms
         for _ in range(3):
             service.decide({"age": 60, "city": "Quito", "new": 1})
         clock.close_windows(service)
         assert service.status()["features"] > len(agent.encoder.feature_names)
         assert share({"age": 22, "city": "Oslo"}, "coupon") > 0.5
         assert play(service, clock, SIGNS["nested"], 400, ["call", "email"]) > 0.7
-        assert len(learned_rewards(service)) == 1500 + 44 + 400
+        assert len(learned_rewards(service)) == 1500 + 45 + 400
+    banditlab.fit("lin-ts", read(campaign(100)), progress=False).save(path)
+    with pytest.raises(UsageError, match="bbb-thompson, trained on 1,500 rounds"):
+        Service(file, agent=path)
     path.unlink()
     Service(file, agent=path).close()
 
@@ -101,3 +103,21 @@ def test_values_from_pandas_and_numpy_are_taken(file, clock):
             service.reward(service.decide(row, available=np.array(ARMS)).id, np.True_)
         clock.close_windows(service)
         assert service.status()["features"] == 4
+
+
+def test_a_store_with_more_features_than_a_log_takes_is_still_a_log(file, clock):
+    with Service(file, ARMS, "uniform") as service:
+        for number in range(4):
+            service.decide({"a": [number] * 3000} | ({"b": [number] * 2000} if number else {}))
+        clock.now += 601
+        assert len(service.log().encoder.feature_names) == 4096
+
+
+@pytest.mark.parametrize("name", ["lin-ts-paper", "lin-ucb-paper"])
+def test_huge_numbers_still_get_a_decision(name, file, clock):
+    with Service(file, ARMS, name) as service:
+        for value in (0.1, 0.5, 0.9, 1.7e9, 1.7e12, 1e30, 1e30, 0.5):
+            for _ in range(4):
+                service.reward(service.decide({"x": value, "y": value}).id, 1)
+            clock.close_windows(service)
+        assert service.status()["learned"] == 32

@@ -193,13 +193,15 @@ def test_bad_arguments_leave_no_file(file, arguments, message):
 
 
 def test_a_store_remembers_its_settings_and_refuses_another_agent(file, clock):
-    Service(file, ARMS, "lin-ts", reward_window=5, default_reward=3).close()
+    with Service(file, ARMS, "lin-ts", reward_window=5, default_reward=3) as service:
+        service.decide({})
+    clock.now += 6
     with pytest.raises(UsageError, match="made with agent='lin-ts'"):
         Service(file, agent="auto")
     with Service(file, default_reward=4) as service:
         service.decide({})
         clock.now += 6
-        assert service.log().rewards.tolist() == [4]
+        assert service.log().rewards.tolist() == [3, 4]
     with pytest.raises(UsageError, match="has been closed"):
         service.decide({})
     with closing(sqlite3.connect(file)) as connection, connection:

@@ -95,9 +95,9 @@ class Layer:
         layer = replace(self, sites=covering(self.sites, history.slots).copy())
         if restarts:
             layer = layer._restarted(history, likelihood)
-        for _ in range(
-            3 if restarts else 2 if len(history) < 1024 else 1
-        ):  # the prior soon settles
+        # The prior soon settles. A noise variance, which it depends on, takes longer.
+        is_settled = len(history) >= (1024 if likelihood.has_noise else 128)
+        for _ in range(3 if restarts else 1 if is_settled else 2):
             variances = layer.prior_variances @ membership.T / block_squares
             fits = [
                 layer._fit_arm(arm, rounds.mapped(inputs), rounds, variances[arm], likelihood)

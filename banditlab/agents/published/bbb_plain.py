@@ -33,11 +33,11 @@ class BBBPlainOptions(ScheduleOptions, LearnerOptions):
     hidden: tuple[PositiveInt, ...] = (64, 64)
     """Widths of the hidden layers."""
     prior_variance: PositiveFloat = 0.5
-    """Of each weight about its starting value, times its layer's inputs."""
+    """Each weight's prior variance is this, divided by the number of its layer's inputs."""
     temperature: PositiveFloat = 0.1
-    """The likelihood's noise variance, over the mean squared error of past predictions."""
+    """The likelihood's noise variance is this times the mean squared error of past predictions."""
     noise_pseudocount: NonNegativeFloat = 6.0
-    """Rounds' worth of noise at twice the rewards' variance that is added to that."""
+    """Pseudo-count of a prior that the noise has twice the rewards' variance."""
     drawn: Literal["all", "last", "none"] = "all"
     """For ablations. last: decisions draw only the last layer. none: σ is 0, even in training."""
 

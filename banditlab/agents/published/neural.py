@@ -37,7 +37,7 @@ class NeuralOptions(Options):
     nu: NonNegativeFloat = 0.1
     """ν, which multiplies σ. NeuralUCB's γ is ν √λ."""
     learning_rate: PositiveFloat = 0.02
-    """η."""
+    """η, the step size of gradient descent."""
     steps: PositiveInt = 600
     """J: the rounds that are replayed, one at a time, in each training."""
     period: PositiveInt = 20

@@ -25,9 +25,9 @@ class NeuralLinearPaperOptions(ShowdownOptions):
     a0: float = Field(6.0, gt=1)
     """The shape of the inverse-gamma prior on the noise variance."""
     b0: PositiveFloat = 6.0
-    """Its scale, in the rewards' units squared."""
+    """The scale of that prior, in the rewards' units squared."""
     ridge: PositiveFloat = 0.25
-    """λ."""
+    """λ, the prior precision of the last layer's weights."""
 
 
 @dataclass

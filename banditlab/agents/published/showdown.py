@@ -38,7 +38,7 @@ class ShowdownOptions(Options):
     learning_rate: PositiveFloat = 0.1
     """RMSProp's step size at the start of each training."""
     decay: NonNegativeFloat = 0.5
-    """After s minibatches, that is divided by 1 + decay × s."""
+    """After s minibatches, the step size is divided by 1 + decay × s."""
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from."""
 

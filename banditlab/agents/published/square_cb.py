@@ -22,7 +22,7 @@ class SquareCBOptions(RidgeOptions):
     gamma_scale: PositiveFloat = 30.0
     """γ is this × rounds ** gamma_exponent. The default suits rewards in [0, 1]."""
     gamma_exponent: NonNegativeFloat = 0.5
-    """The paper knows the horizon, and so holds γ constant, as 0 does."""
+    """How fast γ grows. With 0 it is constant, as in the paper, which knows the horizon."""
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,9 @@ class CategoricalLikelihood(_Classification):
         ]
         classes = getattr(layers[-1], "out_features", None) if layers else 0
         dims = [dim for dim in (1, -1) if outputs.shape[dim] == classes]
+        # The layer that was defined last need not be the one that runs last.
+        if dims == [1] and outputs.shape[-1] in (getattr(x, "out_features", 0) for x in layers):
+            dims.append(-1)
         if len(dims) == 1 or classes is None:  # None for a convolution
             return CategoricalLikelihood(dims[0] if dims else 1)
         if not dims and outputs.ndim > 3:

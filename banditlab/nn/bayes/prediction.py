@@ -121,6 +121,11 @@ def _draws_for_batches(
         found.append(_draws(model, inputs, draws, generator.set_state(start)))
     if not found:
         raise ValueError("the DataLoader gives no batch")
+    if len(shapes := {tuple(x.shape[2:]) for x in found}) > 1:
+        raise ValueError(
+            f"an example's outputs have the shapes {sorted(shapes)} in different batches; pad "
+            "every batch to one length"
+        )
     return torch.cat(found, dim=1)
 
 

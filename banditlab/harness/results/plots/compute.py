@@ -39,4 +39,5 @@ def draw_diagnostic(runs: RunSet, env: str, diagnostic: str, by: str, ax: Axes |
     needed = [diagnostic] if by == "step" else [diagnostic, by]
     curves = runs.by_agent(env, lambda run: run.diagnostic_by(diagnostic, by), *needed)
     x = "Round" if by == "step" else f"{by} (second half of the run)"
-    return draw_bands(curves, ax, x=x, y=f"Mean {diagnostic}", title=env)
+    least = -np.inf if any((seed < 0).any() for own in curves.values() for seed in own) else 0
+    return draw_bands(curves, ax, x=x, y=f"Mean {diagnostic}", title=env, least=least)
