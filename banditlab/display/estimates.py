@@ -60,5 +60,4 @@ def draw_periods(table: pd.DataFrame, y: str, ax: Axes) -> Axes:
     margin = pd.Timedelta(minutes=1)
     ax.set_xlim(table.index[0] - margin, table.index[-1] + margin)
     ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    ax.update_datalim([(ax.get_xlim()[0], 0)])
     return finish_panel(ax, lines if len(lines) > 1 else {}, x="Time (UTC)", y=y)
