@@ -120,25 +120,25 @@ class Sightings:
     """What has been seen and has no feature yet. It is bounded, whatever the records hold."""
 
     def __init__(self) -> None:
-        self._fields: Counter[str] = Counter()
+        self._names: Counter[str] = Counter()
         self._values: dict[Key, list[float]] = {}
 
     def extended(self, known: Vocabulary, contexts: Iterable[Mapping[str, Any]]) -> Vocabulary:
         """With a feature for each thing that has now been seen often enough."""
-        if len(self._fields) + len(self._values) > _MOST_WATCHED:
-            self._fields.clear()
+        if len(self._names) + len(self._values) > _MOST_WATCHED:
+            self._names.clear()
             self._values.clear()
         new: dict[Key, Feature] = {}
         levels = Counter({name: len(slots) for name, slots in known.levels.items()})
         for record in map(dict, map(fields, contexts)):
-            self._fields.update(name for name in record if name not in levels)
+            self._names.update(name for name in record if name not in levels)
             for key, value in known.values(record):
                 if key in known.slots or key in new or known.width + len(new) >= MOST_FEATURES:
                     continue
                 if key.kind == _LEVEL and levels[key.field] >= MOST_LEVELS:
                     continue
                 (seen := self._values.setdefault(key, [])).append(value)
-                has_room = self._fields[key.field] >= _SIGHTINGS and len(levels) < MOST_FIELDS
+                has_room = self._names[key.field] >= _SIGHTINGS and len(levels) < MOST_FIELDS
                 if key.field not in levels and not has_room:
                     del seen[:-_SIGHTINGS]
                     continue

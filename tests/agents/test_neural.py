@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import nn
 
 import banditlab
+from banditlab.agents.features.wide import WideConfig
 from banditlab.agents.models.networks.autograd import AutogradNetwork
 from banditlab.agents.models.networks.fused import FusedBayes, FusedNetwork
 from banditlab.harness.play.loop import play
@@ -123,7 +124,7 @@ def test_draws_vary_while_unsure_and_settle_with_evidence():
 
 @pytest.mark.parametrize("linear", [True, False])
 def test_uncertainty_grows_away_from_the_data(linear):
-    agent = make(linear=linear)
+    agent = make(linear=linear, likelihood="gaussian")  # a rate near 0 or 1 has no room to vary
     play(agent, Xor(), 1000, 0)
     _, std = agent.predict([[0.5, 0.5], [30, -30]])
     assert (std[1] > 2 * std[0]).all()
@@ -244,3 +245,11 @@ def test_released_option_names_keep_working():
 def test_sizes_in_place_of_spaces_get_the_call_that_works():
     with pytest.raises(ValueError, match=r"spaces.Box.*spaces.Discrete\(2\)"):
         banditlab.make_agent("bbb-thompson", 1, 2)
+
+
+def test_rounding_does_not_place_the_radial_units():
+    """With fewer rows than units, it would make results depend on the processor."""
+    rows = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
+    inputs = WideConfig(5, 0.5, radial=True, sized_for=2).build()
+    one, other = (inputs.fitted(x, np.random.default_rng(0)) for x in (rows, rows * 1.000001))
+    np.testing.assert_allclose(one.centres, other.centres, atol=1e-4)

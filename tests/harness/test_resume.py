@@ -212,7 +212,8 @@ def test_failures_stay_local_and_are_retried(tmp_path, command):
     results = banditlab.load_results(tmp_path / "o")
     assert results.summary()["missing"].tolist() == [1, 1, 1, 0]
     assert 'KeyError("boom")' in results.missing()["traceback"][1]
-    assert "dies (1 of 1 runs missing)" in [t.get_text() for t in results.plot().get_legend().texts]
+    labels = [x.get_text().replace("\n", " ") for x in results.plot().get_legend().texts]
+    assert "dies (1 of 1 runs missing)" in labels
     (tmp_path / "mended").touch()
     assert "Keeping 1 finished" in command(*arguments).err
     assert banditlab.load_results(tmp_path / "o").missing().empty

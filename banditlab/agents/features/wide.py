@@ -121,6 +121,7 @@ def _k_means(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
         totals = np.square(np.square(gaps)).cumsum()
         centre[:] = rows[totals.searchsorted(uniform * totals[-1])]
         gaps = np.minimum(gaps, lengths - 2 * (rows @ centre) + centre @ centre)
+        gaps[gaps < 1e-5 * lengths] = 0  # or rounding would place any spare centres
     for _ in range(2):
         nearest = ((centres**2).sum(axis=1) - 2 * (rows @ centres.T)).argmin(axis=1)
         members = np.eye(count, dtype=f32)[nearest]
