@@ -126,8 +126,8 @@ def test_draws_vary_while_unsure_and_settle_with_evidence():
 def test_uncertainty_grows_away_from_the_data(linear):
     agent = make(linear=linear, likelihood="gaussian")  # a rate near 0 or 1 has no room to vary
     play(agent, Xor(), 1000, 0)
-    _, std = agent.predict([[0.5, 0.5], [30, -30]])
-    assert (std[1] > 2 * std[0]).all()
+    (played, unplayed), far = agent.predict([[0.5, 0.5], [30, -30]])[1]
+    assert min(unplayed, *far) > 2 * played
 
 
 def test_sigma_is_learned():
