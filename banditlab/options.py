@@ -5,6 +5,7 @@ from copy import copy
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from banditlab.errors import UsageError, unknown
@@ -63,6 +64,13 @@ class Options(BaseModel):
                 name = str(error["loc"][0])
                 reason = f"{name}={values.get(name)!r}: {reason[0].lower()}{reason[1:]}"
             raise UsageError(reason) from None
+
+
+def as_list(given: Any) -> list[Any]:
+    """One name, several, or `[a,b]` as it is typed in a SPEC."""
+    if isinstance(given, str) and given[:1] + given[-1:] == "[]":  # a shell ate the quotes
+        return [name.strip() for name in given[1:-1].split(",")]
+    return np.atleast_1d(np.array(given, object)).tolist()
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -1,7 +1,9 @@
 """The agent to pick when nothing is known of the problem."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator
 
 from banditlab.agents import parts
 from banditlab.agents.bbb import BBBThompson
@@ -12,12 +14,15 @@ from banditlab.agents.models.mixture import MixtureConfig
 from banditlab.agents.models.networks.posteriors import Point
 from banditlab.agents.models.softmax import SoftmaxConfig
 from banditlab.agents.settings import BayesOptions
+from banditlab.options import as_list
+
+_Member = Literal["linear", "trees", "softmax"]
 
 
 class AutoOptions(BayesOptions):
     model: Literal["gated"] = "gated"
     """The Bayesian network is always bbb-thompson's gated one."""
-    members: tuple[Literal["linear", "trees", "softmax"], ...] = ("linear", "trees", "softmax")
+    members: Annotated[tuple[_Member, ...], BeforeValidator(as_list)] = get_args(_Member)
     """The models that are blended with the Bayesian network."""
 
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -17,7 +18,7 @@ from pydantic import (
 from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.errors import unknown
-from banditlab.options import Options, with_defaults
+from banditlab.options import Options, as_list, with_defaults
 
 USUAL_RIDGE = 15.0
 
@@ -25,7 +26,7 @@ USUAL_RIDGE = 15.0
 class LearnerOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
-    guards: tuple[str, ...] = tuple(GUARDS)
+    guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = tuple(GUARDS)
     """The guards that wrap the model and the policy. With [], the policy alone chooses."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the policy is asked."""

@@ -1,24 +1,16 @@
 """The options with which any table is read."""
 
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
 from banditlab.data.cells import simplified
 from banditlab.data.vectors import known_names
-from banditlab.options import Options
-
-
-def _as_list(given: Any) -> list[Any]:
-    if isinstance(given, str) and given[:1] + given[-1:] == "[]":  # a shell ate the quotes
-        return [name.strip() for name in given[1:-1].split(",")]
-    return np.atleast_1d(np.array(given, object)).tolist()
-
+from banditlab.options import Options, as_list
 
 Name = Annotated[str, BeforeValidator(lambda given: str(given))]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 
 
 class ReadingOptions(Options):

@@ -13,6 +13,7 @@ from banditlab.agents.models.forest import Forest, joined
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.modules import default_module
 from banditlab.agents.state import from_plain, to_plain
+from banditlab.plugins.spec import parse_spec
 
 X = np.random.default_rng(0).normal(size=(1200, 8)).astype(np.float32)
 ARMS = np.arange(1200) % 3
@@ -93,3 +94,10 @@ def test_it_makes_far_fewer_mistakes_on_a_table_of_rules(data_folder):
     results = banditlab.run(["auto", "bbb-thompson"], {"chess": table}, steps=2000, seeds=1, jobs=1)
     mixture, alone = results.summary()["regret_mean"]
     assert mixture < 0.75 * alone
+
+
+def test_lists_of_names_need_no_quotes_in_a_spec():
+    given = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
+    typed = parse_spec("auto,members=[trees, softmax],guards=[outliers]").options
+    options = banditlab.make_agent("auto", *given, **typed).options
+    assert (options.members, options.guards) == (("trees", "softmax"), ("outliers",))
