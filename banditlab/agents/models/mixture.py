@@ -162,17 +162,19 @@ def _mix(
     """By the probit approximation, a logit counts as if it were shrunk by its variance.
 
     The shares were judged on rounds that were played, so they fall where leverage shows a context
-    to be novel for the arm. The `noise` of a logit is infinite.
+    to be novel for the arm. The `noise` of a logit is infinite. Only logits are widened by the
+    members' dissent: about amounts, it comes from their biases, which no exploring would remove.
     """
     for row, arm in np.ndindex(moments[0].shape):
-        stretch = np.sqrt(1 + np.pi / 8 * moments[1, row, arm]) if noise[arm] == np.inf else 1.0
+        is_logit = noise[arm] == np.inf
+        stretch = np.sqrt(1 + np.pi / 8 * moments[1, row, arm]) if is_logit else 1.0
         familiarity = 1 / (1 + moments[1, row, arm] / noise[arm]) ** 2
         own, shift, squares = (moments[0, row, arm] + offset) / stretch - offset, 0.0, 0.0
         for member in range(len(shares)):
             gap, share = outputs[member, row, arm] - own, familiarity * shares[member]
             shift, squares = shift + share * gap, squares + share * gap**2
         moments[0, row, arm] += stretch * shift
-        moments[1, row, arm] += max(squares - shift**2, 0.0)
+        moments[1, row, arm] += is_logit * max(squares - shift**2, 0.0)
     return moments
 
 
