@@ -141,7 +141,7 @@ class _TS(_Algorithm):
         return Thompson(width=self.config.options.nu)
 
 
-@with_defaults(nu=0.15)
+@with_defaults(nu=0.05)
 class NeuralTSOptions(NeuralOptions):
     pass
 
