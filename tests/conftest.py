@@ -1,9 +1,12 @@
+import gc
 import os
+import sqlite3
 import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
+import sqlalchemy as sa
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -11,6 +14,12 @@ from banditlab.cli import main
 
 matplotlib.use("Agg")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would keep walking through torch, pandas and the tests."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -21,6 +30,13 @@ def one_thread():
     torch.set_num_threads(1)
     with threadpool_limits(1):
         yield
+
+
+@sa.event.listens_for(sa.Pool, "checkout")
+def skip_waiting_for_the_disk(connection, *_):
+    """Only a power cut could tell. Servers in their own processes still wait."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous=OFF")
 
 
 @pytest.fixture(autouse=True)

@@ -35,7 +35,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        flags = f"-h 127.0.0.1 -p {self.port} -k ''"
+        flags = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
         self._control("start", "-o", flags, "-l", self.folder / "log")
 
     def crash(self):

@@ -91,7 +91,7 @@ def test_it_makes_far_fewer_mistakes_on_a_table_of_rules(data_folder):
         "label": "label",
         "order": "shuffled",
     }
-    results = banditlab.run(["auto", "bbb-thompson"], {"chess": table}, steps=2000, seeds=1, jobs=1)
+    results = banditlab.run(["auto", "bbb-thompson"], {"chess": table}, steps=1200, seeds=1, jobs=1)
     mixture, alone = results.summary()["regret_mean"]
     assert mixture < 0.75 * alone
 

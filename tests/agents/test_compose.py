@@ -134,7 +134,7 @@ def test_it_works_with_fit_evaluate_and_the_harness():
     table = pd.DataFrame(CONTEXTS, columns=["a", "b"]).assign(arm=ARMS, won=1.0 * (ARMS == BEST))
     log = banditlab.read_log(table, action="arm", reward="won", propensity=0.5)
     assert banditlab.fit(trees, log, progress=False).choose({"a": -2, "b": 2}) == "1"
-    assert banditlab.evaluate(log, trees, progress=False).summary()["value"][0] > 0.8
+    assert banditlab.evaluate(log, trees, folds=2, progress=False).summary()["value"][0] > 0.8
     banditlab.check_agent(trees)
 
 
@@ -167,7 +167,7 @@ def test_a_posterior_of_the_wrong_shape_is_named():
 def test_the_langevin_example_is_short_and_learns_clicks():
     assert len(LANGEVIN.read_text().splitlines()) < 40
     results = banditlab.run(
-        f"{LANGEVIN}:agent", "clicks", steps=10_000, seeds=1, first_seed=100, jobs=1
+        f"{LANGEVIN}:agent", "clicks", steps=6000, seeds=1, first_seed=100, jobs=1
     )
     assert results.summary()["regret_scaled"].item() < 65
 

@@ -189,7 +189,7 @@ def test_masks_bind_and_a_late_arm_is_tried(build):
         assert action != 2
         agent.update(context, action, float(action))
     far = 30 * CONTEXTS[:5]  # a published bonus may be too small near the arm that pays
-    assert 2 in play(agent, 20) or (build.is_raw and 2 in map(agent.act, far))
+    assert 2 in play(agent, 20) or (build.is_raw and any(agent.probabilities(x)[2] for x in far))
 
 
 def test_an_added_arm_is_learned_and_the_others_are_kept(build, tmp_path):

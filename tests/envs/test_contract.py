@@ -1,5 +1,7 @@
 """What holds for every built-in environment."""
 
+from functools import cache
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -7,15 +9,18 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import banditlab
+from banditlab.data.datasets import suite
 from banditlab.envs import ENVIRONMENTS
 
 # What other tests leave to the garbage collector is no fault of an environment.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
+read_once = cache(suite.classification_table)
 
 
 # A log knows the reward of one arm alone. It is tested in offline/.
 @pytest.fixture(params=[name for name in ENVIRONMENTS if name != "log"])
-def arguments(request):
+def arguments(request, monkeypatch):
+    monkeypatch.setattr(suite, "classification_table", read_once)
     options = {}
     table = pd.DataFrame({"x": [0.5, 1, None], "c": ["a", "b", "a"], "y": ["u", "v", "v"]})
     if request.param in ("shuttle", "covertype", "adult", "magic", "uci", "mnist"):

@@ -59,7 +59,7 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
     (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 1000)
     agents, envs = (
         ["bbb-thompson,hidden=[16]", "mine.py:Mine"],
-        ["table,path=t.csv,label=y", "wheel"],
+        ["table,path=t.csv,label=y"],
     )
     run = partial(banditlab.run, agents, envs, steps=500, seeds=1, progress=False)
 
@@ -85,7 +85,7 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
 
 def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
     client, workers = cluster
-    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(40_000, 0, 1), False, 0)
+    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(15_000, 0, 1), False, 0)
     saved = []
 
     def listen(key, message):

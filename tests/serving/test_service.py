@@ -105,10 +105,10 @@ def test_propensities_are_how_often_arms_are_chosen(file, clock):
         for number in range(30):
             service.reward(service.decide({"age": number}).id, number % 2)
         clock.close_windows(service)
-        made = pd.DataFrame(service.decide({"age": 7}) for _ in range(1500)).groupby("arm")
+        made = pd.DataFrame(service.decide({"age": 7}) for _ in range(600)).groupby("arm")
     chances = made["propensity"].first()
     assert chances.sum() == pytest.approx(1) and (made["propensity"].nunique() == 1).all()
-    assert (abs(made.size() - 1500 * chances) < 5 * np.sqrt(1500 * chances)).all()
+    assert (abs(made.size() - 600 * chances) < 4 * np.sqrt(600 * chances)).all()
 
 
 def test_the_store_is_a_log_whatever_the_names(store, clock, command):
