@@ -66,6 +66,9 @@ class Selection:
         """The name of a vector or an object stands for all its parts."""
         known, positions = self.source.names, list[int]()
         for name in names:
+            if known.count(name) == 1:  # searching is slow among thousands of columns
+                positions.append(known.index(name))
+                continue
             parts = (x for x in known if vector_name(x) == name or x.startswith(f"{name}."))
             whole = [] if name in known else [x for x in parts if x in self.source.parts]
             positions += map(known.index, whole or [find_column(name, known)])

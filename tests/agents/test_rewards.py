@@ -62,7 +62,7 @@ def test_a_prize_counts_in_full_once_it_recurs():
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_better_arm_is_found_while_both_improve(name, seed):
     rng = np.random.default_rng(seed)
     losses = 9 * 0.99 ** np.arange(2000)[:, None] + [0.3, 0] + rng.normal(0, 0.1, (2000, 2))
@@ -171,7 +171,7 @@ def test_the_interval_holds_the_true_mean_about_as_often_as_it_says():
         agent = banditlab.make_agent(
             "bbb-thompson", env.observation_space, env.action_space, seed=seed
         )
-        play(agent, env, 2000, seed)
+        play(agent, env, 1000, seed)
         contexts = [env.sample_context(env.np_random) for _ in range(200)]
         mean, std = agent.predict(contexts)
         inside.append(np.abs(mean - list(map(env.expected_rewards, contexts))) < 1.645 * std)

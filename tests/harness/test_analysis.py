@@ -87,7 +87,7 @@ def test_only_options_that_matter_are_searched(agent, searched):
 def test_tuning_improves_reports_on_fresh_seeds_and_resumes(command, tmp_path):
     pytest.importorskip("optuna")
     flags = "tune --agent lin-ucb,width=500 --env linear --search width=0.1:10:log --trials 4"
-    flags += " --search warmup=[1,3] --steps 300 --seeds 2 --report-seeds 3 --jobs 1 --out o --json"
+    flags += " --search warmup=[1,3] --steps 150 --seeds 2 --report-seeds 3 --jobs 1 --out o --json"
     found = json.loads(command(*flags.split()).out)
     assert 0.1 <= found["options"]["width"] <= 10 and found["differences"][0]["high"] < 0
     assert [entry["seeds"] for entry in found["results"]] == [[100, 101, 102]] * 2

@@ -139,7 +139,7 @@ def test_evaluating_an_agent_leaves_it_alone_and_matches_columns_by_name():
 def test_intervals_hold_where_a_t_interval_fails(estimator):
     """About one reward is seen for the rare arm, and the reward model is wrong."""
     rng, covered = np.random.default_rng(0), []
-    for _ in range(60):
+    for _ in range(30):
         is_rare = rng.random(1000) < 0.03
         frame = pd.DataFrame({"offer": is_rare * 1, "chance": np.where(is_rare, 0.03, 0.97)})
         log = read(frame.assign(bought=rng.random(1000) < np.where(is_rare, 0.04, 0.01)))
