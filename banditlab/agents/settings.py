@@ -21,12 +21,14 @@ from banditlab.errors import unknown
 from banditlab.options import Options, as_list, with_defaults
 
 USUAL_RIDGE = 15.0
+# A model that fits badly has errors that look like change, so most agents do not look for it.
+_USUAL_GUARDS = tuple(name for name in GUARDS if name != "change_detection")
 
 
 class LearnerOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
-    guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = tuple(GUARDS)
+    guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = _USUAL_GUARDS
     """The guards that wrap the model and the policy. With [], the policy alone chooses."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the policy is asked."""
@@ -201,6 +203,7 @@ class PosteriorOptions(SamplingOptions, TrainingOptions):
         return self
 
 
+@with_defaults(guards=tuple(GUARDS))
 class BayesOptions(PosteriorOptions, NetworkOptions):
     pass
 

@@ -5,12 +5,17 @@ import numpy as np
 import pytest
 
 import banditlab
+from banditlab.agents.guards.registry import GUARDS
 from banditlab.harness.play.loop import play
+
+WATCHFUL = {"guards": list(GUARDS)}
 
 
 def played(env, steps, name="logistic-ts", seed=100, **options):
     env = gymnasium.make(f"banditlab/{env}-v0", **options) if isinstance(env, str) else env
-    agent = banditlab.make_agent(name, env.observation_space, env.action_space, seed=seed)
+    agent = banditlab.make_agent(
+        name, env.observation_space, env.action_space, seed=seed, **WATCHFUL
+    )
     rounds = play(agent, env, steps, seed)
     return agent, rounds["regret"] / (rounds["best_mean"] - rounds["uniform_mean"]).mean()
 
@@ -46,7 +51,7 @@ def test_a_feature_in_a_new_unit_is_named_and_scaled_again(unit):
     x, arms = np.random.default_rng(0).normal(size=(1400, 2)), np.arange(1400) % 2
     seen = np.c_[x[:, 0], np.where(np.arange(1400) < 1000, x[:, 1], unit(x[:, 1]))]
     spaces = gymnasium.spaces.Box(-999, 999, (2,)), gymnasium.spaces.Discrete(2)
-    agent = banditlab.make_agent("lin-ucb", *spaces, seed=0)
+    agent = banditlab.make_agent("lin-ucb", *spaces, seed=0, **WATCHFUL)
     for round_ in zip(seen, arms, np.tanh(x[:, 1]), strict=True):
         agent.update(*round_)
     assert 1 in [change.feature for change in agent.changes()]
@@ -62,7 +67,13 @@ def test_little_is_forgotten_where_the_best_arms_stay_the_same(env, name):
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
-    agents = ["logistic-ts", "logistic-ts,guards=[]"]
+    agents = [{"target": "logistic-ts", **WATCHFUL}, "logistic-ts"]
     results = banditlab.run(agents, "new_unit,at=500", steps=700, seeds=1, jobs=1)
     (step,) = results.to_frame().query("change_noticed > 0")["step"]
     assert 500 < step < 600 and results.plot().collections[-1].get_segments()[0][0, 0] == step
+
+
+@pytest.mark.parametrize("name", ["thompson", "logistic-ts", "bbb-thompson"])
+def test_by_default_a_poor_fit_is_not_taken_for_change(name):
+    results = banditlab.run(name, "linear", steps=2000, seeds=1, jobs=1, save_agents=True)
+    assert not results.agent(name).changes()

@@ -74,7 +74,9 @@ def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
 def test_when_the_learner_is_killed_the_other_server_learns(postgres):
     store, load = postgres.new_database(), Load()
     with ExitStack() as stack:
-        servers = [stack.enter_context(x) for x in [Command(store, *FLAGS, *QUICK) for _ in range(2)]]
+        servers = [
+            stack.enter_context(x) for x in [Command(store, *FLAGS, *QUICK) for _ in range(2)]
+        ]
 
         def status(server):
             return server.client.get("/status").json()

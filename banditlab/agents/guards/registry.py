@@ -1,4 +1,4 @@
-"""The guards by name. An agent has them all by default, and the first is the outermost."""
+"""The guards by name. The first is the outermost."""
 
 from banditlab.agents.guards.bounds import Bounds
 from banditlab.agents.guards.change_detection import ChangeDetection
