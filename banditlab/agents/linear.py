@@ -4,6 +4,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
+from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.legacy import last_layer
 from banditlab.agents.models.networks.config import NetworkConfig
@@ -36,7 +37,8 @@ class LinUCB(ComposedAgent):
         return Parts(parts.scaler(options, inputs), model, UpperBound(options.width))
 
 
-@with_defaults(width=0.7, draws=16, ridge=5.0)
+# Without the guard for change, it sticks to one arm while all the rewards rise.
+@with_defaults(width=0.7, draws=16, ridge=5.0, guards=tuple(GUARDS))
 class LinTSOptions(SamplingOptions, RidgeOptions):
     pass
 
