@@ -4,7 +4,6 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
-from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.legacy import last_layer
 from banditlab.agents.models.networks.config import NetworkConfig
@@ -37,8 +36,7 @@ class LinUCB(ComposedAgent):
         return Parts(parts.scaler(options, inputs), model, UpperBound(options.width))
 
 
-# Without the guard for change, it sticks to one arm while all the rewards rise.
-@with_defaults(width=0.7, draws=16, ridge=5.0, guards=tuple(GUARDS))
+@with_defaults(width=0.7, draws=16, ridge=5.0)
 class LinTSOptions(SamplingOptions, RidgeOptions):
     pass
 

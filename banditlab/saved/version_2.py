@@ -10,7 +10,6 @@ import numpy as np
 Plain = dict[str, Any]
 
 _RENAMED = {"revisit": "forced_exploration", "doubt": "noise_pseudocount"}
-_GUARDS = ["change_detection", "forced_exploration", "outliers", "bounds"]
 
 
 def upgrade(old: Plain) -> Plain:
@@ -20,7 +19,8 @@ def upgrade(old: Plain) -> Plain:
     if old["agent"] == "uniform":
         learner = {"rewards": _rewards(learned)}
     else:
-        options["guards"] = _GUARDS
+        change = ["change_detection"] if old["agent"] == "bbb-thompson" else []
+        options["guards"] = ["level_shift", *change, "forced_exploration", "outliers", "bounds"]
         std_factor = 1.0 if old["agent"] == "lin-ucb" else options.get("width", 0.0)
         model = _model(learned["model"], learned["learner"], std_factor)
         learner = _pipeline(learned["learner"], model, options)
@@ -35,12 +35,13 @@ def _pipeline(old: Plain, model: Plain, options: Plain) -> Plain:
     has_middle = bool(added and low < high and not bounds["is_two_valued"])
     known = {"low": low, "high": high, "has_middle": has_middle, "scale": old["unit"]}
     outliers = {"low": low, "high": high, "has_outlier": bounds["has_stray"], "until_review": 0}
+    guards = {"forced_exploration": {}, "outliers": outliers, "bounds": {}}
     scaler, timing = {"directions": []} | old["scaler"], old["timing"]
     scaler.pop("crossing", None)
     return {
         "memory": {name: rounds[name] for name in ("contexts", "arms", "rewards")}
         | {"added": added, "weights": np.ones(len(rounds["arms"]))},
-        "guards": [None, {}, outliers, {}] if options["robust"] else [{}],
+        "guards": list(map(guards.get, options["guards"])) if options["robust"] else [{}],
         "fitter": {
             "scaler": scaler,
             "rewards": _rewards(old["moments"]) | known,
