@@ -44,6 +44,9 @@ def run(
         float | None, Option(help="Seconds after which a run fails. [default: none]")
     ] = None,
     as_json: Json = False,
+    table: Annotated[
+        str | None, Option(metavar="FORMAT", help="Print a table for a paper: markdown or latex.")
+    ] = None,
 ) -> None:
     """Play agents on environments, print their regret, and save the curves and a plot."""
     from banditlab.cli.printing import print_json, print_summary, summary_entries
@@ -51,6 +54,10 @@ def run(
     from banditlab.harness.runner import Execution, failure_error
     from banditlab.harness.specs.experiment import make_experiment, read_settings
 
+    if table not in (None, "markdown", "latex"):
+        raise UsageError(f"--table must be markdown or latex, not {table!r}")
+    if as_json and table:
+        raise UsageError("--json and --table each print the result; give one alone")
     flags: dict[str, object] = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
     flags |= {"top": top, "keep_log": keep_log, "floor": floor}
@@ -66,6 +73,8 @@ def run(
         results, failures = execution.execute(experiment, record, out)
     if as_json:
         print_json(summary_entries(results))
+    elif table:
+        print(results.table(table), end="")
     else:
         print_summary(results)
     if results.record["banditlab"] != __version__:  # it was only read, as a warning has said

@@ -33,6 +33,13 @@ def test_json_is_all_that_is_printed(command):
     assert entries[0]["regret_mean"] == sum(expected[:2]) / 2
 
 
+def test_one_command_compares_agents_in_latex(command, tmp_path):
+    agents = ["--agent", "ucb1", "--agent", "beta-ts", "--env", "bernoulli"]
+    printed = command("run", *agents, "--table", "latex", "--out", "out", *QUICK)
+    assert printed.out == banditlab.load_results(tmp_path / "out").table("latex")
+    assert "beta-ts" in printed.out and r"\end{tabular}" in printed.out
+
+
 def test_flags_override_the_file(command, tmp_path):
     text = 'agents = ["uniform", {target = "greedy", label = "G"}]\nsteps = 7\nfirst_seed = 3'
     (tmp_path / "e.toml").write_text(text, encoding="utf-8-sig")
@@ -94,6 +101,8 @@ def test_list_and_version(command):
         ("run --agent lin-ucb lin-ts", "its own --agent"),
         ("run --agent greedy,hidden=64", "square brackets"),
         ("run --steps 0", "steps must be"),
+        ("run --table tex", "markdown or latex"),
+        ("run --table latex --json", "one alone"),
         ("run missing.toml", "cannot read"),
         ("plot nowhere", "not a run folder"),
         ("list gredy", "did you mean 'greedy'"),
