@@ -4,8 +4,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _LOCK = threading.Lock()
 _callers: list[int] = []
@@ -13,10 +14,16 @@ _usual: dict[str, int] = {}
 """Each library's count from before any caller: one who came second would find it at 1."""
 
 
+@lru_cache(1)
+def _pools(modules: int) -> list[LibController]:
+    """The search is slow, and finds more only after an import."""
+    return ThreadpoolController().lib_controllers
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The thread count can change a sum's rounding, and so an action. Restored afterwards."""
-    pools, caller = ThreadpoolController().lib_controllers, threading.get_ident()
+    pools, caller = _pools(len(sys.modules)), threading.get_ident()
     with _LOCK:
         settings = {pool.filepath: (pool.num_threads, pool.set_num_threads) for pool in pools}
         if torch := sys.modules.get("torch"):

@@ -144,8 +144,10 @@ def is_mostly_numbers(text: pa.Array) -> bool:
 def common_unit(text: pa.Array) -> str | None:
     """As in "72.5 kg", where there are too many values for a category."""
     levels = pc.unique(text).drop_null()[:10_000]
+    if len(levels) <= _FEW:
+        return None
     units = pc.extract_regex(levels, r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL²³/]{0,9})$").drop_null()
-    if len(levels) <= _FEW or len(units) < 0.9 * len(levels):
+    if len(units) < 0.9 * len(levels):
         return None
     found = pc.unique(units.field("unit"))
     return found[0].as_py() if len(found) == 1 else None
