@@ -11,6 +11,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from banditlab.cli import main
+from banditlab.harness import runner
 
 matplotlib.use("Agg")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
@@ -56,9 +57,15 @@ def data_folder():
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def command(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["banditlab", *arguments])
-        with pytest.raises(SystemExit) as stop:
+    def run_here(jobs, listen, *_):
+        runner.run_here(jobs, listen)
+
+    def command(*arguments, status=0, workers=False):
+        """A worker takes seconds to start, so runs are played here unless `workers`."""
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+            patch.setattr(sys, "argv", ["banditlab", *arguments])
+            if not workers:
+                patch.setattr(runner, "run_in_workers", run_here)
             main()
         assert stop.value.code == status
         return capsys.readouterr()

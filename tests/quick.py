@@ -17,7 +17,7 @@ QUICK = {
     "ucb1": {"reward_range": [-20, 20]},
 }
 for _name in ("auto", "bbb-thompson", "eps-greedy", "greedy", "neural-linear", "dropout"):
-    QUICK[_name] = {"updates": 0.5}
+    QUICK[_name] = {"updates": 0.3, "hidden": [32]}
 
 BLIND = ("uniform", "thompson", "ucb", "beta-ts", "ucb1")
 """They ignore the context."""

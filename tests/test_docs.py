@@ -40,7 +40,7 @@ def test_notebooks_run_at_a_small_size(path):
     for cell in json.loads(path.read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             code = re.sub(r"\b(\d_?\d00|600)\b(?!_)", "100", "".join(cell["source"]))
-            exec(code, namespace)
+            exec(re.sub(r"\bseeds=\d+", "seeds=2", code), namespace)
     plt.close("all")
 
 

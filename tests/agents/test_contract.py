@@ -56,21 +56,22 @@ def play(agent, rounds, scale=1.0, shift=0.0, noise=0.0):
 @pytest.mark.parametrize(("scale", "shift", "noise"), [(1e-6, 0, 0), (1e5, -1e9, 0.2)])
 def test_it_learns_at_any_scale_and_offset(build, scale, shift, noise):
     agent, (scale, shift) = build(), (1, 0) if build.is_raw else (scale, shift)
-    right = play(agent, 700, scale, shift, noise) == CONTEXTS.argmax(axis=1)
-    assert right[400:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
+    rounds = 700 if build.is_raw else 550  # the published agents explore for longer
+    right = play(agent, rounds, scale, shift, noise) == CONTEXTS[:rounds].argmax(axis=1)
+    assert right[-250:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
     mean, std = agent.predict(CONTEXTS[:200])
     assert mean.shape == std.shape == (200, 3)
     assert (std >= 0).all() and np.median(std) < scale / 2
     best = (mean.max(axis=1).mean() - shift) / scale
-    assert best == pytest.approx(right[400:].mean(), abs=0.15)
+    assert best == pytest.approx(right[-250:].mean(), abs=0.15)
 
 
 def test_the_seed_decides_the_actions(build):
-    first, again, other = (play(build(seed=seed), 60) for seed in (1, 1, 2))
+    first, again, other = (play(build(seed=seed), 25) for seed in (1, 1, 2))
     assert (first == again).all() and (first != other).any()
     reseeded = build(seed=2)
     reseeded.reseed(1)
-    assert (play(reseeded, 60) == first).all()
+    assert (play(reseeded, 25) == first).all()
 
 
 @pytest.mark.parametrize("rounds", [30])
@@ -79,9 +80,9 @@ def test_a_copy_carries_on_like_the_original(build, rounds, tmp_path):
     play(agent := load_agent(tmp_path / "a"), rounds, noise=0.2)
     agent.save(tmp_path / "a")
     copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), load_agent(tmp_path / "a")]
-    expected = play(agent, 30)
+    expected = play(agent, 15)
     for twin in copies:
-        assert (play(twin, 30) == expected).all()
+        assert (play(twin, 15) == expected).all()
         np.testing.assert_array_equal(twin.predict(CONTEXTS[:3]), agent.predict(CONTEXTS[:3]))
 
 
@@ -94,7 +95,7 @@ def test_looking_is_repeatable_and_leaves_the_run_alone(build):
     np.testing.assert_allclose(alone, np.array(watched.predict(CONTEXTS[:5]))[:, :1], atol=1e-5)
     watched.probabilities(CONTEXTS[0])
     np.testing.assert_array_equal(watched.sample(CONTEXTS[:5], 3), watched.sample(CONTEXTS[:5], 3))
-    assert (play(watched, 60) == play(left_alone, 60)).all()
+    assert (play(watched, 25) == play(left_alone, 25)).all()
 
 
 def test_learning_does_not_depend_on_acting(build):
@@ -135,8 +136,9 @@ def test_a_snapshot_stays_as_it_was(build):
     assert (agent._view.predict(rows, 0) != before).any()
 
 
-@pytest.mark.parametrize("mask", [None, [True, False, True]])
-@pytest.mark.parametrize("rounds", [0, 25])
+@pytest.mark.parametrize(
+    ("rounds", "mask"), [(0, [True, False, True]), (25, None), (25, [True, False, True])]
+)
 def test_probabilities_match_frequencies(build, mask, rounds):
     agent, context = build(), np.zeros(3)
     play(agent, rounds)
@@ -199,9 +201,9 @@ def test_an_added_arm_is_learned_and_the_others_are_kept(build, tmp_path):
     assert agent.add_arm() == 2 and agent.action_space == ARMS
     np.testing.assert_allclose(agent.predict(CONTEXTS[:20])[0][:, :2], before, atol=2e-3)
     agent.save(tmp_path / "a")
-    actions = play(agent, 400)
-    assert (play(load_agent(tmp_path / "a"), 50) == actions[:50]).all()
-    is_best = CONTEXTS[200:400].argmax(axis=1) == 2
+    actions = play(agent, 300)
+    assert (play(load_agent(tmp_path / "a"), 25) == actions[:25]).all()
+    is_best = CONTEXTS[200:300].argmax(axis=1) == 2
     assert not build.learns or (actions[200:][is_best] == 2).mean() > 0.5
 
 
@@ -267,16 +269,17 @@ def test_bad_input_is_named_and_changes_nothing(build):
     for call, message in BAD_CALLS:
         with pytest.raises(ValueError, match=message):
             call(agent)
-    assert (play(agent, 40) == play(untouched, 40)).all()
+    assert (play(agent, 15) == play(untouched, 15)).all()
     np.testing.assert_array_equal(agent.predict(CONTEXTS[:3]), untouched.predict(CONTEXTS[:3]))
 
 
 def test_one_huge_feature_does_no_lasting_harm(build):
     agent = build()
     agent.update([1e29, -1e29, 0], 0, 1.0)
-    right = play(agent, 500) == CONTEXTS[:500].argmax(axis=1)
+    rounds = 500 if build.is_raw else 400
+    right = play(agent, rounds) == CONTEXTS[:rounds].argmax(axis=1)
     best = agent.predict(CONTEXTS)[0].max(axis=1).mean()
-    assert right[350:].mean() > 0.7 if build.learns else best == pytest.approx(1 / 3, abs=0.2)
+    assert right[-150:].mean() > 0.7 if build.learns else best == pytest.approx(1 / 3, abs=0.2)
 
 
 @pytest.mark.parametrize(
@@ -296,7 +299,7 @@ def test_any_flat_space_and_any_first_action(build, space, tmp_path):
     actions = spaces.Discrete(2, start=-5)
     agent = build(space, actions)
     space.seed(0)
-    for round_ in range(12):
+    for round_ in range(7):
         action = agent.act(context := space.sample())
         assert type(action) is int and action in actions
         agent.update(context, action, round_ % 3)

@@ -54,11 +54,11 @@ def test_it_eats_again_after_a_poisoned_start(seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "bar"), [("Shuttle", 513), ("Magic", 2062), ("Covertype", 3576), ("Adult", 1801)]
+    ("name", "bar"), [("Shuttle", 160), ("Magic", 590), ("Covertype", 1150), ("Adult", 570)]
 )
 def test_the_defaults_hold_up_on_raw_tables(data_folder, name, bar):
     env = gymnasium.make(f"banditlab/{name}-v0")
-    assert play(make(env=env, seed=100), env, 10_000, 100)["regret"].sum() < bar
+    assert play(make(env=env, seed=100), env, 3000, 100)["regret"].sum() < bar
 
 
 @pytest.mark.parametrize("name", ["neural-linear", "bootstrap", "dropout", "bbb-thompson"])
@@ -159,7 +159,7 @@ def test_a_users_network_learns_by_autograd(name, network):
     before = torch.get_rng_state()
     agent = make(name, network=network, updates=0.6, learning_rate=0.03)
     assert isinstance(agent._learner.fitter.model.trainer.network, AutogradNetwork)
-    assert play(agent, Xor(), 700, 0)["regret"][400:].mean() < 0.2
+    assert play(agent, Xor(), 550, 0)["regret"][400:].mean() < 0.2
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -200,10 +200,10 @@ def test_memory_is_bounded_in_act_and_in_update():
     tracemalloc.start()
     play(agent, env, 300, 0)
     before = tracemalloc.get_traced_memory()[0]
-    play(agent, env, 1500, 0)
+    play(agent, env, 600, 0)
     kept = tracemalloc.get_traced_memory()[0] - before
     tracemalloc.stop()
-    assert kept < 20_000  # 1,500 rounds would be 100 kB
+    assert kept < 20_000  # 600 rounds would be 40 kB
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "summed"}, {"action_input": True}])

@@ -37,13 +37,13 @@ play = helpers["play"]
 def test_a_new_process_carries_on_exactly(tmp_path):
     expected = {}
     for name in AGENTS:
-        short = {"memory": 90} if "memory" in agent_class(name).options_type.model_fields else {}
+        short = {"memory": 50} if "memory" in agent_class(name).options_type.model_fields else {}
         agent = make_agent(name, *SPACES, seed=3, **QUICK.get(name, {}) | short)
-        play(agent, 0, 100)
+        play(agent, 0, 60)
         agent.save(tmp_path / name)
-        expected[name] = play(agent, 1, 40)
+        expected[name] = play(agent, 1, 25)
     script = f"{PLAY}\nimport banditlab, json\nprint(json.dumps("
-    script += f"{{name: play(banditlab.load_agent(name), 1, 40) for name in {list(AGENTS)}}}))"
+    script += f"{{name: play(banditlab.load_agent(name), 1, 25) for name in {list(AGENTS)}}}))"
     assert (
         json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
         == expected

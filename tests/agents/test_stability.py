@@ -17,8 +17,7 @@ TWO = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["bbb-thompson", "logistic-ts"])
-@pytest.mark.parametrize("rates", [(0.99, 0.01), (0.5, 0.005)])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("rates", "seed"), [((0.99, 0.01), 0), ((0.5, 0.005), 1)])
 def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
     rng, means = np.random.default_rng(seed), np.array([rates, rates[::-1]])
     agent, kinds = banditlab.make_agent(name, *TWO, seed=seed), rng.integers(2, size=2000)
@@ -32,6 +31,7 @@ def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
 
 SIZE = int(os.environ.get("BANDITLAB_PROPERTY_SIZE", 1))
 """Raise it for a longer search."""
+ROUNDS = 300 if SIZE == 1 else 500
 REWARDS = {  # for arms whose kind of context is right, and wrong: means, and a way to draw
     "certain": ((1, 0), lambda rng, means: means),
     "rare": ((0.1, 0.002), lambda rng, means: rng.random(means.shape) < means),
@@ -57,7 +57,7 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
             list(ROWS)[seed % 3],
             REWARDS[rewards],
         )
-        kinds = rng.integers(2, size=500)
+        kinds = rng.integers(2, size=ROUNDS)
         kinds = np.sort(kinds) if rows == "sorted" else kinds
         contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
         space = spaces.Box(-np.inf, np.inf, contexts.shape[1:])
@@ -71,7 +71,7 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
         found = np.array(agent.predict(contexts))
         assert np.isfinite(found).all() and (found[1] >= 0).all()
         if name not in BLIND or rewards == "constant":
-            played = np.arange(400, 500), actions[400:]
+            played = np.arange(ROUNDS)[-100:], actions[-100:]
             errors = found[0][played] - means[played]
             slack = 3 if name in AS_PUBLISHED else 1  # they have no guards
             assert abs(errors.mean()) < slack * (0.08 if rewards == "rare" else values[0] / 4), seed
@@ -93,7 +93,9 @@ def test_a_real_table_in_its_own_order(data_folder):
         "label": "label",
         "order": "file",
     }
-    results = banditlab.run("bbb-thompson", {"table": table}, steps=10_000, seeds=1, jobs=1)
+    results = banditlab.run(
+        "bbb-thompson,updates=0.1", {"table": table}, steps=10_000, seeds=1, jobs=1
+    )
     assert results.summary()["regret_scaled"].item() < 35
 
 

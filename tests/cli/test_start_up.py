@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import banditlab
 from banditlab.harness import preparation
+from banditlab.harness.specs.experiment import make_experiment
+from banditlab.harness.workers import forks
 
 EXAMPLE = Path(__file__).parents[2] / "agents" / "running_mean.py"
 
@@ -40,17 +42,27 @@ def test_built_ins_load_once_and_give_the_same_results(tmp_path):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 @pytest.mark.parametrize(
-    "flag", [f"--agent={EXAMPLE}:RunningMean", "--env=CartPole-v1"], ids=["agent", "env"]
+    ("agent", "env", "count"),
+    [
+        ("uniform", "wheel", 1),
+        (f"{EXAMPLE}:RunningMean", "wheel", 0),
+        ("uniform", "CartPole-v1", 0),
+    ],
+    ids=["built in", "agent", "env"],
 )
-def test_other_peoples_code_gets_a_fresh_process(tmp_path, flag):
-    assert imports_of_run(tmp_path, "--jobs=1", flag)["numba"] == 2
+def test_other_peoples_code_gets_no_fork(monkeypatch, agent, env, count):
+    monkeypatch.delitem(sys.modules, "torch")
+    monkeypatch.setattr(forks, "_Fork", lambda: None)
+    with forks.forked_workers(make_experiment(agents=agent, env=env), jobs=1) as workers:
+        assert len(workers) == count
 
 
 def test_a_process_that_has_torch_is_not_forked(command, monkeypatch):
     assert "torch" in sys.modules
     monkeypatch.delattr(os, "fork", raising=False)
-    command("run", "--agent=uniform", "--steps=10", "--seeds=1")
+    command("run", "--agent=uniform", "--steps=10", "--seeds=1", workers=True)
 
 
 def test_kernels_are_first_tried_on_one_thread(monkeypatch):
@@ -62,15 +74,17 @@ def test_kernels_are_first_tried_on_one_thread(monkeypatch):
 
 
 def test_a_fresh_worker_collects_garbage():
+    owner = os.getpid()
+
     class Reporting:
         def __init__(self, *spaces):
             pass
 
         def act(self, context):
-            return int(gc.isenabled())
+            return int(gc.isenabled() and os.getpid() != owner)
 
         def update(self, *round):
             pass
 
-    results = banditlab.run(Reporting, steps=1, seeds=2, jobs=2, progress=False)
-    assert results.to_frame()["action"].tolist() == [1, 1]
+    results = banditlab.run(Reporting, steps=1, seeds=1, time_limit=99, progress=False)
+    assert results.to_frame()["action"].tolist() == [1]

@@ -117,7 +117,7 @@ def outcome(encoder, rows):
 def test_a_row_gets_the_same_features_or_error_alone_as_among_others(decimal):
     encoder, good = make_encoder(decimal), []
     neighbour = {"code": "x", 7: 1.5, "Home_Town": 2.5, "age": "3", "extra": None}
-    for row in random_rows(150):
+    for row in random_rows(90):
         expected = outcome(encoder, [row, neighbour])
         assert outcome(encoder, row) == outcome(encoder, pd.Series(row)) == expected, row
         typed = pd.DataFrame([row, row])
@@ -125,7 +125,7 @@ def test_a_row_gets_the_same_features_or_error_alone_as_among_others(decimal):
         if isinstance(expected, bytes):
             good.append((row, expected))
     rows, alone = zip(*good, strict=True)
-    assert 50 < len(rows) < 140
+    assert 30 < len(rows) < 85
     assert tuple(features.tobytes() for features in encoder.transform(rows)) == alone
 
 

@@ -5,6 +5,7 @@ import json
 import ssl
 import threading
 import time
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from urllib.error import URLError
@@ -21,6 +22,7 @@ from banditlab.envs.suite import AdultEnv, CovertypeEnv, UciEnv
 from banditlab.plugins.spec import parse_spec
 
 
+@cache
 def mushroom_csv():
     """As UCI serves it: a header, the target last, and nothing in place of "?"."""
     packed = (files("banditlab.data") / "embedded/agaricus-lepiota.data.gz").read_bytes()

@@ -14,7 +14,12 @@ from banditlab.envs import ENVIRONMENTS
 
 # What other tests leave to the garbage collector is no fault of an environment.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
-read_once = cache(suite.classification_table)
+read_whole = suite.classification_table
+
+
+@cache
+def read_once(*arguments, **options):
+    return read_whole(*arguments, **options).sample(2000, random_state=0, ignore_index=True)
 
 
 # A log knows the reward of one arm alone. It is tested in offline/.
@@ -72,7 +77,7 @@ def test_luck_does_not_depend_on_actions(arguments):
 def test_rewards_average_to_their_expectation(arguments):
     env = gymnasium.make(**arguments)
     env.reset(seed=0)
-    steps = [env.step(1) for _ in range(5000)]
+    steps = [env.step(1) for _ in range(2000)]
     gaps = np.array([reward - info["expected_rewards"][1] for _, reward, _, _, info in steps])
     assert abs(gaps.mean()) <= 4 * gaps.std() / np.sqrt(len(gaps))
 

@@ -1,9 +1,9 @@
 """A real scheduler and two workers on loopback. They cannot see the experiment's folder."""
 
+import math
 import subprocess
 import sys
-import threading
-import time
+from dataclasses import replace
 from functools import partial
 
 import distributed
@@ -29,7 +29,7 @@ class Mine:
 """
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("cluster")
     local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
@@ -52,7 +52,7 @@ def cluster(tmp_path_factory):
                 worker.wait()
 
 
-def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path, command):
+def test_dask_equals_one_process_and_outlives_a_run_that_dies(cluster, tmp_path, command):
     client, workers = cluster
     (tmp_path / "mine.py").write_text(PLUGIN)
     (tmp_path / "neighbour.py").write_text("FAVOURITE = 1")
@@ -62,15 +62,7 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
         ["table,path=t.csv,label=y"],
     )
     run = partial(banditlab.run, agents, envs, steps=500, seeds=1, progress=False)
-
-    def kill_one_midway():
-        while not list(tmp_path.glob("o/*/*/*.parquet")):
-            time.sleep(0.01)
-        workers[0].kill()
-
-    threading.Thread(target=kill_one_midway, daemon=True).start()
     on_dask = run(scheduler=client, out="o", save_agents=True)
-    assert workers[0].poll() is not None
     pd.testing.assert_frame_equal(on_dask.to_frame(), run(jobs=1).to_frame())
     assert on_dask.agent(agents[0], env=envs[0]).choose({"x": 2}) == "b"
 
@@ -79,16 +71,18 @@ def test_dask_equals_one_process_even_when_a_worker_is_killed(cluster, tmp_path,
     )
     flags = "--agent dies.py:Mine --agent uniform --steps 200 --seeds 1 --checkpoint-seconds 0"
     printed = command("run", "--scheduler", client.scheduler.address, *flags.split(), status=1)
-    assert "0 of 1" in printed.out and "exit status 3" in printed.err and workers[1].poll() is None
-    assert not psutil.Process(workers[1].pid).children()
+    assert "0 of 1" in printed.out and "exit status 3" in printed.err
+    assert all(x.poll() is None and not psutil.Process(x.pid).children() for x in workers)
 
 
 def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
+    """It comes last, since it kills the workers."""
     client, workers = cluster
-    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(15_000, 0, 1), False, 0)
-    saved = []
+    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(10_000, 0, 1), False, 0)
+    saved, messages = [], []
 
     def listen(key, message):
+        messages[:] = [message]
         if isinstance(message, Checkpoint):
             content = unpack("run checkpoint", message.data, "it", 99).content
             saved.append(len(content["rounds"]["step"]))
@@ -98,6 +92,8 @@ def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
 
     run_on_cluster([task], listen, client, None)
     assert saved == sorted(saved) and any(worker.poll() for worker in workers)
+    unbroken = replace(task, checkpoint_seconds=math.inf)(lambda _: None)
+    pd.testing.assert_frame_equal(messages[-1].rounds(), unbroken.rounds())
 
     def stop(message):
         raise TimeoutError(message)

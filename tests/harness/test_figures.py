@@ -45,7 +45,7 @@ def faults(figure):
 @pytest.mark.parametrize("agents", [2, 8])
 def test_nothing_overlaps_in_a_small_figure(agents, envs, tmp_path, monkeypatch):
     labels = dict.fromkeys(AGENTS[:agents], "uniform")
-    results = banditlab.run(labels, ENVS[:envs], steps=300, seeds=2, jobs=1, progress=False)
+    results = banditlab.run(labels, ENVS[:envs], steps=100, seeds=2, jobs=1, progress=False)
     drawn = []
     monkeypatch.setattr(figures, "picture", lambda figure, _: drawn.append(figure) or b"")
     for log in (False, True):

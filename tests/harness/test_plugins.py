@@ -90,7 +90,6 @@ def test_classes_factories_and_instances_reach_the_workers():
 
 
 def test_workers_follow_the_folder_and_the_registry(tmp_path, monkeypatch):
-    run("uniform", jobs=2)
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "agents/running_mean.py", "mine.py")
     source = pd.DataFrame({"x": range(0, 400, 2), "y": [0, 1] * 100})
@@ -98,7 +97,7 @@ def test_workers_follow_the_folder_and_the_registry(tmp_path, monkeypatch):
         "Mine-v0", lambda: banditlab.TableEnv(source, label="y")
     )
     monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
-    assert len(run("mine.py:RunningMean", "Mine-v0", jobs=2).totals()) == 2
+    assert len(run("mine.py:RunningMean", "Mine-v0", time_limit=99).totals()) == 2
 
 
 def test_an_edited_plugin_or_table_gets_no_stale_results(tmp_path):

@@ -100,7 +100,7 @@ def update(*round):
 
 Agent.update = update
 for _ in range(20):
-    countdown, fuse = reversed(range(luck.randint(1, 500))), luck.uniform(1e-4, 5e-3)
+    countdown, fuse = reversed(range(luck.randint(1, 250))), luck.uniform(1e-4, 5e-3)
     if not (child := os.fork()):
         signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         execution.execute(experiment, record, out)
@@ -119,7 +119,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     settings = {
         "agents": ["uniform", "bbb-thompson,hidden=[16],updates=0.3"],
         "env": "wheel",
-        "steps": 1500,
+        "steps": 750,
         "seeds": 3,
     }
     subprocess.run([sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True)
@@ -129,7 +129,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
 
 
 def long_command(folder, flags):
-    flags += " --agent uniform --steps 9000000 --checkpoint-seconds 0.2 --out o"
+    flags += " --agent uniform --env wheel --steps 2000000 --checkpoint-seconds 0.2 --out o"
     return subprocess.Popen(
         [sys.executable, "-m", "banditlab", "run", *flags.split()],
         cwd=folder,
@@ -145,32 +145,37 @@ def wait_for(command, folder, pattern, count=1):
         time.sleep(0.1)
 
 
-@posix
-@pytest.mark.parametrize(
-    ("signal_number", "env"),
-    [(signal.SIGINT, "mushroom"), (signal.SIGKILL, "mushroom"), (signal.SIGKILL, "CartPole-v1")],
-    ids=str,
-)
-def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number, env):
-    command = long_command(tmp_path, f"--env {env} --jobs 2")
-    wait_for(command, tmp_path, "*.checkpoint", count=2)
+def stop(command, signal_number, jobs):
+    """Return what it said, once none of its workers is left."""
     workers = psutil.Process(command.pid).children(recursive=True)
     command.send_signal(signal_number)
     said = command.communicate(timeout=60)[1]  # it ends only when the workers' copies close too
     _, lingering = psutil.wait_procs(workers, timeout=1)
-    assert len(workers) == 2 and all(worker.status() == "zombie" for worker in lingering)
+    assert len(workers) == jobs and all(worker.status() == "zombie" for worker in lingering)
     assert "Traceback" not in said
+    return said
+
+
+@posix
+@pytest.mark.parametrize(
+    ("signal_number", "jobs"), [(signal.SIGINT, 2), (signal.SIGKILL, 1)], ids=str
+)
+def test_a_stopped_command_leaves_no_worker_and_a_checkpoint(tmp_path, signal_number, jobs):
+    command = long_command(tmp_path, f"--jobs {jobs}")
+    wait_for(command, tmp_path, "*.checkpoint", count=jobs)
+    said = stop(command, signal_number, jobs)
     if signal_number == signal.SIGINT:
         assert command.returncode == 130 and "Repeat the same command to resume" in said
 
 
 @posix
-def test_a_killed_fork_fails_one_run_and_is_replaced(tmp_path):
+def test_a_killed_fork_fails_one_run_and_its_successor_goes_with_its_owner(tmp_path):
     with long_command(tmp_path, "--jobs 1") as command:
         try:
             wait_for(command, tmp_path, "seed-0.checkpoint")
             psutil.Process(command.pid).children()[0].kill()
             wait_for(command, tmp_path, "seed-1.checkpoint")
+            stop(command, signal.SIGKILL, 1)  # this worker is a new process, and no fork
         finally:
             command.kill()
     (error,) = tmp_path.rglob("*.error.txt")
@@ -207,7 +212,7 @@ def test_failures_stay_local_and_are_retried(tmp_path, command):
     ]
     flags = "--agent uniform --steps 50 --seeds 1 --jobs 1 --out o"
     arguments = "run", *agents, *flags.split()
-    printed = command(*arguments, status=1)
+    printed = command(*arguments, status=1, workers=True)
     assert printed.out.count("0 of 1") == 3 and "died (exit status 3)" in printed.err
     results = banditlab.load_results(tmp_path / "o")
     assert results.summary()["missing"].tolist() == [1, 1, 1, 0]

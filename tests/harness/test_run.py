@@ -49,7 +49,8 @@ def test_regret_matches_arithmetic():
 
 def test_jobs_change_nothing():
     agents = ["eps-greedy", "bbb-thompson,fused=false,updates=0.05"]
-    pd.testing.assert_frame_equal(run(agents).to_frame(), run(agents, jobs=2).to_frame())
+    here, in_workers = (run(agents, seeds=1, jobs=jobs).to_frame() for jobs in (1, 2))
+    pd.testing.assert_frame_equal(here, in_workers)
 
 
 def test_agents_share_their_luck_and_seeds_do_not():

@@ -64,7 +64,7 @@ class Load:
 def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
     load, luck = Load(), random.Random(0)
     for kill in range(KILLS):
-        with Command(store, *FLAGS) as server, load.on(server.url):
+        with Command(store, *FLAGS, *QUICK * (KILLS < 5)) as server, load.on(server.url):
             # Some live until about when a checkpoint is written.
             time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 1))
             server.process.kill()
