@@ -10,6 +10,7 @@ import banditlab
 from banditlab.agents.kernels import softmax
 from banditlab.agents.kernels.forest import sum_trees
 from banditlab.agents.models.forest import Forest, joined
+from banditlab.agents.models.mixture import _mix_chances
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.modules import default_module
 from banditlab.agents.state import from_plain, to_plain
@@ -101,3 +102,22 @@ def test_lists_of_names_need_no_quotes_in_a_spec():
     typed = parse_spec("auto,members=[trees, softmax],guards=[outliers]").options
     options = banditlab.make_agent("auto", *given, **typed).options
     assert (options.members, options.guards) == (("trees", "softmax"), ("outliers",))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-7, -5)])
+def test_an_arm_that_failed_three_times_is_not_written_off(low, high):
+    arms = np.append(np.arange(18) % 6, np.full(400, 6))
+    paid = np.where((arms == 6) & (np.arange(418) % 5 < 2), high, low)
+    chances = []
+    for options in ({}, {"forced_exploration": 0}):
+        given = spaces.Box(-9, 9, (8,)), spaces.Discrete(7)
+        agent = banditlab.make_agent("auto", *given, seed=0, updates=0.1, **options)
+        agent.update_batch(X[:418], arms, paid)
+        chances.append(agent.decide(X[500:600], floor=0).probabilities[:, 0].mean())
+    assert chances[0] > max(0.01, 2 * chances[1])
+
+
+def test_a_sure_member_cannot_veto_an_arm():
+    moments, sure = np.array([[[0.0]], [[0.0]]]), np.array([[[-30.0]]])
+    logit = _mix_chances(moments, sure, np.array([0.5]), 0.0)[0].item()
+    assert logit == pytest.approx(np.log(0.25 / 0.75))

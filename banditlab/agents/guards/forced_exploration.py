@@ -26,8 +26,9 @@ class ForcedExploration(Guard):
         rewards, warmup, rate = snapshot.rewards, options.warmup, options.forced_exploration
         if self.config.has_candidates:  # a row's number means nothing, so none is owed a play
             warmup, rate = 10 * warmup, 0.0
-        if rewards.is_two_valued and np.count_nonzero(rewards.moments[2]):
+        if rate and rewards.is_two_valued and np.count_nonzero(rewards.moments[2]):
             rate = 0.0  # an arm has paid both values, so no larger prize seems to be hiding
+            snapshot = snapshot._replace(posterior=snapshot.posterior.with_unpaid_raised(rewards))
         plays = rewards.plays.tolist()
         quota = rate * math.sqrt(sum(plays) / len(plays))
         if min(plays) >= max(warmup, quota, 1):

@@ -1,10 +1,12 @@
 """A Bayesian network blended with other models, by how well each predicted unseen rounds."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logit
 
 from banditlab.agents.features.wide import WideConfig
 from banditlab.agents.kernels.compiling import kernel
@@ -18,6 +20,7 @@ from banditlab.agents.models.shallow import ShallowPosterior
 from banditlab.agents.models.softmax import Softmax
 from banditlab.agents.models.training import Trainer, TrainerConfig
 from banditlab.agents.models.trees import Trees
+from banditlab.agents.rewards import RewardSummary
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,9 @@ class Mixture(Model):
 
 
 class _MixturePosterior(ShallowPosterior):
-    """The network's posterior, moved to the mixture's mean and widened by the members' dissent."""
+    """The network's posterior, moved to the mixture's mean."""
+
+    least_logits: np.ndarray | float = -np.inf
 
     def __init__(self, network: Gated, members: list[tuple[float, Predictor]]) -> None:
         super().__init__(network.wide)
@@ -135,7 +140,22 @@ class _MixturePosterior(ShallowPosterior):
         """A rate is drawn about its shrunk logit, which is the scale that the members are on."""
         if self.likelihood.has_noise:
             return super().gaussians(x, width)
-        return _shrunk(self._moments(x), self.likelihood.offset, width)
+        means, deviations = _shrunk(self._moments(x), self.likelihood.offset, width)
+        return np.maximum(means, self.least_logits), deviations
+
+    def with_unpaid_raised(self, rewards: RewardSummary) -> Self:
+        """Such an arm counts as if it had also had two plays at the best arm's rate.
+
+        Among others like it, the pooled prior would write it off for good after three failures.
+        This needs shrunk logits, whose draws have a bounded width: wider ones would win too often.
+        """
+        plays, means, _ = rewards.moments
+        if means.min() > rewards.low:
+            return self
+        rates = (plays > 0) * (means - rewards.low) / (rewards.high - rewards.low)
+        raised = copy.copy(self)
+        raised.least_logits = logit((rates <= 0) * 2 * rates.max() / (plays + 3))
+        return raised
 
     def _moments(self, x: np.ndarray) -> np.ndarray:
         return self._mixed(self.network._moments(x), x)
@@ -144,37 +164,45 @@ class _MixturePosterior(ShallowPosterior):
         self, x: np.ndarray, draws: int, width: float, rng: np.random.Generator
     ) -> np.ndarray:
         own = self.network._moments(x)
-        mean, variance = self._mixed(own.copy(), x)
-        departures = self.network._outputs(x, draws, width, rng) - own[0]
-        return mean + departures * np.sqrt(variance / own[1].clip(1e-30))
+        shift = self._mixed(own.copy(), x)[0] - own[0]
+        return self.network._outputs(x, draws, width, rng) + shift
 
     def _mixed(self, moments: np.ndarray, x: np.ndarray) -> np.ndarray:
         if not self.predictors:
             return moments
         outputs = np.array([predictor(x) for predictor in self.predictors])
-        return _mix(moments, outputs, self.shares, self.likelihood.offset, self.network.gate[0])
+        if self.likelihood.has_noise:
+            return _mix_amounts(moments, outputs, self.shares, self.noise)
+        return _mix_chances(moments, outputs, self.shares, self.likelihood.offset)
 
 
 @kernel
-def _mix(
-    moments: np.ndarray, outputs: np.ndarray, shares: np.ndarray, offset: float, noise: np.ndarray
+def _mix_amounts(
+    moments: np.ndarray, outputs: np.ndarray, shares: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """By the probit approximation, a logit counts as if it were shrunk by its variance.
+    """Shares were judged on rounds that were played, so they fall where a context is novel."""
+    for row, arm in np.ndindex(moments[0].shape):
+        own, familiarity = moments[0, row, arm], 1 / (1 + moments[1, row, arm] / noise[arm]) ** 2
+        for member in range(len(shares)):
+            moments[0, row, arm] += familiarity * shares[member] * (outputs[member, row, arm] - own)
+    return moments
 
-    The shares were judged on rounds that were played, so they fall where leverage shows a context
-    to be novel for the arm. The `noise` of a logit is infinite. Only logits are widened by the
-    members' dissent: about amounts, it comes from their biases, which no exploring would remove.
+
+@kernel
+def _mix_chances(
+    moments: np.ndarray, outputs: np.ndarray, shares: np.ndarray, offset: float
+) -> np.ndarray:
+    """Average chances. In an average of logits, one sure member could veto an untried arm.
+
+    By the probit approximation, the network's logit counts as if it were shrunk by its variance.
     """
     for row, arm in np.ndindex(moments[0].shape):
-        is_logit = noise[arm] == np.inf
-        stretch = np.sqrt(1 + np.pi / 8 * moments[1, row, arm]) if is_logit else 1.0
-        familiarity = 1 / (1 + moments[1, row, arm] / noise[arm]) ** 2
-        own, shift, squares = (moments[0, row, arm] + offset) / stretch - offset, 0.0, 0.0
+        stretch = np.sqrt(1 + np.pi / 8 * moments[1, row, arm])
+        chance = own = 1 / (1 + np.exp(-(moments[0, row, arm] + offset) / stretch))
         for member in range(len(shares)):
-            gap, share = outputs[member, row, arm] - own, familiarity * shares[member]
-            shift, squares = shift + share * gap, squares + share * gap**2
-        moments[0, row, arm] += stretch * shift
-        moments[1, row, arm] += is_logit * max(squares - shift**2, 0.0)
+            chance += shares[member] * (1 / (1 + np.exp(-outputs[member, row, arm] - offset)) - own)
+        chance = min(max(chance, 1e-12), 1 - 1e-12)
+        moments[0, row, arm] = stretch * np.log(chance / (1 - chance)) - offset
     return moments
 
 

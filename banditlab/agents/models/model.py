@@ -7,6 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from banditlab.agents.memory import History
+from banditlab.agents.rewards import RewardSummary
 
 
 class Posterior(ABC):
@@ -48,6 +49,10 @@ class Posterior(ABC):
         With them, Thompson sampling's probabilities are integrated instead of simulated.
         """
         return None
+
+    def with_unpaid_raised(self, rewards: RewardSummary) -> "Posterior":
+        """One whose draws go on trying the arms that have paid only the lower of two rewards."""
+        return self
 
 
 class Model(ABC):
