@@ -117,7 +117,8 @@ def test_an_arm_that_failed_three_times_is_not_written_off(low, high):
     assert chances[0] > max(0.01, 2 * chances[1])
 
 
-def test_a_sure_member_cannot_veto_an_arm():
-    moments, sure = np.array([[[0.0]], [[0.0]]]), np.array([[[-30.0]]])
-    logit = _mix_chances(moments, sure, np.array([0.5]), 0.0)[0].item()
-    assert logit == pytest.approx(np.log(0.25 / 0.75))
+@pytest.mark.parametrize(("sure", "believed"), [(-30.0, 0), (30.0, 1 / (1 + np.exp(-0.2)))])
+def test_a_sure_member_neither_vetoes_an_arm_nor_overrules_the_network(sure, believed):
+    moments = np.array([[[0.0]], [[0.01]]])
+    logit = _mix_chances(moments, np.array([[[sure]]]), np.array([0.5]), 0.0)[0].item()
+    assert 1 / (1 + np.exp(-logit)) == pytest.approx((0.5 + believed) / 2, abs=1e-3)

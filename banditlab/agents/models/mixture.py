@@ -194,13 +194,17 @@ def _mix_chances(
 ) -> np.ndarray:
     """Average chances. In an average of logits, one sure member could veto an untried arm.
 
-    By the probit approximation, the network's logit counts as if it were shrunk by its variance.
+    Members learn more slowly than the network's last layers, so each is believed only up to two
+    of the network's deviations above its mean. The network's own logit counts as if it were shrunk
+    by its variance, which is the probit approximation.
     """
     for row, arm in np.ndindex(moments[0].shape):
-        stretch = np.sqrt(1 + np.pi / 8 * moments[1, row, arm])
-        chance = own = 1 / (1 + np.exp(-(moments[0, row, arm] + offset) / stretch))
+        mean, variance = moments[0, row, arm] + offset, moments[1, row, arm]
+        stretch, highest = np.sqrt(1 + np.pi / 8 * variance), mean + 2 * np.sqrt(variance)
+        chance = own = 1 / (1 + np.exp(-mean / stretch))
         for member in range(len(shares)):
-            chance += shares[member] * (1 / (1 + np.exp(-outputs[member, row, arm] - offset)) - own)
+            believed = min(outputs[member, row, arm] + offset, highest)
+            chance += shares[member] * (1 / (1 + np.exp(-believed)) - own)
         chance = min(max(chance, 1e-12), 1 - 1e-12)
         moments[0, row, arm] = stretch * np.log(chance / (1 - chance)) - offset
     return moments
