@@ -3,6 +3,7 @@ import os
 import sqlite3
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import pytest
@@ -43,6 +44,14 @@ def skip_waiting_for_the_disk(connection, *_):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("BANDITLAB_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_folder_plots(request, monkeypatch):
+    """Drawing a run folder's plots takes longer than most tests' runs."""
+    if not request.node.get_closest_marker("folder_plots"):
+        idle = SimpleNamespace(save_plots=lambda runs, folder: None)
+        monkeypatch.setattr("banditlab.harness.results.folder.load_plotting", lambda: idle)
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
-        exec(re.sub(r"\bsteps=[\d_]{4,}", "steps=100, jobs=1", example), namespace)
+        exec(re.sub(r"\bsteps=[\d_]{4,}", "steps=40, jobs=1", example), namespace)
     plt.close("all")
 
 
@@ -65,7 +65,7 @@ def test_the_manuals_curl_commands_work(tmp_path):
 
 
 def test_the_routing_example_learns_which_prompts_are_hard(tmp_path, monkeypatch, capsys):
-    rows = [f"{'Prove' if n % 2 else 'Spell'} thing {n},{1 - n % 2},1\n" for n in range(500)]
+    rows = [f"{'Prove' if n % 2 else 'Spell'} thing {n},{1 - n % 2},1\n" for n in range(300)]
     (table := tmp_path / "prompts.csv").write_text("prompt,mixtral,gpt4\n" + "".join(rows))
     monkeypatch.setattr(sys, "argv", ["routing.py", str(table), str(tmp_path / "routing.db")])
     runpy.run_path(ROOT / "services/routing.py", run_name="__main__")

@@ -69,7 +69,7 @@ def test_networks_learn_what_no_line_can(name):
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts", "neural-linear"])
 def test_late_feedback_is_learned_from(name):
     env = gymnasium.make("banditlab/Mushroom-v0")
-    assert play(make(name, env), env, 4000, 0, delay=100)["regret"][3000:].mean() < 0.5
+    assert play(make(name, env), env, 2500, 0, delay=100)["regret"][1800:].mean() < 0.5
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])

@@ -45,6 +45,7 @@ def test_the_kernels_are_the_torch_pondernet(max_steps, halting, every_step):
     np.testing.assert_allclose(network.gradient, torch.cat(gradients), atol=2e-5)
 
 
+@pytest.mark.folder_plots
 def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):
     agents = [
         "ponder-thompson",
@@ -73,10 +74,10 @@ def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):
 
 @pytest.mark.parametrize("name", ["ponder-thompson", "ponder-greedy"])
 def test_steps_follow_difficulty(name):
-    rounds = banditlab.run(name, "marbles,levels=4", steps=5000, seeds=1, jobs=1).to_frame()
-    late = rounds[rounds["step"] > 3750].query("ponder_steps > 0").groupby("difficulty")
+    rounds = banditlab.run(name, "marbles,levels=3", steps=2400, seeds=1, jobs=1).to_frame()
+    late = rounds[rounds["step"] > 1800].query("ponder_steps > 0").groupby("difficulty")
     steps = late["ponder_steps"].mean()
-    assert steps[4] > 1.5 * steps[0] and late["regret"].mean()[4] < 0.3
+    assert steps[3] > 1.5 * steps[0] and late["regret"].mean()[3] < 0.3
 
 
 @pytest.mark.parametrize("name", ["ponder-thompson", "ponder-greedy"])

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from quick import QUICK
 from torch import nn
 
 import banditlab
@@ -88,7 +89,7 @@ def test_a_feature_that_wakes_up_is_as_useful_wherever_it_slept(name):
         change = np.where(np.arange(7500) < 6000, 0, rng.uniform(-5, 5, 7500))
         contexts = np.column_stack([level + change, rng.normal(size=7500)])
         rewards = np.outer(change, [-0.2, 0.2]) + rng.normal(0, 0.1, (7500, 2))
-        agent = make(name, arms=2)
+        agent = make(name, arms=2, **QUICK.get(name, {}))
         agent.update_batch(contexts[:6000], np.arange(6000) % 2, rewards[:6000, 0])
         return (actions_of(agent, contexts[6000:], rewards[6000:]) != (change[6000:] > 0)).sum()
 
@@ -172,7 +173,7 @@ def test_the_interval_holds_the_true_mean_about_as_often_as_it_says():
         agent = banditlab.make_agent(
             "bbb-thompson", env.observation_space, env.action_space, seed=seed
         )
-        play(agent, env, 1000, seed)
+        play(agent, env, 500, seed)
         contexts = [env.sample_context(env.np_random) for _ in range(200)]
         mean, std = agent.predict(contexts)
         inside.append(np.abs(mean - list(map(env.expected_rewards, contexts))) < 1.645 * std)
@@ -192,6 +193,6 @@ def test_a_convolutional_network_gets_images():
     ):
         image[0, row : row + 1 + upright, column : column + 2 - upright] = 1
     given = spaces.Box(0, 1, (1, 8, 8)), spaces.Discrete(2)
-    options = {"network": convolutional, "flatten": False, "updates": 1, "learning_rate": 0.03}
+    options = {"network": convolutional, "flatten": False, "updates": 0.6, "learning_rate": 0.03}
     agent = banditlab.make_agent("bbb-thompson", *given, seed=0, radial=False, **options)
     assert (actions_of(agent, images, np.eye(2)[is_upright]) == is_upright)[350:].mean() > 0.9

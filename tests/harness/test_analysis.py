@@ -115,6 +115,7 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
+@pytest.mark.folder_plots
 def test_a_registered_plot_reaches_the_folder_and_the_report(command, tmp_path, monkeypatch):
     module = SimpleNamespace(panels=lambda runs, env: [lambda ax: ax.set_title(f"new on {env}")])
     monkeypatch.setitem(sys.modules, f"{registry.__package__}.new", module)

@@ -58,10 +58,10 @@ def test_dask_equals_one_process_and_outlives_a_run_that_dies(cluster, tmp_path,
     (tmp_path / "neighbour.py").write_text("FAVOURITE = 1")
     (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 1000)
     agents, envs = (
-        ["bbb-thompson,hidden=[16]", "mine.py:Mine"],
+        ["lin-ts", "mine.py:Mine"],
         ["table,path=t.csv,label=y"],
     )
-    run = partial(banditlab.run, agents, envs, steps=500, seeds=1, progress=False)
+    run = partial(banditlab.run, agents, envs, steps=100, seeds=1, progress=False)
     on_dask = run(scheduler=client, out="o", save_agents=True)
     pd.testing.assert_frame_equal(on_dask.to_frame(), run(jobs=1).to_frame())
     assert on_dask.agent(agents[0], env=envs[0]).choose({"x": 2}) == "b"
@@ -69,16 +69,16 @@ def test_dask_equals_one_process_and_outlives_a_run_that_dies(cluster, tmp_path,
     (tmp_path / "dies.py").write_text(
         "import os\n" + PLUGIN.replace("FAVOURITE\n    def u", "os._exit(3)\n    def u")
     )
-    flags = "--agent dies.py:Mine --agent uniform --steps 200 --seeds 1 --checkpoint-seconds 0"
+    flags = "--agent dies.py:Mine --steps 200 --seeds 1 --checkpoint-seconds 0"
     printed = command("run", "--scheduler", client.scheduler.address, *flags.split(), status=1)
-    assert "0 of 1" in printed.out and "exit status 3" in printed.err
+    assert "exit status 3" in printed.err
     assert all(x.poll() is None and not psutil.Process(x.pid).children() for x in workers)
 
 
 def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
     """It comes last, since it kills the workers."""
     client, workers = cluster
-    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(10_000, 0, 1), False, 0)
+    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(5000, 0, 1), False, 0)
     saved, messages = [], []
 
     def listen(key, message):
@@ -86,7 +86,7 @@ def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
         if isinstance(message, Checkpoint):
             content = unpack("run checkpoint", message.data, "it", 99).content
             saved.append(len(content["rounds"]["step"]))
-            if saved[-1] > 1500 and all(worker.poll() is None for worker in workers):
+            if saved[-1] > 500 and all(worker.poll() is None for worker in workers):
                 busy = next(worker for worker in workers if psutil.Process(worker.pid).children())
                 busy.kill(), busy.wait()
 

@@ -95,7 +95,7 @@ def test_a_stalled_run_is_named_and_a_time_limit_fails_it_alone(monkeypatch, cap
     monkeypatch.setattr("banditlab.harness.workers.progress._STALL_SECONDS", 1)
     agents = {"uniform": "uniform", "stuck": {"target": Hangs, "seconds": 600}}
     with pytest.warns(UserWarning, match="'stuck' on 'wheel': it was stopped at the time limit"):
-        results = run(agents, "wheel", seeds=1, time_limit=3)
+        results = run(agents, "wheel", seeds=1, time_limit=2)
     assert results.summary()["seeds"].tolist() == [1, 0]
     assert "No progress for 1 s: 'stuck' on 'wheel', seed 0" in capsys.readouterr().err
 

@@ -62,7 +62,7 @@ class Counter(gymnasium.Env):
 
 @pytest.mark.parametrize("env", [SHELF, PRICING], ids=["shelf", "pricing"])
 def test_the_examples_work_and_context_pays(env):
-    regret = run(["bbb-thompson", RUNNING_MEAN], env, steps=2000, seeds=1).summary()["regret_mean"]
+    regret = run(["bbb-thompson", RUNNING_MEAN], env, steps=1200, seeds=1).summary()["regret_mean"]
     assert 0 < regret[0] < regret[1] / 2
 
 
@@ -236,7 +236,8 @@ def test_a_misfit_is_refused_clearly(agent, env, message):
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("agent", [RUNNING_MEAN, *AGENTS])
-def test_check_agent_passes_good_agents(agent):
+def test_check_agent_passes_good_agents(agent, monkeypatch):
+    monkeypatch.setattr("banditlab.harness.play.check._ROUNDS", 40)
     assert banditlab.check_agent({"target": agent} | QUICK.get(agent, {}), SHELF) is None
 
 

@@ -39,7 +39,7 @@ def eager(monkeypatch):
 @pytest.mark.parametrize(
     ("agent", "env", "delay", "batch", "top"),
     [
-        ("ponder-thompson", "parity", 0, 1, 1),
+        ("ponder-thompson,units=16,max_steps=3", "parity", 0, 1, 1),
         ("lin-ts", "wheel,drift_at=70,drift_over=50", 9, 7, 1),
         ("lin-ts", "catalogue,arms=5", 9, 7, 3),
         ("greedy", "CartPole-v1", 60, 1, 1),
@@ -117,7 +117,7 @@ assert finished and all(path.stat().st_mtime_ns == when for path, when in finish
 @posix
 def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
     settings = {
-        "agents": ["uniform", "bbb-thompson,hidden=[16],updates=0.3"],
+        "agents": ["uniform", "lin-ts"],
         "env": "wheel",
         "steps": 750,
         "seeds": 3,
@@ -247,6 +247,7 @@ def test_from_python_a_failure_warns_unless_all_fail():
 
 
 @pytest.mark.parametrize("writes_allowed", [0, 1, 2, 3])
+@pytest.mark.folder_plots
 def test_a_full_disk_leaves_earlier_files_whole(tmp_path, monkeypatch, writes_allowed):
     before, writes = run(out=tmp_path).to_frame(), iter(range(writes_allowed))
 

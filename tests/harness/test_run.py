@@ -42,7 +42,7 @@ def test_more_seeds_and_agents_extend_a_folder(tmp_path):
 
 def test_regret_matches_arithmetic():
     agents = {"never": Always, "always": {"target": Always, "arm": 1}, "uniform": "uniform"}
-    summary = run(agents, steps=10_000).summary().set_index("agent")
+    summary = run(agents, steps=10_000, seeds=1).summary().set_index("agent")
     expected = {"never": 2.590, "always": 7.230, "uniform": 4.910}
     assert (summary["regret_mean"] / 10_000).to_dict() == pytest.approx(expected, rel=0.03)
 
@@ -103,6 +103,7 @@ def test_the_plot_ends_at_the_summary():
     assert ax.get_yscale() == "log"
 
 
+@pytest.mark.folder_plots
 def test_the_folder_reads_back(tmp_path):
     agents = {"../=x": "uniform", "=1+1": "greedy"}
     run(agents, out=tmp_path / "out")

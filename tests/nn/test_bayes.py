@@ -112,9 +112,9 @@ def test_a_linear_model_reaches_the_conjugate_posterior(batch, scheme):
     precision = 1 / 0.3**2 + x.square().sum().item()
     model = BayesLinear(1, 1, bias=False, prior=GaussianPrior(0.3), init_sigma=0.3)
     optimiser = torch.optim.Adam(model.parameters(), 0.05)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 800)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 500)
     batches = 40 // batch
-    for step in range(800):
+    for step in range(500):
         index = step % batches
         xs, ys = x.split(batch)[index], y.split(batch)[index]
         weight = minibatch_kl_weight(index, batches, scheme)

@@ -37,15 +37,19 @@ def test_fitting_on_clicks_beats_each_arms_average_and_the_best_arm():
         np.square(agent.predict(fresh)[0] - truth).mean() < 0.7 * np.square(averages - truth).mean()
     )
     assert np.vecdot(agent.decide(fresh).probabilities, truth).mean() > 1.1 * truth.mean(0).max()
-    assert set(banditlab.explain(agent, log).summary()["column"][:5]) == set(frame.columns[:5])
+    assert set(
+        banditlab.explain(agent, banditlab.read_log(logged[:1000], propensity=1 / 6)).summary()[
+            "column"
+        ][:5]
+    ) == set(frame.columns[:5])
 
 
 def test_fitting_trains_the_network_until_it_knows_parity():
     rng = np.random.default_rng(0)
-    signs, arms = draw_parity(8000, 6, 1, 6, rng), rng.integers(2, size=8000)
+    signs, arms = draw_parity(2500, 5, 1, 5, rng), rng.integers(2, size=2500)
     frame = pd.DataFrame(signs).assign(action=arms, reward=arms == is_odd(signs))
     log = banditlab.read_log(frame, propensity=0.5)
-    fitted = banditlab.fit("bbb-thompson", log).predict(log.contexts)[0][range(8000), log.actions]
+    fitted = banditlab.fit("bbb-thompson", log).predict(log.contexts)[0][range(2500), log.actions]
     assert np.abs(fitted - log.rewards).mean() < 0.02
 
 

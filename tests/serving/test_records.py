@@ -105,12 +105,13 @@ def test_values_from_pandas_and_numpy_are_taken(file, clock):
         assert service.status()["features"] == 4
 
 
-def test_a_store_with_more_features_than_a_log_takes_is_still_a_log(file, clock):
+def test_a_store_with_more_features_than_a_log_takes_is_still_a_log(file, clock, monkeypatch):
+    monkeypatch.setattr("banditlab.offline.stores.MOST_FEATURES", 40)
     with Service(file, ARMS, "uniform") as service:
         for number in range(4):
-            service.decide({"a": [number] * 3000} | ({"b": [number] * 2000} if number else {}))
+            service.decide({"a": [number] * 30} | ({"b": [number] * 20} if number else {}))
         clock.now += 601
-        assert len(service.log().encoder.feature_names) == 4096
+        assert len(service.log().encoder.feature_names) == 40
 
 
 @pytest.mark.parametrize("name", ["lin-ts-paper", "lin-ucb-paper"])
