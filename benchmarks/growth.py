@@ -24,5 +24,7 @@ if __name__ == "__main__":
         os.environ["NUMBA_CACHE_DIR"] = cache
         measure()  # compiles
         measure()
-        for steps in (50_000, 500_000):
-            measure("--steps", str(steps), "--seeds", "1")
+        for agent in ("bbb-thompson", "auto"):
+            measure("--agent", agent, "--steps", "100", "--seeds", "1")  # may compile more
+            for steps in (50_000, 500_000):
+                measure("--agent", agent, "--steps", str(steps), "--seeds", "1")

@@ -5,6 +5,7 @@ It needs Linux and wrk, which loads the server from another process. With no nam
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import tempfile
 import threading
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from fastapi import FastAPI
 import banditlab
 from banditlab.store import tables
 
-SECONDS, CLIENTS = 10, 8
+SECONDS, TURNS, CLIENTS = 4, 5, 8
 ARMS = ["coupon", "email", "call"]
 REQUESTS = """
 wrk.method, wrk.headers["Content-Type"] = "POST", "application/json"
@@ -128,20 +129,17 @@ def fill(store: Path, first: int, last: int) -> None:
 def rate(folder: Path) -> None:
     """With a window of an hour the learner is idle. With a short one it learns every decision."""
     fill(store := folder / "rate.db", 0, 20_000)
-    servers = {
+    starting = {
         "bare": server(__file__, "bare", folder / "bare.db"),
-        "idle learner": serving(store, 3600),
+        "idle learner": serving(shutil.copy(store, folder / "idle.db"), 3600),
         "learning": serving(store, 0.1),
     }
-    for name, starting in servers.items():
-        with starting as (url, _, _):
-            for clients in (1, CLIENTS):
-                print(
-                    "{}, {} clients: {:.0f} a second, p99 {:.1f} ms".format(
-                        name, clients, *load(url, clients)
-                    ),
-                    flush=True,
-                )
+    with ExitStack() as stack:
+        urls = {name: stack.enter_context(x)[0] for name, x in starting.items()}
+        for clients in (1, CLIENTS):
+            turns = [[load(url, clients) for url in urls.values()] for _ in range(TURNS)]
+            for name, (requests, latency) in zip(urls, np.median(turns, axis=0), strict=True):
+                print(f"{name}, {clients} clients: {requests:.0f} a second, p99 {latency:.1f} ms")
 
 
 def growth(folder: Path) -> None:

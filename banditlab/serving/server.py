@@ -28,6 +28,8 @@ def serve(opening: Callable[[], Service], host: str, port: int, token: str | Non
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with _bound(host, port) as listener, opening() as service:
         warm_up(service)
+        # A request takes the interpreter back from the learner many times, by default after 5 ms.
+        sys.setswitchinterval(1e-4)
         config = uvicorn.Config(
             build_app(service, token), log_level="warning", timeout_graceful_shutdown=5
         )
