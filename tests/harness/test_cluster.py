@@ -69,9 +69,9 @@ def test_dask_equals_one_process_and_outlives_a_run_that_dies(cluster, tmp_path,
     (tmp_path / "dies.py").write_text(
         "import os\n" + PLUGIN.replace("FAVOURITE\n    def u", "os._exit(3)\n    def u")
     )
-    flags = "--agent dies.py:Mine --steps 200 --seeds 1 --checkpoint-seconds 0"
+    flags = "--agent dies.py:Mine --agent uniform --steps 200 --seeds 1 --checkpoint-seconds 0"
     printed = command("run", "--scheduler", client.scheduler.address, *flags.split(), status=1)
-    assert "exit status 3" in printed.err
+    assert "0 of 1" in printed.out and "exit status 3" in printed.err
     assert all(x.poll() is None and not psutil.Process(x.pid).children() for x in workers)
 
 

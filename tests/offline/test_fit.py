@@ -37,11 +37,8 @@ def test_fitting_on_clicks_beats_each_arms_average_and_the_best_arm():
         np.square(agent.predict(fresh)[0] - truth).mean() < 0.7 * np.square(averages - truth).mean()
     )
     assert np.vecdot(agent.decide(fresh).probabilities, truth).mean() > 1.1 * truth.mean(0).max()
-    assert set(
-        banditlab.explain(agent, banditlab.read_log(logged[:1000], propensity=1 / 6)).summary()[
-            "column"
-        ][:5]
-    ) == set(frame.columns[:5])
+    explained = banditlab.explain(agent, banditlab.read_log(logged[:1000], propensity=1 / 6))
+    assert set(explained.summary()["column"][:5]) == set(frame.columns[:5])
 
 
 def test_fitting_trains_the_network_until_it_knows_parity():

@@ -110,8 +110,8 @@ def test_mnist_refuses_two_step_sizes_for_the_means(command):
 
 
 def test_mushroom_plays_the_papers_four_agents(quick):
-    table = quick("mushroom", "--set", "steps=12")["regret"]
-    assert len(table) == 4 and table["expected regret"].between(2, 12 * 15).all()
+    table = quick("mushroom")["regret"]
+    assert len(table) == 4 and table["expected regret"].between(5, 30 * 15).all()
     assert table["95% low"].isna().all()
 
 
