@@ -73,8 +73,10 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
         if name not in BLIND or rewards == "constant":
             played = np.arange(ROUNDS)[-100:], actions[-100:]
             errors = found[0][played] - means[played]
-            slack = 3 if name in AS_PUBLISHED else 1  # they have no guards
-            assert abs(errors.mean()) < slack * (0.08 if rewards == "rare" else values[0] / 4), seed
+            limit = 0.08 if rewards == "rare" else values[0] / 4
+            if name in AS_PUBLISHED:  # with no guards, they follow a freak reward as its mean does
+                limit = max(3 * limit, 1.5 * abs((paid - means)[played].mean()))
+            assert abs(errors.mean()) < limit, seed
 
 
 def test_a_log_sorted_by_reward_gives_its_rate():
