@@ -14,11 +14,12 @@ from banditlab.agents.models.mixture import MixtureConfig
 from banditlab.agents.models.networks.posteriors import Point
 from banditlab.agents.models.softmax import SoftmaxConfig
 from banditlab.agents.settings import BayesOptions
-from banditlab.options import as_list
+from banditlab.options import as_list, with_defaults
 
 _Member = Literal["linear", "trees", "softmax"]
 
 
+@with_defaults(forced_exploration=3.5)  # an unknown problem may hide rare prizes
 class AutoOptions(BayesOptions):
     model: Literal["gated"] = "gated"
     """The Bayesian network is always bbb-thompson's gated one."""

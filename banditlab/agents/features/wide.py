@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from banditlab.agents.kernels.radial import with_radial_units
+from banditlab.agents.kernels.radial import first_centres, with_radial_units
 from banditlab.agents.kernels.vector_math import f32
 
 # A round costs arms × inputs², so these bound that product for each kind of input.
@@ -111,17 +111,7 @@ def _principal_directions(rows: np.ndarray, count: int, rng: np.random.Generator
 
 
 def _k_means(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Seeded as by Arthur and Vassilvitskii (2007), but favouring far rows more strongly.
-
-    A rare kind of context needs its own centre, or it is judged by its neighbours and never tried.
-    """
-    lengths, gaps = (rows**2).sum(axis=1), np.full(len(rows), 1e30)
-    centres = np.empty((count, rows.shape[1]), f32)
-    for centre, uniform in zip(centres, rng.random(count), strict=True):
-        totals = np.square(np.square(gaps)).cumsum()
-        centre[:] = rows[totals.searchsorted(uniform * totals[-1])]
-        gaps = np.minimum(gaps, lengths - 2 * (rows @ centre) + centre @ centre)
-        gaps[gaps < 1e-5 * lengths] = 0  # or rounding would place any spare centres
+    centres = first_centres(np.ascontiguousarray(rows), (rows**2).sum(axis=1), rng.random(count))
     for _ in range(2):
         nearest = ((centres**2).sum(axis=1) - 2 * (rows @ centres.T)).argmin(axis=1)
         members = np.eye(count, dtype=f32)[nearest]

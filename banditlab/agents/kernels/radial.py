@@ -37,3 +37,32 @@ def with_radial_units(rows: np.ndarray, kept: int, centres: np.ndarray, active: 
         for j in range(count):
             units[at, np.uint64(kept + j)] = scale * distances[j]
     return units
+
+
+@kernel
+def first_centres(rows: np.ndarray, lengths: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Seeds for k-means, as by Arthur and Vassilvitskii (2007), but favouring far rows more.
+
+    A rare kind of context needs its own centre, or it is judged by its neighbours and never tried.
+    `lengths` are the rows' squared ones.
+    """
+    centres = np.empty((len(uniforms), rows.shape[1]), f32)
+    gaps, totals = np.empty(len(rows)), np.empty(len(rows))
+    for at in range(len(rows)):
+        gaps[at], totals[at] = 1e30, at + 1
+    for unit in range(len(uniforms)):
+        centre, chosen, total = centres[unit], 0, 0.0
+        while totals[chosen] < uniforms[unit] * totals[-1]:
+            chosen += 1
+        for j in range(len(centre)):
+            centre[j] = rows[chosen, j]
+        distances, own = rows @ centre, centre @ centre
+        for at in range(len(rows)):  # a loop of its own fixes the order of the sum
+            distances[at] = lengths[at] - f32(2) * distances[at]
+        for at in range(len(rows)):
+            gaps[at] = min(gaps[at], distances[at] + own)
+            if gaps[at] < 1e-5 * lengths[at]:  # or rounding would place any spare centres
+                gaps[at] = 0.0
+            total += gaps[at] ** 4
+            totals[at] = total
+    return centres
