@@ -1,6 +1,7 @@
 import gc
 import os
 import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import matplotlib
 import pytest
 import sqlalchemy as sa
 import torch
+import warm
 from threadpoolctl import threadpool_limits
 
 from banditlab.cli import main
@@ -52,6 +54,12 @@ def no_folder_plots(request, monkeypatch):
     if not request.node.get_closest_marker("folder_plots"):
         idle = SimpleNamespace(save_plots=lambda runs, folder: None)
         monkeypatch.setattr("banditlab.harness.results.folder.load_plotting", lambda: idle)
+
+
+@pytest.fixture
+def warm_workers(monkeypatch):
+    module = SimpleNamespace(**vars(subprocess) | {"Popen": warm.Popen})
+    monkeypatch.setattr("banditlab.harness.workers.processes.subprocess", module)
 
 
 @pytest.fixture(scope="session")

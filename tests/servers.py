@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import httpx
 import uvicorn
+import warm
 
 from banditlab.agents import access
 from banditlab.serving.http import build_app
@@ -35,9 +36,9 @@ def in_thread(service, token=None):
 class Command:
     """`banditlab serve`, in a process of its own."""
 
-    def __init__(self, *flags):
+    def __init__(self, *flags, start=warm.Popen):
         command = [sys.executable, "-m", "banditlab", "serve", *map(str, flags), "--port", "0"]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = start(command, stdout=subprocess.PIPE, text=True)
 
     def __enter__(self):
         self.url = self.process.stdout.readline().split()[-1]
@@ -45,8 +46,8 @@ class Command:
         return self
 
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
+        with self.process:
+            self.process.kill()
         self.client.close()
 
 

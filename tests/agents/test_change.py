@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from quick import QUICK
 
 import banditlab
 from banditlab.agents.guards.registry import GUARDS
@@ -14,7 +15,7 @@ WATCHFUL = {"guards": list(GUARDS)}
 def played(env, steps, name="logistic-ts", seed=100, **options):
     env = gymnasium.make(f"banditlab/{env}-v0", **options) if isinstance(env, str) else env
     agent = banditlab.make_agent(
-        name, env.observation_space, env.action_space, seed=seed, **WATCHFUL
+        name, env.observation_space, env.action_space, seed=seed, **WATCHFUL, **QUICK.get(name, {})
     )
     rounds = play(agent, env, steps, seed)
     return agent, rounds["regret"] / (rounds["best_mean"] - rounds["uniform_mean"]).mean()

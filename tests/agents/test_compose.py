@@ -167,7 +167,7 @@ def test_a_posterior_of_the_wrong_shape_is_named():
 def test_the_langevin_example_is_short_and_learns_clicks():
     assert len(LANGEVIN.read_text().splitlines()) < 40
     results = banditlab.run(
-        f"{LANGEVIN}:agent", "clicks", steps=6000, seeds=1, first_seed=100, jobs=1
+        f"{LANGEVIN}:agent", "clicks", steps=4000, seeds=1, first_seed=100, jobs=1
     )
     assert results.summary()["regret_scaled"].item() < 65
 

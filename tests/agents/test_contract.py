@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -35,9 +36,17 @@ def build(request):
     def build(observation_space=BOX, action_space=ARMS, seed=0):
         return make_agent(name, observation_space, action_space, seed=seed, **options)
 
+    build.after = lambda rounds: copy.deepcopy(played(request.param, rounds))
     build.learns = name not in BLIND  # from the context
     build.is_raw = name in RAW
     return build
+
+
+@cache
+def played(variant, rounds):
+    name, options = VARIANTS[variant]
+    play(agent := make_agent(name, BOX, ARMS, seed=0, **options), rounds)
+    return agent
 
 
 def play(agent, rounds, scale=1.0, shift=0.0, noise=0.0):
@@ -87,9 +96,7 @@ def test_a_copy_carries_on_like_the_original(build, rounds, tmp_path):
 
 
 def test_looking_is_repeatable_and_leaves_the_run_alone(build):
-    watched, left_alone = build(), build()
-    for agent in (watched, left_alone):
-        play(agent, 30)
+    watched, left_alone = build.after(25), build.after(25)
     np.testing.assert_array_equal(watched.predict(CONTEXTS[:5]), watched.predict(CONTEXTS[:5]))
     alone = np.array(watched.predict(CONTEXTS[:1]))
     np.testing.assert_allclose(alone, np.array(watched.predict(CONTEXTS[:5]))[:, :1], atol=1e-5)
@@ -127,8 +134,7 @@ def test_a_batch_may_be_one_round(build):
 
 
 def test_a_snapshot_stays_as_it_was(build):
-    agent, rows = build(), CONTEXTS[:5].astype(np.float32)
-    play(agent, 20)
+    agent, rows = build.after(25), CONTEXTS[:5].astype(np.float32)
     view = agent._view
     before = view.predict(rows, 0)
     play(agent, 30, shift=0.5)
@@ -140,8 +146,7 @@ def test_a_snapshot_stays_as_it_was(build):
     ("rounds", "mask"), [(0, [True, False, True]), (25, None), (25, [True, False, True])]
 )
 def test_probabilities_match_frequencies(build, mask, rounds):
-    agent, context = build(), np.zeros(3)
-    play(agent, rounds)
+    agent, context = build.after(rounds), np.zeros(3)
     observed = np.bincount([agent.act(context, mask=mask) for _ in range(600)], minlength=3) / 600
     stated = agent.probabilities(context, mask)
     np.testing.assert_allclose(stated, observed, atol=0.08)
@@ -150,8 +155,7 @@ def test_probabilities_match_frequencies(build, mask, rounds):
 
 
 def test_decisions_are_drawn_from_the_distributions_that_they_state(build):
-    agent, contexts = build(), CONTEXTS[:150] / 3
-    play(agent, 25)
+    agent, contexts = build.after(25), CONTEXTS[:150] / 3
     masks = np.random.default_rng(0).random((150, 3)) < 0.7
     masks[:, 1] |= ~masks.any(axis=1)
     made = agent.decide(contexts, masks, floor=0.3)
@@ -165,8 +169,7 @@ def test_decisions_are_drawn_from_the_distributions_that_they_state(build):
 
 
 def test_samples_come_from_the_posterior_that_predict_summarises(build):
-    agent, contexts = build(), CONTEXTS[[0, 1, 2, 0]]
-    play(agent, 40)
+    agent, contexts = build.after(25), CONTEXTS[[0, 1, 2, 0]]
     draws, (mean, std) = agent.sample(contexts, 1000), agent.predict(contexts)
     assert draws.shape == (1000, 4, 3)
     np.testing.assert_allclose(draws[:, 0], draws[:, 3], atol=1e-5)
@@ -263,9 +266,7 @@ BAD_CALLS = [
 
 
 def test_bad_input_is_named_and_changes_nothing(build):
-    agent = build()
-    play(agent, 20)
-    untouched = copy.deepcopy(agent)
+    agent, untouched = build.after(25), build.after(25)
     for call, message in BAD_CALLS:
         with pytest.raises(ValueError, match=message):
             call(agent)

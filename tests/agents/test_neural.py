@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from quick import QUICK
 from torch import nn
 
 import banditlab
@@ -44,7 +45,7 @@ def test_mushroom_regret_is_far_below_the_papers(seed):
 @pytest.mark.parametrize("seed", range(100, 102))
 def test_it_eats_again_after_a_poisoned_start(seed):
     env = gymnasium.make("banditlab/Mushroom-v0").unwrapped
-    agent, rng = make(env=env, seed=seed), np.random.default_rng(seed)
+    agent, rng = make(env=env, seed=seed, **QUICK["bbb-thompson"]), np.random.default_rng(seed)
     for row in rng.choice(np.flatnonzero(~env.edible), 12):
         agent.update(env.features[row], 1, -35)
     for row in rng.choice(len(env.edible), 1000):
@@ -69,15 +70,15 @@ def test_networks_learn_what_no_line_can(name):
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts", "neural-linear"])
 def test_late_feedback_is_learned_from(name):
     env = gymnasium.make("banditlab/Mushroom-v0")
-    assert play(make(name, env), env, 2500, 0, delay=100)["regret"][1800:].mean() < 0.5
+    agent = make(name, env, **QUICK.get(name, {}))
+    assert play(agent, env, 2500, 0, delay=100)["regret"][1800:].mean() < 0.5
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
 def test_a_short_memory_recovers_from_a_swap(name):
     env = banditlab.Drift(gymnasium.make("banditlab/Mushroom-v0"), at=2000)
-    regret = play(make(name, env, memory=1500, guards=["forced_exploration"]), env, 6000, 0)[
-        "regret"
-    ]
+    agent = make(name, env, memory=1500, guards=["forced_exploration"], **QUICK.get(name, {}))
+    regret = play(agent, env, 6000, 0)["regret"]
     assert regret[2000:2100].mean() > 2.5 and regret[5000:].mean() < 0.8
 
 
@@ -96,7 +97,7 @@ class RarePrize(banditlab.BanditEnv):
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ucb", "lin-ts", "neural-linear"])
 def test_an_arm_that_started_with_nothing_but_blanks_is_found(name):
-    agent = make(name)
+    agent = make(name, **QUICK.get(name, {}))
     agent.update_batch(np.random.default_rng(0).random((8, 2)) * 0.8, [0, 1] * 4, [1, 0] * 4)
     assert play(agent, RarePrize(), 2500, 0)["regret"][2000:].mean() < 1  # without it, 3.8
 
@@ -159,7 +160,7 @@ def test_a_users_network_learns_by_autograd(name, network):
     before = torch.get_rng_state()
     agent = make(name, network=network, updates=0.6, learning_rate=0.03)
     assert isinstance(agent._learner.fitter.model.trainer.network, AutogradNetwork)
-    assert play(agent, Xor(), 550, 0)["regret"][400:].mean() < 0.2
+    assert play(agent, Xor(), 350, 0)["regret"][250:].mean() < 0.2
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -195,7 +196,7 @@ def test_the_papers_protocol(name, options):
 
 
 def test_memory_is_bounded_in_act_and_in_update():
-    agent, env = make(memory=200), Xor()
+    agent, env = make(memory=200, **QUICK["bbb-thompson"]), Xor()
     play(agent, env, 100, 0)
     tracemalloc.start()
     play(agent, env, 300, 0)

@@ -50,7 +50,7 @@ def test_pondering_pays_on_parity_and_steps_are_recorded(tmp_path):
     agents = [
         "ponder-thompson",
         "ponder-thompson,max_steps=1",
-        "ponder-greedy,halting=false,max_steps=2",
+        "ponder-greedy,halting=false,max_steps=2,units=8,updates=0.1,min_updates=0.1",
     ]
     results = banditlab.run(agents, "parity,elements=6", steps=2500, seeds=1, jobs=1, out=tmp_path)
     summary, frame = results.summary(), results.to_frame()

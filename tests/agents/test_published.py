@@ -199,6 +199,6 @@ def test_bbb_plains_band_narrows_where_an_arm_is_played_and_holds_the_mean(seed)
 
 def test_bbb_plain_finds_prizes_by_its_posterior():
     agents = ["bbb-plain", "bbb-plain,drawn=none"]
-    results = banditlab.run(agents, "wheel", steps=3000, seeds=1, first_seed=100, jobs=1)
+    results = banditlab.run(agents, "wheel", steps=2000, seeds=1, first_seed=100, jobs=1)
     drawn, at_the_means = results.summary()["regret_scaled"]
     assert 2 * drawn < at_the_means

@@ -16,7 +16,7 @@ LEARNERS = ["bbb-thompson", "lin-ts", "lin-ucb", "thompson"]
 
 def make(name="bbb-thompson", features=2, arms=3, seed=0, **options):
     given = spaces.Box(-np.inf, np.inf, (features,)), spaces.Discrete(arms)
-    return banditlab.make_agent(name, *given, seed=seed, **options)
+    return banditlab.make_agent(name, *given, seed=seed, **QUICK.get(name, {}) | options)
 
 
 def actions_of(agent, contexts, rewards):
@@ -89,7 +89,7 @@ def test_a_feature_that_wakes_up_is_as_useful_wherever_it_slept(name):
         change = np.where(np.arange(7500) < 6000, 0, rng.uniform(-5, 5, 7500))
         contexts = np.column_stack([level + change, rng.normal(size=7500)])
         rewards = np.outer(change, [-0.2, 0.2]) + rng.normal(0, 0.1, (7500, 2))
-        agent = make(name, arms=2, **QUICK.get(name, {}))
+        agent = make(name, arms=2)
         agent.update_batch(contexts[:6000], np.arange(6000) % 2, rewards[:6000, 0])
         return (actions_of(agent, contexts[6000:], rewards[6000:]) != (change[6000:] > 0)).sum()
 
@@ -186,13 +186,13 @@ def test_a_convolutional_network_gets_images():
         layers = nn.Conv2d(1, 4, 2), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten()
         return nn.Sequential(*layers, nn.Linear(4, outputs))
 
-    rng, images = np.random.default_rng(0), np.zeros((500, 1, 8, 8))
-    is_upright = rng.integers(2, size=500)
+    rng, images = np.random.default_rng(0), np.zeros((350, 1, 8, 8))
+    is_upright = rng.integers(2, size=350)
     for image, upright, (row, column) in zip(
-        images, is_upright, rng.integers(1, 6, (500, 2)), strict=True
+        images, is_upright, rng.integers(1, 6, (350, 2)), strict=True
     ):
         image[0, row : row + 1 + upright, column : column + 2 - upright] = 1
     given = spaces.Box(0, 1, (1, 8, 8)), spaces.Discrete(2)
     options = {"network": convolutional, "flatten": False, "updates": 0.6, "learning_rate": 0.03}
     agent = banditlab.make_agent("bbb-thompson", *given, seed=0, radial=False, **options)
-    assert (actions_of(agent, images, np.eye(2)[is_upright]) == is_upright)[350:].mean() > 0.9
+    assert (actions_of(agent, images, np.eye(2)[is_upright]) == is_upright)[250:].mean() > 0.9

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import torch
+import warm
 from gymnasium import spaces
 from quick import QUICK
 from torch import nn
@@ -44,10 +45,10 @@ def test_a_new_process_carries_on_exactly(tmp_path):
         expected[name] = play(agent, 1, 25)
     script = f"{PLAY}\nimport banditlab, json\nprint(json.dumps("
     script += f"{{name: play(banditlab.load_agent(name), 1, 25) for name in {list(AGENTS)}}}))"
-    assert (
-        json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-        == expected
-    )
+    with warm.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
+        assert json.load(process.stdout) == expected
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "greedy"])

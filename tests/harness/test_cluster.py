@@ -1,7 +1,6 @@
 """A real scheduler and two workers on loopback. They cannot see the experiment's folder."""
 
 import math
-import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ import distributed
 import pandas as pd
 import psutil
 import pytest
+import warm
 
 import banditlab
 from banditlab.archive import unpack
@@ -41,7 +41,7 @@ def cluster(tmp_path_factory):
         flags = "--host 127.0.0.1 --no-nanny --nthreads 1 --no-dashboard"
         flags += " --dashboard-address 127.0.0.1:0"
         command = [sys.executable, "-m", "distributed.cli.dask_worker", started.scheduler_address]
-        workers = [subprocess.Popen([*command, *flags.split()], cwd=elsewhere) for _ in range(2)]
+        workers = [warm.Popen([*command, *flags.split()], cwd=elsewhere) for _ in range(2)]
         try:
             with distributed.Client(started, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)

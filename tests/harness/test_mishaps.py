@@ -91,7 +91,7 @@ class Hangs:
         pass
 
 
-def test_a_stalled_run_is_named_and_a_time_limit_fails_it_alone(monkeypatch, capsys):
+def test_a_stalled_run_is_named_and_a_time_limit_fails_it_alone(monkeypatch, capsys, warm_workers):
     monkeypatch.setattr("banditlab.harness.workers.progress._STALL_SECONDS", 1)
     agents = {"uniform": "uniform", "stuck": {"target": Hangs, "seconds": 600}}
     with pytest.warns(UserWarning, match="'stuck' on 'wheel': it was stopped at the time limit"):

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import warm
+from servers import eventually
 
 import banditlab
 from banditlab.harness.specs.experiment import Schedule
@@ -122,7 +124,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
         "steps": 750,
         "seeds": 3,
     }
-    subprocess.run([sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)], check=True)
+    assert warm.Popen([sys.executable, "-c", KILLER, tmp_path, json.dumps(settings)]).wait() == 0
     resumed = banditlab.load_results(tmp_path).to_frame()
     pd.testing.assert_frame_equal(resumed, run(**settings).to_frame())
     assert not [*tmp_path.rglob("*.checkpoint"), *tmp_path.rglob("*.partial")]
@@ -130,12 +132,11 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path):
 
 def long_command(folder, flags):
     flags += " --agent uniform --env wheel --steps 2000000 --checkpoint-seconds 0.2 --out o"
-    return subprocess.Popen(
+    return warm.Popen(
         [sys.executable, "-m", "banditlab", "run", *flags.split()],
         cwd=folder,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -145,14 +146,20 @@ def wait_for(command, folder, pattern, count=1):
         time.sleep(0.1)
 
 
+def has_ended(process):
+    try:
+        return process.status() == "zombie"
+    except psutil.NoSuchProcess:
+        return True
+
+
 def stop(command, signal_number, jobs):
     """Return what it said, once none of its workers is left."""
     workers = psutil.Process(command.pid).children(recursive=True)
-    command.send_signal(signal_number)
-    said = command.communicate(timeout=60)[1]  # it ends only when the workers' copies close too
-    _, lingering = psutil.wait_procs(workers, timeout=1)
-    assert len(workers) == jobs and all(worker.status() == "zombie" for worker in lingering)
-    assert "Traceback" not in said
+    os.kill(command.pid, signal_number)
+    assert command.wait(60) is not None and len(workers) == jobs
+    eventually(lambda: all(map(has_ended, workers)))
+    assert "Traceback" not in (said := command.stderr.read())
     return said
 
 
@@ -205,7 +212,7 @@ class Fragile:
 """
 
 
-def test_failures_stay_local_and_are_retried(tmp_path, command):
+def test_failures_stay_local_and_are_retried(tmp_path, command, warm_workers):
     (tmp_path / "f.py").write_text(FRAGILE)
     agents = [
         f"--agent=f.py:Fragile,how={how},label={how}" for how in ("dies", "raises", "at once")

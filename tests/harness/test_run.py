@@ -47,7 +47,7 @@ def test_regret_matches_arithmetic():
     assert (summary["regret_mean"] / 10_000).to_dict() == pytest.approx(expected, rel=0.03)
 
 
-def test_jobs_change_nothing():
+def test_jobs_change_nothing(warm_workers):
     agents = ["eps-greedy", "bbb-thompson,fused=false,updates=0.05"]
     here, in_workers = (run(agents, seeds=1, jobs=jobs).to_frame() for jobs in (1, 2))
     pd.testing.assert_frame_equal(here, in_workers)

@@ -114,7 +114,8 @@ def test_without_the_extra_it_says_what_to_install(command, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs signals")
 def test_the_command_saves_a_checkpoint_when_it_is_stopped(file):
-    with Command(file, "--arm", "a", "--arm", "b", "--reward-window", 0.01) as server:
+    flags = "--arm", "a", "--arm", "b", "--reward-window", 0.01
+    with Command(file, *flags, start=subprocess.Popen) as server:
         assert server.client.get("/health").status_code == 200
         server.client.post("/decide", json={"context": {}})
         while not server.client.get("/status").json()["learned"]:
