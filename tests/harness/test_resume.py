@@ -159,7 +159,8 @@ def stop(command, signal_number, jobs):
     os.kill(command.pid, signal_number)
     assert command.wait(60) is not None and len(workers) == jobs
     eventually(lambda: all(map(has_ended, workers)))
-    assert "Traceback" not in (said := command.stderr.read())
+    said = command.stderr.read()
+    assert "Traceback" not in said
     return said
 
 

@@ -14,7 +14,8 @@ from banditlab.agents.kernels.vector_math import f32
 def _forward(block: np.ndarray, shared: np.ndarray, x: np.ndarray, gradient: np.ndarray) -> f32:
     """The value. `gradient` gets its gradient in `shared`; that in `block` is x ⊗ the first row."""
     units, value = gradient[1], shared[2, 0]
-    units[:] = shared[0]
+    for j in range(len(units)):
+        units[j] = shared[0, j]
     for i in range(len(x)):
         feature = x[i]
         if feature:

@@ -155,7 +155,8 @@ def _downdated(covariance: np.ndarray, gains: np.ndarray) -> np.ndarray:
                 after[i, j] = covariance[i, j] - after[i, j]
         return after
     after, padded = np.empty((width, width)), np.zeros((_FEW_ROWS, width))
-    padded[: len(gains)] = gains
+    for i, j in np.ndindex(gains.shape):  # assigning to a slice takes seconds to compile
+        padded[i, j] = gains[i, j]
     first, second, third = padded[0], padded[1], padded[2]
     for i in range(width):
         a, b, c = first[i], second[i], third[i]
