@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 import matplotlib
 import pytest
@@ -44,8 +45,8 @@ def skip_waiting_for_the_disk(connection, *_):
 
 
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("BANDITLAB_CACHE", str(tmp_path / "cache"))
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("BANDITLAB_CACHE", str(tmp_path_factory.getbasetemp() / uuid4().hex))
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +55,14 @@ def no_folder_plots(request, monkeypatch):
     if not request.node.get_closest_marker("folder_plots"):
         idle = SimpleNamespace(save_plots=lambda runs, folder: None)
         monkeypatch.setattr("banditlab.harness.results.folder.load_plotting", lambda: idle)
+
+
+@pytest.fixture
+def little_training(monkeypatch):
+    """For tests that do not ask how well a network learns."""
+    module = "banditlab.agents.models.training"
+    monkeypatch.setattr(f"{module}.TrainerConfig.rate", lambda *_: 0.1)
+    monkeypatch.setattr(f"{module}._MOST_UPDATES", 20)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ TUTORIALS = runpy.run_path(ROOT / "docs/tutorials.py")
     [x for x in PAGES if "```python" in x.read_text("utf-8") and x.stem not in TUTORIALS["NAMES"]],
     ids=lambda page: page.name,
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, little_training):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
@@ -34,7 +34,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg")
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.name)
-def test_notebooks_run_at_a_small_size(path):
+def test_notebooks_run_at_a_small_size(path, little_training):
     """`make notebooks` runs them whole."""
     namespace = {"__name__": "notebook"}
     for cell in json.loads(path.read_text("utf-8"))["cells"]:

@@ -20,7 +20,7 @@ ROUNDS = [
 ]
 FOUR = {"context": RNG.normal(size=2), "arms": RNG.normal(size=(4, 2)) / 4}
 VARIANTS = {name: (name, QUICK.get(name, {})) for name in AGENTS} | {
-    "summed": ("neural-linear", {"model": "summed"}),
+    "summed": ("neural-linear", {"model": "summed", "updates": 0.5}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [8], "updates": 0.2}),
 }
 

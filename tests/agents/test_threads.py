@@ -84,7 +84,9 @@ def test_saving_during_updates_gives_the_agent_as_it_was_after_some_round(build,
 
 @pytest.mark.parametrize(("rows", "learned"), [(40, 40), (2400, 0)])
 def test_an_interrupted_batch_is_learned_whole_or_not_at_all(rows, learned, monkeypatch):
-    agent, unbroken = (make_agent("bbb-thompson", *SPACES, seed=0, hidden=[4]) for _ in range(2))
+    agent, unbroken = (
+        make_agent("bbb-thompson", *SPACES, seed=0, hidden=[4], radial=False) for _ in range(2)
+    )
     batch, refit = (
         [np.concatenate([x] * 10)[:rows] for x in (CONTEXTS, ARMS, REWARDS)],
         Fitter._refit,

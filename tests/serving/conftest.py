@@ -19,6 +19,13 @@ def store(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    """Servers in their own processes keep the real ones."""
+    monkeypatch.setattr("banditlab.serving.background._IDLE_SECONDS", 0.04)
+    monkeypatch.setattr("banditlab.serving.background._SECONDS_AFTER_FAILURE", 0.2)
+
+
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "offers.db"

@@ -40,7 +40,7 @@ def play(service, clock, context, rounds, arms=ARMS):
 
 
 @pytest.mark.parametrize("kind", SIGNS)
-def test_what_first_appears_late_is_learned_from(kind, file, clock):
+def test_what_first_appears_late_is_learned_from(kind, file, clock, little_training):
     with Service(file, ARMS, text="note") as service:
         play(service, clock, lambda yes, n: {"age": n % 60, "city": "Oslo"}, 50)
         assert play(service, clock, SIGNS[kind], 250) > 0.8

@@ -109,7 +109,7 @@ def test_mnist_refuses_two_step_sizes_for_the_means(command):
     assert "mu_learning_rate is for SGD" in refusal.err
 
 
-def test_mushroom_plays_the_papers_four_agents(quick):
+def test_mushroom_plays_the_papers_four_agents(quick, little_training):
     table = quick("mushroom")["regret"]
     assert len(table) == 4 and table["expected regret"].between(5, 30 * 15).all()
     assert table["95% low"].isna().all()
