@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
+from ablations import NOISY
 from tables import RELEASED
 from trials import geometric_mean, means, measure, print_table
 
@@ -57,8 +58,10 @@ def leaderboard() -> None:
 
 def release() -> None:
     named = {problem: name for name, problem in problems().items()}
-    trials = measure(
-        [RELEASED, "bbb-thompson", "auto"], list(named), range(100, 110), SUITE["steps"]
+    agents, steps = [RELEASED, "bbb-thompson", "auto"], SUITE["steps"]
+    trials = pd.concat(
+        measure(agents, [problem], range(100, 130 if name in NOISY else 110), steps)
+        for problem, name in named.items()
     )
     scores, seconds = (means(trials, column).rename(named) for column in ("score", "seconds"))
     print_table(scores.round(1))

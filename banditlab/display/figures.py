@@ -42,14 +42,16 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
     for axis in (ax.xaxis, ax.yaxis):
         if type(axis.get_major_formatter()) is ScalarFormatter:
             axis.set_major_formatter(_Thousands(useOffset=False))
-    if legend:
-        figure: Any = ax.figure.figure
-        # Beside the panel it covers nothing, but only a layout engine makes room for it there.
-        if (is_alone := len(figure.axes) == 1) and not figure.get_layout_engine():
-            figure.set_layout_engine("tight")
-        has_room = is_alone or (figure.get_layout_engine() and width > 4)
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if has_room else {}
-        _legend(ax, legend, 24 if has_room else 60, fontsize="small", **beside)
+    figure: Any = ax.figure.figure
+    # Only a layout engine makes room for long labels, and for a legend beside the panel.
+    if (is_alone := len(figure.axes) == 1) and not figure.get_layout_engine():
+        figure.set_layout_engine("tight")
+    if legend and (is_alone or (figure.get_layout_engine() and width > 4)):
+        ems = sum(1.2 * _broken(label, 24).count("\n") + 1.7 for label in legend)  # its height
+        points = min(0.833 * rcParams["font.size"], max(0.7 * 72 * figure.get_figheight() / ems, 5))
+        _legend(ax, legend, 24, fontsize=points, loc="upper left", bbox_to_anchor=(1, 1))
+    elif legend:
+        _legend(ax, legend, 60, fontsize="small")
     ax.grid(alpha=0.3)
     ax.spines[["top", "right"]].set_visible(False)
     return ax

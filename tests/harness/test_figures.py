@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from logs import campaign, read
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import banditlab
@@ -90,3 +91,11 @@ def test_the_posteriors_band_narrows_about_the_truth(name):
     assert (ax.get_xlabel(), ax.get_title()) == ("age", "After 610 rounds")
     with pytest.raises(UsageError, match="did you mean 'age'"):
         banditlab.plot_posterior(agent, feature="ages")
+
+
+def test_long_labels_stay_on_a_users_small_figure():
+    labels = {f"ponder-thompson,max_steps={steps}": "uniform" for steps in range(8)}
+    results = banditlab.run(labels, "wheel", steps=20, seeds=2, jobs=1, progress=False)
+    report = banditlab.evaluate(read(campaign(200)), [], estimator="snips", progress=False)
+    for plot in (results.plot, report.plot):
+        assert not faults(plot(ax=plt.subplots(figsize=(5.5, 3))[1]).figure)
