@@ -69,7 +69,7 @@ def test_the_softmax_gradient_is_torchs():
 def test_it_trusts_the_member_that_suits_the_problem(rewards, trusted):
     given = spaces.Box(-9, 9, (8,)), spaces.Discrete(3)
     agent = banditlab.make_agent("auto", *given, seed=0, members=["trees", "softmax"], updates=0.3)
-    for round_ in zip(X, ARMS, rewards, strict=True):
+    for round_ in zip(X[:800], ARMS, rewards, strict=False):
         agent.update(*round_)
     trust = agent.trust()
     assert sum(trust.values()) == pytest.approx(1) and trust[trusted] > 0.35

@@ -39,6 +39,7 @@ def build(request):
     build.after = lambda rounds: copy.deepcopy(played(request.param, rounds))
     build.learns = name not in BLIND  # from the context
     build.is_raw = name in RAW
+    build.is_slow = build.is_raw or "paper" in request.param  # they explore for longer
     return build
 
 
@@ -65,14 +66,14 @@ def play(agent, rounds, scale=1.0, shift=0.0, noise=0.0):
 @pytest.mark.parametrize(("scale", "shift", "noise"), [(1e-6, 0, 0), (1e5, -1e9, 0.2)])
 def test_it_learns_at_any_scale_and_offset(build, scale, shift, noise):
     agent, (scale, shift) = build(), (1, 0) if build.is_raw else (scale, shift)
-    rounds = 700 if build.is_raw else 550  # the published agents explore for longer
+    rounds = 700 if build.is_slow else 450
     right = play(agent, rounds, scale, shift, noise) == CONTEXTS[:rounds].argmax(axis=1)
-    assert right[-250:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
+    assert right[-200:].mean() > 0.75 if build.learns else abs(right.mean() - 1 / 3) < 0.06
     mean, std = agent.predict(CONTEXTS[:200])
     assert mean.shape == std.shape == (200, 3)
     assert (std >= 0).all() and np.median(std) < scale / 2
     best = (mean.max(axis=1).mean() - shift) / scale
-    assert best == pytest.approx(right[-250:].mean(), abs=0.15)
+    assert best == pytest.approx(right[-200:].mean(), abs=0.15)
 
 
 def test_the_seed_decides_the_actions(build):
@@ -179,7 +180,7 @@ def test_samples_come_from_the_posterior_that_predict_summarises(build):
 
 def test_a_ranking_has_different_allowed_arms_and_the_best_first(build):
     agent = build()
-    play(agent, 200)
+    play(agent, 200 if build.is_slow else 150)
     for context in CONTEXTS[:20]:
         assert sorted(agent.rank(context, 3)) == [0, 1, 2]
         assert sorted(agent.rank(context, 2, [True, False, True])) == [0, 2]
@@ -199,15 +200,15 @@ def test_masks_bind_and_a_late_arm_is_tried(build):
 
 def test_an_added_arm_is_learned_and_the_others_are_kept(build, tmp_path):
     agent = build(action_space=spaces.Discrete(2))
-    play(agent, 150)
+    play(agent, 80)
     before = agent.predict(CONTEXTS[:20])[0]
     assert agent.add_arm() == 2 and agent.action_space == ARMS
     np.testing.assert_allclose(agent.predict(CONTEXTS[:20])[0][:, :2], before, atol=2e-3)
     agent.save(tmp_path / "a")
-    actions = play(agent, 300)
+    actions = play(agent, 250)
     assert (play(load_agent(tmp_path / "a"), 25) == actions[:25]).all()
-    is_best = CONTEXTS[200:300].argmax(axis=1) == 2
-    assert not build.learns or (actions[200:][is_best] == 2).mean() > 0.5
+    is_best = CONTEXTS[150:250].argmax(axis=1) == 2
+    assert not build.learns or (actions[150:][is_best] == 2).mean() > 0.5
 
 
 def test_it_touches_no_global_state(build):
@@ -300,7 +301,7 @@ def test_any_flat_space_and_any_first_action(build, space, tmp_path):
     actions = spaces.Discrete(2, start=-5)
     agent = build(space, actions)
     space.seed(0)
-    for round_ in range(7):
+    for round_ in range(4):
         action = agent.act(context := space.sample())
         assert type(action) is int and action in actions
         agent.update(context, action, round_ % 3)

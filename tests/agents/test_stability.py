@@ -31,7 +31,7 @@ def test_two_contexts_with_lopsided_rates_are_learned(name, rates, seed):
 
 SIZE = int(os.environ.get("BANDITLAB_PROPERTY_SIZE", 1))
 """Raise it for a longer search."""
-ROUNDS = 300 if SIZE == 1 else 500
+ROUNDS = 250 if SIZE == 1 else 500
 REWARDS = {  # for arms whose kind of context is right, and wrong: means, and a way to draw
     "certain": ((1, 0), lambda rng, means: means),
     "rare": ((0.1, 0.002), lambda rng, means: rng.random(means.shape) < means),

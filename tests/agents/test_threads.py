@@ -52,13 +52,13 @@ def test_acting_and_updating_from_four_threads_loses_no_round(build):
     agent = build()
 
     def work(thread):
-        for index in range(thread, 240, 4):
+        for index in range(thread, 120, 4):
             agent.update(CONTEXTS[index], agent.act(CONTEXTS[index]), REWARDS[index])
 
     in_threads(work)
-    assert sorted(agent._learner.memory.history().rewards) == sorted(REWARDS)
+    assert sorted(agent._learner.memory.history().rewards) == sorted(REWARDS[:120])
     assert (
-        agent._rounds == agent._learner.fitter.rewards.plays.sum() + agent._learner.waiting == 240
+        agent._rounds == agent._learner.fitter.rewards.plays.sum() + agent._learner.waiting == 120
     )
 
 

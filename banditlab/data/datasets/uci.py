@@ -10,6 +10,7 @@ import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from http.client import HTTPException
 from urllib.request import urlopen
 
@@ -109,10 +110,15 @@ def _download(uci_id: int, timeout: float, short_counts: list[int]) -> pd.DataFr
     return table
 
 
-def _get(url: str, timeout: float) -> tuple[bytes, bool]:
-    """The content, and whether the server marked its end, so that a cut would have shown."""
+@cache
+def _tls() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
-    with urlopen(url, timeout=timeout, context=context) as response:
+    return context
+
+
+def _get(url: str, timeout: float) -> tuple[bytes, bool]:
+    """The content, and whether the server marked its end, so that a cut would have shown."""
+    with urlopen(url, timeout=timeout, context=_tls()) as response:
         is_marked = response.length is not None or response.chunked
         return response.read(), is_marked
