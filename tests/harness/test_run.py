@@ -92,7 +92,7 @@ def test_the_summary_is_the_frame_summarised():
     assert np.isnan(run(seeds=1).summary()["regret_low"].item())
 
 
-def test_the_plot_ends_at_the_summary():
+def test_the_plot_ends_at_the_summary(little_training):
     results = run(["uniform", "greedy,label='_$a^$'"], seeds=3)
     ax, summary = results.plot(log=True), results.summary()
     ax.figure.canvas.draw()
@@ -104,7 +104,7 @@ def test_the_plot_ends_at_the_summary():
 
 
 @pytest.mark.folder_plots
-def test_the_folder_reads_back(tmp_path):
+def test_the_folder_reads_back(tmp_path, little_training):
     agents = {"../=x": "uniform", "=1+1": "greedy"}
     run(agents, out=tmp_path / "out")
     loaded = banditlab.load_results(tmp_path / "out")
@@ -132,7 +132,7 @@ def test_a_repeat_plays_only_what_is_missing(tmp_path):
         ({"env": "mushroom,poison_reward=-1,label=mushroom"}, "poison_reward"),
     ],
 )
-def test_other_results_are_never_overwritten(tmp_path, change, named):
+def test_other_results_are_never_overwritten(tmp_path, change, named, little_training):
     settings = {"agents": "eps-greedy,label=e", "out": tmp_path}
     run(**settings)
     before = {path: path.read_bytes() for path in tmp_path.rglob("[!.]*.*")}

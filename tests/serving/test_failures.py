@@ -66,7 +66,7 @@ def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
     for kill in range(KILLS):
         with Command(store, *FLAGS, *QUICK * (KILLS < 5)) as server, load.on(server.url):
             # Some live until about when a checkpoint is written.
-            time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 1))
+            time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 0.6))
             server.process.kill()
     load.check(store)
 
