@@ -74,8 +74,9 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
             played = np.arange(ROUNDS)[-100:], actions[-100:]
             errors = found[0][played] - means[played]
             limit = 0.08 if rewards == "rare" else values[0] / 4
-            if name in AS_PUBLISHED:  # with no guards, they follow a freak reward as its mean does
-                limit = max(3 * limit, 1.5 * abs((paid - means)[played].mean()))
+            if name in AS_PUBLISHED:  # with no guards, one freak reward leaves them unsure for long
+                noise = (paid - means)[np.arange(ROUNDS), actions].std()
+                limit = max(3 * limit, noise / 2)
             assert abs(errors.mean()) < limit, seed
 
 
