@@ -31,8 +31,7 @@ class _Fork:
         self._process = context.Process(target=_run, args=(command[1:], streams, *place))
         with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
             self._process.start()
-        self.pid = self._process.pid
-        self.kill, self.terminate = self._process.kill, self._process.terminate
+        self.pid, self.kill = self._process.pid, self._process.kill
         for stream in streams:
             stream.close()
 
@@ -43,6 +42,8 @@ class _Fork:
 
     def wait(self, timeout=None):
         self._process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self._process.name, timeout)
         return self.returncode
 
     def __enter__(self):

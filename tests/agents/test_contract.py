@@ -301,7 +301,7 @@ def test_any_flat_space_and_any_first_action(build, space, tmp_path):
     actions = spaces.Discrete(2, start=-5)
     agent = build(space, actions)
     space.seed(0)
-    for round_ in range(4):
+    for round_ in range(7):  # one more than the warm-up
         action = agent.act(context := space.sample())
         assert type(action) is int and action in actions
         agent.update(context, action, round_ % 3)

@@ -49,6 +49,7 @@ def test_a_new_process_carries_on_exactly(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE
     ) as process:
         assert json.load(process.stdout) == expected
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "greedy"])

@@ -72,9 +72,7 @@ def test_regret_is_against_the_best_allowed_arm():
     assert set(frame["best_mean"]) == {0.8, 0.5, 0.7, 0.4, 0.9, 0.3}
 
 
-def test_classes_factories_and_instances_reach_the_workers(
-    warm_workers,
-):
+def test_classes_factories_and_instances_reach_the_workers(warm_workers):
     env = gymnasium.make("banditlab/Linear-v0")
     spaces_ = env.observation_space, env.action_space
     instance = Recorder(arm=1)

@@ -157,7 +157,8 @@ def stop(command, signal_number, jobs):
     """Return what it said, once none of its workers is left."""
     workers = psutil.Process(command.pid).children(recursive=True)
     os.kill(command.pid, signal_number)
-    assert command.wait(60) is not None and len(workers) == jobs
+    command.wait(60)
+    assert len(workers) == jobs
     eventually(lambda: all(map(has_ended, workers)))
     said = command.stderr.read()
     assert "Traceback" not in said
