@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,17 @@ def compose(
         policy, options = "thompson", options | {"exploration": policy}
     if policy not in list(POLICIES):
         raise UsageError(unknown("policy", policy, POLICIES))
-    kind: Any = POLICIES[policy]
-    known: Any = {field.name: (field.type, field.default) for field in fields(kind)}
-    given = {name: options.pop(name) for name in known if name in options}
-    own = dict(create_model("Policy", __base__=Options, **known).parse(given))
+    known = _options_of(POLICIES[policy])
+    given = {name: options.pop(name) for name in known.model_fields if name in options}
+    own = dict(known.parse(given))
     options |= {"model": model, "policy": policy, "policy_options": own}
     return Composed(observation_space, action_space, seed=seed, **options)
+
+
+@cache
+def _options_of(kind: Any) -> type[Options]:
+    known: Any = {field.name: (field.type, field.default) for field in fields(kind)}
+    return create_model("Policy", __base__=Options, **known)
 
 
 class ComposedOptions(LearnerOptions):
