@@ -31,7 +31,7 @@ postgres: .venv/.ready
 	$(BIN)/python tests/postgres.py
 
 browser:
-	.ci/install chromium
+	.ci/install chromium-headless-shell
 
 .venv/.ready: pyproject.toml constraints.txt
 	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'

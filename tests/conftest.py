@@ -10,13 +10,10 @@ from uuid import uuid4
 import matplotlib
 import pytest
 import sqlalchemy as sa
-import torch
 import warm
 from threadpoolctl import threadpool_limits
 
-from banditlab.cli import main
-from banditlab.harness import runner
-
+# torch and banditlab are imported late, since the process that hands out tests needs neither.
 matplotlib.use("Agg")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 
@@ -31,6 +28,7 @@ def pytest_collection_finish():
 def one_thread():
     """The tests run in parallel already."""
     import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
+    import torch
 
     torch.set_num_threads(1)
     with threadpool_limits(1):
@@ -81,6 +79,9 @@ def data_folder():
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
+    from banditlab.cli import main
+    from banditlab.harness import runner
+
     monkeypatch.chdir(tmp_path)
 
     def run_here(jobs, listen, *_):

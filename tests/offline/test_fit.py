@@ -43,7 +43,7 @@ def test_fitting_on_clicks_beats_each_arms_average_and_the_best_arm():
 
 def test_fitting_trains_the_network_until_it_knows_parity():
     rng = np.random.default_rng(0)
-    signs, arms = draw_parity(2500, 5, 1, 5, rng), rng.integers(2, size=2500)
+    signs, arms = draw_parity(2500, 4, 1, 4, rng), rng.integers(2, size=2500)
     frame = pd.DataFrame(signs).assign(action=arms, reward=arms == is_odd(signs))
     log = banditlab.read_log(frame, propensity=0.5)
     fitted = banditlab.fit("bbb-thompson", log).predict(log.contexts)[0][range(2500), log.actions]

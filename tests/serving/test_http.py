@@ -158,13 +158,16 @@ def test_metrics_count_what_happened(watched):
     )
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="`make browser` installs Chromium")
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="`make browser` installs Chromium")
 def test_the_page_in_a_browser_keeps_text_as_text_and_fetches_nothing(watched, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --no-proxy-server --dump-dom"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    command = ["chromium", *flags.split(), only_loopback, f"--user-data-dir={tmp_path / 'profile'}"]
+    command = [CHROMIUM, *flags.split(), only_loopback, f"--user-data-dir={tmp_path / 'profile'}"]
     shown = subprocess.run(
         [*command, str(watched.base_url)], capture_output=True, text=True, timeout=120
     ).stdout

@@ -1,5 +1,5 @@
 import json
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,13 @@ import torch
 from banditlab.harness.workers.progress import Checkpoint
 from banditlab.studies import STUDIES, babi, mnist, pai, parity, settings_for
 from banditlab.studies.training import Trainer
+
+
+@pytest.fixture(autouse=True, scope="module")
+def mnist_unpacked_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mnist, "load_mnist", cache(mnist.load_mnist))
+        yield
 
 
 @pytest.fixture
