@@ -109,13 +109,13 @@ def _play(agent: str, problem: str, seed: int, rounds: int) -> tuple[float, floa
             x = np.random.default_rng(0).normal(size=(200, 2))
             _play_rows(spec, x, np.eye(2)[1 * (x[:, 0] > 0)], 0)
         if _is_table(problem):
-            return _play_rows(spec, *_as_bandit(problem, seed, rounds), seed)
+            return _play_rows(spec, *as_bandit(problem, seed, rounds), seed)
         settings = {"steps": rounds, "seeds": [seed], "jobs": 1, "progress": False}
         totals = banditlab.run(spec, problem, **settings).totals()
         return tuple(totals.loc[0, ["regret", "uniform_regret", "seconds"]])
 
 
-def _as_bandit(path: str, seed: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+def as_bandit(path: str, seed: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     """No row comes twice. Categories are one-hot, numbers are raw, and the right class pays 1."""
     frame, rng = pd.read_csv(path), np.random.default_rng(seed)
     classes = pd.factorize(frame.pop("label"), sort=True)[0]
