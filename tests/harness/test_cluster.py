@@ -1,8 +1,7 @@
 """A real scheduler and two workers on loopback. They cannot see the experiment's folder."""
 
-import math
 import sys
-from dataclasses import replace
+import time
 from functools import partial
 
 import distributed
@@ -78,21 +77,39 @@ def test_dask_equals_one_process_and_outlives_a_run_that_dies(cluster, tmp_path,
 def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
     """It comes last, since it kills the workers."""
     client, workers = cluster
-    task = Task(parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(5000, 0, 1), False, 0)
-    saved, messages = [], []
+
+    class Stalling(Task):
+        """It saves whenever it can. Unless it has resumed, it saves twice and waits to be killed."""
+
+        def __call__(self, send):
+            from banditlab.harness.workers import progress
+
+            progress._WORK_PER_SAVE, sent = 0, []
+
+            def send_and_stall(message):
+                send(message)
+                if isinstance(message, Checkpoint):
+                    sent.append(message)
+                    if len(sent) == 2 and not self.checkpoint:
+                        time.sleep(120)
+
+            return super().__call__(send_and_stall)
+
+    run = parse_spec("wheel"), parse_spec("lin-ts"), 0, Schedule(160, 0, 1)
+    task, saved, messages = Stalling(*run, checkpoint_seconds=0), [], []
 
     def listen(key, message):
         messages[:] = [message]
         if isinstance(message, Checkpoint):
             content = unpack("run checkpoint", message.data, "it", 99).content
             saved.append(len(content["rounds"]["step"]))
-            if saved[-1] > 500 and all(worker.poll() is None for worker in workers):
+            if len(saved) == 2:
                 busy = next(worker for worker in workers if psutil.Process(worker.pid).children())
                 busy.kill(), busy.wait()
 
     run_on_cluster([task], listen, client, None)
-    assert saved == sorted(saved) and any(worker.poll() for worker in workers)
-    unbroken = replace(task, checkpoint_seconds=math.inf)(lambda _: None)
+    assert saved == [1, 51, 101, 151] and any(worker.poll() for worker in workers)
+    unbroken = Task(*run)(lambda _: None)
     pd.testing.assert_frame_equal(messages[-1].rounds(), unbroken.rounds())
 
     def stop(message):

@@ -62,8 +62,8 @@ def test_a_restart_learns_nothing_twice_and_skips_nothing(store, clock, monkeypa
 def test_a_second_server_follows_and_then_takes_over(store, clock):
     with Service(store, ARMS) as first, Service(store) as second:
         assert [x.status()["is_learner"] for x in (first, second)] == [True, False]
-        for _ in range(40):
-            made = second.decide({"age": 1})
+        for arm in ARMS * 20:  # in turn, so that neither is owed forced plays
+            made = second.decide({"age": 1}, available=[arm])
             first.reward(made.id, made.arm == "email")
         clock.close_windows(second)
         assert sum(second.decide({"age": 1}).arm == "email" for _ in range(20)) >= 15
