@@ -79,7 +79,7 @@ def test_a_lost_run_resumes_and_an_empty_cluster_is_named(cluster, monkeypatch):
     client, workers = cluster
 
     class Stalling(Task):
-        """It saves whenever it can. Unless it has resumed, it saves twice and waits to be killed."""
+        """Unless it has resumed, it saves twice and then waits to be killed."""
 
         def __call__(self, send):
             from banditlab.harness.workers import progress

@@ -1,7 +1,11 @@
+import itertools
 import time
 
+import numpy as np
 import pytest
 from postgres import PROGRAM, Postgres
+
+from banditlab import Service
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +28,18 @@ def short_pauses(monkeypatch):
     """Servers in their own processes keep the real ones."""
     monkeypatch.setattr("banditlab.serving.background._IDLE_SECONDS", 0.04)
     monkeypatch.setattr("banditlab.serving.background._SECONDS_AFTER_FAILURE", 0.2)
+
+
+@pytest.fixture(autouse=True)
+def seeded_draws(monkeypatch):
+    """A service takes no seed, so what a test sees of its choices would be left to luck."""
+    start, seeds = Service.__init__, itertools.count()
+
+    def seeded(self, *args, **kwargs):
+        start(self, *args, **kwargs)
+        self._rng = np.random.default_rng(next(seeds))
+
+    monkeypatch.setattr(Service, "__init__", seeded)
 
 
 @pytest.fixture
