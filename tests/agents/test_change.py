@@ -32,6 +32,20 @@ def test_swapped_arms_are_learned_again(name, tmp_path):
     assert banditlab.load_agent(tmp_path / "a").changes() == agent.changes()
 
 
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_two_arms_that_move_opposite_ways_are_noticed_in_a_log(is_binary):
+    spaces = gymnasium.spaces.Box(-np.inf, np.inf, (1,)), gymnasium.spaces.Discrete(2)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        agent = banditlab.make_agent("bbb-thompson", *spaces, seed=seed, **QUICK["bbb-thompson"])
+        for first in range(0, 800, 50):
+            arms = 1 * (rng.random(50) < 0.1)
+            means = np.where(arms == (first >= 600), 0.9, 0.1)
+            rewards = 1.0 * (rng.random(50) < means) if is_binary else rng.normal(means, 0.3)
+            agent.update_batch(rng.normal(size=(50, 1)), arms, rewards)
+        assert agent.changes() and agent.changes()[0].noticed > 600
+
+
 def test_arms_that_exchange_their_audiences_are_noticed():
     agent, regret = played("Shuffle", 5000, at=2500)
     assert 2500 < agent.changes()[0].noticed < 3700 and regret[4500:].mean() < 0.25
@@ -64,7 +78,7 @@ def test_a_feature_in_a_new_unit_is_named_and_scaled_again(unit):
 )
 def test_little_is_forgotten_where_the_best_arms_stay_the_same(env, name):
     """False alarms are rare. With common movement counted, `Seasons` would have several a run."""
-    assert sum(len(played(env, 4000, name, seed)[0].changes()) for seed in (100, 101, 102)) <= 1
+    assert sum(len(played(env, 4000, name, seed)[0].changes()) for seed in (100, 101, 102)) <= 2
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():

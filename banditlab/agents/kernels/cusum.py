@@ -125,7 +125,9 @@ def test_rewards(
             corrections[arm, 2, j] += rate * inputs[j]
         inputs[-2] = centred
         own = movements[arm]
-        is_shared = is_binary or abs(common - output) < 2 * abs(own[0] / (own[1] + 1))
+        # From a movement opposite to its own, it would lose and start again before it could learn.
+        theirs, its_own = common - output, own[0] / (own[1] + 1)
+        is_shared = theirs * its_own > 0 and (is_binary or abs(theirs) < 2 * abs(its_own))
         corrected, spread = common if is_shared else output, 0.0
         for j in range(len(inputs)):
             corrected += weights[j] * inputs[j]
