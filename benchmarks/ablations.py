@@ -17,7 +17,6 @@ STEADY = ["waves", "clusters", "linear", "shuttle", "magic", "covertype", "adult
 _MODELS = "banditlab.agents.models"
 # Parts that no option turns off.
 PATCHES = {
-    "no variance inflation": lambda: ("bbb-thompson", patch(f"{_MODELS}.shallow._INFLATION", 0.0)),
     "no pooling of priors": lambda: ("bbb-thompson", patch(f"{_MODELS}.layer._POOLED_COUNT", 0.01)),
     "no gate: equal shares": lambda: ("bbb-thompson", patch(f"{_MODELS}.gated.Gated._share", 0.5)),
 }

@@ -11,7 +11,6 @@ from scipy.special import expit
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import Block, WideConfig
 from banditlab.agents.kernels import compiling, logistic, mlp, sum_tree
-from banditlab.agents.kernels.linear import deviations
 from banditlab.agents.memory import Memory
 from banditlab.agents.models.gate import Gate
 from banditlab.agents.models.layer import LayerConfig
@@ -148,11 +147,6 @@ def test_a_refit_finds_the_rates_from_any_start(start):
     layer.sites[:] = 0.1, 0.1 * start
     layer = layer.refit(np.asarray, history, likelihood, False)
     assert expit(layer.regression.means(np.eye(2))[:, 0]) == pytest.approx([0.99, 0.01], abs=0.004)
-
-
-def test_variance_inflation_widens_only_the_draws_with_high_leverage():
-    found = deviations(np.array([[9.0, 0.01]]), 0.5, np.array([3.0, 3.0]), 16 / 3)
-    assert found[0] == pytest.approx([0.5 * 3 * 2, 0.5 * 0.1], rel=1e-3)
 
 
 def test_censored_moments_are_those_of_clipped_draws(rng):

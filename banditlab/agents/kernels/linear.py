@@ -174,18 +174,6 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @kernel
-def deviations(
-    variance: np.ndarray, width: float, noise: np.ndarray, inflation: float
-) -> np.ndarray:
-    """Rows × arms, for exploring. The variance is inflated where the leverage is high."""
-    found = np.empty(variance.shape)
-    for row, arm in np.ndindex(found.shape):
-        leverage = variance[row, arm] / (variance[row, arm] + noise[arm]) if inflation else 0.0
-        found[row, arm] = width * np.sqrt(variance[row, arm] * (1 + inflation * leverage**2))
-    return found
-
-
-@kernel
 def scatter(means: np.ndarray, spreads: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """Turn `normals`, which end in rows × arms, into draws with these means and deviations."""
     for decision, draw, row, arm in np.ndindex(normals.shape):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from banditlab.agents.kernels.gated import blend, deep_shares
-from banditlab.agents.kernels.linear import deviations, scatter
+from banditlab.agents.kernels.linear import scatter
 from banditlab.agents.models.networks.layers import HiddenLayers
 from banditlab.agents.models.networks.network import Network
 from banditlab.agents.models.regression import Regression
@@ -66,14 +66,14 @@ class OutputPosterior(_Blend):
             by_wide, shares = self._wide_outputs(x, decisions * draws, width, rng)
         else:
             mean, variance, shares = self._wide_moments(x)
-            spread = deviations(variance, width, self.noise, self.inflation)
+            spread = width * np.sqrt(variance)
             by_wide = scatter(mean, spread, rng.standard_normal(by_network.shape))
         return by_wide.reshape(by_network.shape) + shares * by_network
 
     def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
         mean, variance, shares = self._wide_moments(x)
         outputs, spread = self.network.moments(x)
-        by_wide = deviations(variance, width, self.noise, self.inflation)
+        by_wide = width * np.sqrt(variance)
         return mean + shares * outputs, np.hypot(by_wide, shares * spread)
 
     def _moments(self, x: np.ndarray) -> np.ndarray:

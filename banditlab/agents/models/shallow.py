@@ -1,20 +1,18 @@
 """A model that is one Bayesian layer over the wide path's inputs."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from banditlab.agents.features.wide import WideConfig, WideInputs
-from banditlab.agents.kernels.linear import deviations, scatter
+from banditlab.agents.kernels.linear import scatter
 from banditlab.agents.memory import History
 from banditlab.agents.models.layer import Layer, LayerConfig
 from banditlab.agents.models.likelihoods import Likelihood, likelihood_for
 from banditlab.agents.models.model import Model, Posterior
 
 _SAMPLE_ROWS = 3000  # place the radial units
-_INFLATION, _INFLATED_AFTER = 4.0, 2000
 
 
 @dataclass(frozen=True)
@@ -71,10 +69,6 @@ class ShallowPosterior(Posterior):
         self.likelihood, self.inputs = wide.likelihood, wide.inputs
         self.regression, self.noise = wide.layer.regression, wide.layer.noise
         self.is_bounded = not wide.likelihood.has_noise
-        # The longer a run has lasted, the more it stands to lose in a kind of context where an arm
-        # is untried, so there the draws widen. Leverage tells that only where there is noise.
-        age = math.log1p(wide.rounds_at_refit / _INFLATED_AFTER)
-        self.inflation = _INFLATION * age * wide.likelihood.has_noise
 
     def mean(self, x: np.ndarray) -> np.ndarray:
         return self.likelihood.moments(*self._moments(x))[0]
@@ -95,7 +89,7 @@ class ShallowPosterior(Posterior):
 
     def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
         moments = self._moments(x)
-        return moments[0], deviations(moments[1], width, self.noise, self.inflation)
+        return moments[0], width * np.sqrt(moments[1])
 
     def _moments(self, x: np.ndarray) -> np.ndarray:
         """The outputs' mean and variance: 2 × rows × arms."""
