@@ -74,11 +74,13 @@ def test_a_feature_in_a_new_unit_is_named_and_scaled_again(unit):
 
 
 @pytest.mark.parametrize(
-    ("env", "name"), [("Seasons", "logistic-ts"), ("Steady", "logistic-ts"), ("Revenue", "lin-ts")]
+    ("env", "name", "most"),
+    [("Seasons", "logistic-ts", 2), ("Steady", "logistic-ts", 1), ("Revenue", "lin-ts", 1)],
 )
-def test_little_is_forgotten_where_the_best_arms_stay_the_same(env, name):
+def test_little_is_forgotten_where_the_best_arms_stay_the_same(env, name, most):
     """False alarms are rare. With common movement counted, `Seasons` would have several a run."""
-    assert sum(len(played(env, 4000, name, seed)[0].changes()) for seed in (100, 101, 102)) <= 2
+    alarms = sum(len(played(env, 4000, name, seed)[0].changes()) for seed in (100, 101, 102))
+    assert alarms <= most
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
