@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -20,34 +20,16 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    renamed: ClassVar[dict[str, str]] = {}
-    """Names from earlier releases, which keep working, and today's name for each."""
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name in self.renamed:
-                return getattr(self, self.renamed[name])
-            return super().__getattr__(name)
-
     @property
     def idle(self) -> set[str]:
         """The options that change nothing, given the others."""
         return set()
 
     @classmethod
-    def with_todays_names(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        for old, new in cls.renamed.items():
-            if old in values and new in values:
-                raise UsageError(f"{old} is an older name for {new}; give only one of them")
-        return {cls.renamed.get(name, name): value for name, value in values.items()}
-
-    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check `values`, and name the first that is wrong in a `UsageError`."""
         if "render_mode" in values and values["render_mode"] is None:  # gymnasium.make passes it on
             values = {name: value for name, value in values.items() if name != "render_mode"}
-        values = cls.with_todays_names(values)
         for name in values:
             if name not in cls.model_fields:
                 raise UsageError(unknown("option", name, cls.model_fields))

@@ -9,6 +9,7 @@ from functools import lru_cache
 from threadpoolctl import LibController, ThreadpoolController
 
 _LOCK = threading.Lock()
+_limited = threading.local()
 _callers: list[int] = []
 _usual: dict[str, int] = {}
 """Each library's count from before any caller: one who came second would find it at 1."""
@@ -23,7 +24,11 @@ def _pools(modules: int) -> list[LibController]:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The thread count can change a sum's rounding, and so an action. Restored afterwards."""
-    pools, caller = _pools(len(sys.modules)), threading.get_ident()
+    modules, outer = len(sys.modules), getattr(_limited, "modules", None)
+    if modules == outer:  # this thread is inside one already, which found the same libraries
+        yield
+        return
+    pools, caller, _limited.modules = _pools(modules), threading.get_ident(), modules
     with _LOCK:
         settings = {pool.filepath: (pool.num_threads, pool.set_num_threads) for pool in pools}
         if torch := sys.modules.get("torch"):
@@ -35,6 +40,7 @@ def one_thread() -> Iterator[None]:
     try:
         yield
     finally:
+        _limited.modules = outer
         with _LOCK:
             _callers.remove(caller)
             for name, (_, limit) in settings.items():

@@ -10,32 +10,35 @@ from unittest.mock import patch
 
 import pandas as pd
 from tables import tables_in
-from trials import geometric_mean, means, measure, print_table
+from trials import geometric_mean, mean_and_worst, means, measure, print_table
 
 NOISY = ["wheel", "pocket", "clicks", "blind", "revenue", "mushroom"]
 STEADY = ["waves", "clusters", "linear", "shuttle", "magic", "covertype", "adult"]
-_MODELS = "banditlab.agents.models"
 # Parts that no option turns off.
+_OFF = {
+    "no pooling of priors": {"POOLED_COUNT": 0.01},
+    "no allowance for rare prizes": {"PRIZE_VARIANCE": 0.0},
+    "plays count anywhere": {"SHARE_ANYWHERE": 1.0},
+}
 PATCHES = {
-    "no pooling of priors": lambda: ("bbb-thompson", patch(f"{_MODELS}.layer._POOLED_COUNT", 0.01)),
-    "no gate: equal shares": lambda: ("bbb-thompson", patch(f"{_MODELS}.gated.Gated._share", 0.5)),
+    label: lambda off=off: ("bbb-thompson", patch.multiple("banditlab.agents.tuned", **off))
+    for label, off in _OFF.items()
 }
 PARTS = {
     "bbb-thompson": {
         "no draws": "width=0",
         "one draw at full width": "draws=1,width=1",
-        "hidden σ frozen at 0": "init_sigma=1e-4,rho_learning_rate=1e-9",
+        "only the last layers drawn": "drawn=last",
         "no radial units": "radial=false",
         "no linear path": "linear=false",
-        "no forced exploration": "forced_exploration=0",
+        "no retries": "retries=0",
         "always a Gaussian likelihood": "likelihood=gaussian",
         "uniform minibatches": "priority=0",
         "no guard but forced exploration": "guards=[forced_exploration]",
     },
     "auto": {
-        "no linear model": "members=[trees,softmax]",
-        "no trees": "members=[linear,softmax]",
-        "no softmax network": "members=[linear,trees]",
+        "no trees": "members=[softmax]",
+        "no softmax network": "members=[trees]",
     },
     "bbb-plain": {"only the last layer drawn": "drawn=last", "every σ at 0": "drawn=none"},
 }
@@ -47,10 +50,7 @@ def main(name: str) -> None:
     specs, labels = list(agents.values()), {spec: label for label, spec in agents.items()}
     if name == "bbb-plain":
         trials = measure(specs, ["wheel", "pocket", "mushroom"], range(100, 110), 10_000)
-        cells = trials.groupby(["agent", "problem"], sort=False)["score"].agg(["mean", "max"])
-        print_table(
-            cells.apply(lambda x: "{:.1f} ({:.1f})".format(*x), axis=1).unstack().rename(labels)
-        )
+        print_table(mean_and_worst(trials).rename(labels))
         return
     paths = tables_in(Path(os.environ["BANDITLAB_DATA"], "tables"))
     groups = {"Tables": means(measure(specs, paths, range(100, 101), 5000))}

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pandas as pd
 from ablations import NOISY
-from tables import RELEASED
 from trials import geometric_mean, means, measure, print_table
 
 SUITE = tomllib.loads((Path(__file__).parent.parent / "runs/suite.toml").read_text())
@@ -58,19 +57,20 @@ def leaderboard() -> None:
 
 def release() -> None:
     named = {problem: name for name, problem in problems().items()}
-    agents, steps = [RELEASED, "bbb-thompson", "auto"], SUITE["steps"]
-    trials = pd.concat(
-        measure(agents, [problem], range(100, 130 if name in NOISY else 110), steps)
-        for problem, name in named.items()
-    )
-    scores, seconds = (means(trials, column).rename(named) for column in ("score", "seconds"))
-    print_table(scores.round(1))
-    ratios = {"Regret": scores, "Time": seconds}
-    print_table(
-        pd.DataFrame(
-            {x: geometric_mean(y.div(y[RELEASED], axis=0)) for x, y in ratios.items()}
-        ).round(3)
-    )
+    for agent in ("bbb-thompson", "auto"):
+        agents, many = [f"{agent}@5433f56", agent], 30 if agent == "bbb-thompson" else 10
+        trials = pd.concat(
+            measure(
+                agents, [problem], range(100, 100 + (many if name in NOISY else 3)), SUITE["steps"]
+            )
+            for problem, name in named.items()
+        )
+        for column in ("score", "seconds"):
+            found = means(trials, column).rename(named)
+            print_table(found.round(2))
+            print(
+                f"{column}: {geometric_mean(found.iloc[:, 1] / found.iloc[:, 0]):.3f} of the release's"
+            )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from trials import PEERS, geometric_mean, means, measure, print_table
 
-RELEASED = "bbb-thompson@8a3164e"
+RELEASED = "bbb-thompson@5433f56"
 AGENTS = [RELEASED, "auto", "bbb-thompson", "greedy", "lin-ucb", *PEERS]
 
 

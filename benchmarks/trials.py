@@ -1,7 +1,8 @@
 """Playing agents on tables and built-in problems. Finished trials are kept in runs/out/benchmarks.
 
 An agent is a SPEC, a name in `PEERS`, a name in `ablations.PATCHES`, or `SPEC@REVISION` for the
-code at that git revision. A problem is a table's path, or an environment's SPEC.
+code at that git revision. A problem is a table's path, that path and " in order", or an
+environment's SPEC.
 """
 
 import json
@@ -11,6 +12,7 @@ import pkgutil
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import product
@@ -27,11 +29,13 @@ PEERS = {
     "extra trees": "trees:ExtraTrees",
     "Vowpal Wabbit": "peers:best_wabbit",
 }
+IN_ORDER = " in order"
 _KEY = ["problem", "seed", "agent", "rounds"]
 
 
 def measure(agents: list[str], problems: list, seeds: range, rounds: int) -> pd.DataFrame:
-    """A row for each trial: its `regret`, that of `uniform` play, their `score`, and `seconds`."""
+    """A row for each trial: its `regret`, that of `uniform` play, their `score`, its `seconds`,
+    the `changes` that the agent adopted, and the `losses` below -100 that it suffered."""
     os.environ["OMP_NUM_THREADS"] = "1"
     OUT.mkdir(parents=True, exist_ok=True)
     (kept := OUT / "trials.jsonl").touch()
@@ -52,15 +56,22 @@ def measure(agents: list[str], problems: list, seeds: range, rounds: int) -> pd.
     for pool in pools.values():
         pool.shutdown()
     found = pd.DataFrame(
-        [done[key] for key in wanted], columns=[*_KEY, "regret", "uniform", "seconds"]
+        [done[key] for key in wanted],
+        columns=[*_KEY, "regret", "uniform", "seconds", "changes", "losses"],
     )
-    names = found["problem"].map(lambda x: Path(x).name.partition(".")[0] if _is_table(x) else x)
+    names = found["problem"].map(_name)
     return found.assign(problem=names, score=100 * found["regret"] / found["uniform"])
 
 
 def means(trials: pd.DataFrame, column: str = "score") -> pd.DataFrame:
     """Problems × agents."""
     return trials.pivot_table(column, "problem", "agent", sort=False)
+
+
+def mean_and_worst(trials: pd.DataFrame) -> pd.DataFrame:
+    """Agents × problems."""
+    cells = trials.groupby(["agent", "problem"], sort=False)["score"].agg(["mean", "max"])
+    return cells.apply(lambda x: "{:.1f} ({:.1f})".format(*x), axis=1).unstack(sort=False)
 
 
 def geometric_mean(ratios: pd.DataFrame) -> pd.Series:
@@ -74,15 +85,20 @@ def print_table(table: pd.DataFrame) -> None:
         print(f"| {name} |", " | ".join(map(str, row)), "|", flush=True)
 
 
-def _pool(revision: str) -> ProcessPoolExecutor:
+def checkout(revision: str) -> Path:
     folder = OUT.absolute() / revision if revision else ROOT
     if not folder.exists():
         files = subprocess.run(
             ["git", "archive", revision], cwd=ROOT, capture_output=True, check=True
         )
-        folder.mkdir()
+        folder.mkdir(parents=True)
         subprocess.run(["tar", "x"], input=files.stdout, cwd=folder, check=True)
-    return ProcessPoolExecutor(JOBS, multiprocessing.get_context("spawn"), _use, (str(folder),))
+    return folder
+
+
+def _pool(revision: str) -> ProcessPoolExecutor:
+    spawning = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(JOBS, spawning, _use, (str(checkout(revision)),))
 
 
 def _use(folder: str) -> None:
@@ -91,19 +107,25 @@ def _use(folder: str) -> None:
 
 
 def _is_table(problem: str) -> bool:
-    return problem.endswith((".csv", ".csv.gz"))
+    return problem.removesuffix(IN_ORDER).endswith((".csv", ".csv.gz"))
+
+
+def _name(problem: str) -> str:
+    if not _is_table(problem):
+        return problem
+    return Path(problem).name.partition(".")[0] + IN_ORDER * problem.endswith(IN_ORDER)
 
 
 _warm: set[str] = set()
 
 
-def _play(agent: str, problem: str, seed: int, rounds: int) -> tuple[float, float, float]:
+def _play(agent: str, problem: str, seed: int, rounds: int) -> tuple:
     from ablations import PATCHES
 
     import banditlab
 
     spec, patch = PATCHES[agent]() if agent in PATCHES else (agent, nullcontext())
-    with patch:
+    with patch, warnings.catch_warnings(action="ignore"):
         if spec not in _warm and ":" not in spec:  # loading is not timed
             _warm.add(spec)
             x = np.random.default_rng(0).normal(size=(200, 2))
@@ -111,15 +133,18 @@ def _play(agent: str, problem: str, seed: int, rounds: int) -> tuple[float, floa
         if _is_table(problem):
             return _play_rows(spec, *as_bandit(problem, seed, rounds), seed)
         settings = {"steps": rounds, "seeds": [seed], "jobs": 1, "progress": False}
-        totals = banditlab.run(spec, problem, **settings).totals()
-        return tuple(totals.loc[0, ["regret", "uniform_regret", "seconds"]])
+        results = banditlab.run(spec, problem, **settings)
+        rounds, totals = results.to_frame(), results.totals()
+        counts = np.sum(rounds.get("change_noticed", 0)), (rounds["reward"] < -100).sum()
+        return *totals.loc[0, ["regret", "uniform_regret", "seconds"]], *map(int, counts)
 
 
 def as_bandit(path: str, seed: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     """No row comes twice. Categories are one-hot, numbers are raw, and the right class pays 1."""
-    frame, rng = pd.read_csv(path), np.random.default_rng(seed)
+    frame, rng = pd.read_csv(path.removesuffix(IN_ORDER)), np.random.default_rng(seed)
     classes = pd.factorize(frame.pop("label"), sort=True)[0]
-    rows, arms = rng.permutation(len(frame))[:rounds], classes.max() + 1
+    rows = np.arange(len(frame)) if path.endswith(IN_ORDER) else rng.permutation(len(frame))
+    rows, arms = rows[:rounds], classes.max() + 1
     rewards = np.eye(arms)[classes[rows]][:, rng.permutation(arms)]
     return pd.get_dummies(frame).to_numpy(float)[rows], rewards
 
@@ -144,4 +169,6 @@ def _play_rows(spec: str, contexts: np.ndarray, rewards: np.ndarray, seed: int) 
         len(rewards) - earned,
         len(rewards) - rewards.mean(axis=1).sum(),
         time.process_time() - began,
+        len(getattr(agent, "changes", list)()),
+        0,
     )

@@ -12,11 +12,10 @@ import torch
 from bayesian_torch.layers import LinearReparameterization
 from threadpoolctl import threadpool_limits
 
-from banditlab.agents import parts
+from banditlab.agents.bbb import PaperOptions
 from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.networks.network import Batch, Objective
-from banditlab.agents.settings import BayesOptions
 from banditlab.envs.mushroom import MushroomEnv
 
 SIZES, ROWS, ROUNDS = [119, 100, 100, 1], 64, 4096
@@ -24,7 +23,7 @@ SIZES, ROWS, ROUNDS = [119, 100, 100, 1], 64, 4096
 
 def fused_update(inputs: np.ndarray, targets: np.ndarray) -> Callable[[], object]:
     rng = np.random.default_rng(0)
-    posterior = parts.mean_field(BayesOptions(prior="mixture"))
+    posterior = PaperOptions(half_life=None).posterior
     network = NetworkConfig(hidden=SIZES[1:-1], posterior=posterior).build(SIZES[0], SIZES[-1], rng)
     shares = np.full(ROWS, 1 / ROWS, np.float32)
     batch = Batch(inputs, np.zeros(ROWS, np.int64), targets, shares, np.arange(ROWS))

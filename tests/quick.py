@@ -2,7 +2,13 @@
 
 _SHOWDOWN = {"hidden": [16], "batch_size": 32, "steps": 15, "period": 20}
 QUICK = {
-    "bbb-paper": {"updates": 3, "min_updates": 3, "learning_rate": 3e-3, "hidden": [24]},
+    "bbb-paper": {
+        "warmup": 15,
+        "updates": 3,
+        "min_updates": 3,
+        "learning_rate": 3e-3,
+        "hidden": [24],
+    },
     "bbb-plain": {"hidden": [32, 32], "updates": 2, "noise_pseudocount": 5},
     "bootstrap": {"hidden": [16], "members": 3, "updates": 1},
     "ponder-thompson": {"units": 16, "max_steps": 3, "updates": 1, "min_updates": 0.5},

@@ -1,6 +1,6 @@
 """What the files in formats/ were made from. Run it to record those of a new format version:
 
-python tests/recordings.py tests/formats/v3
+python tests/recordings.py tests/formats/v4
 python tests/recordings.py tests/formats/store-v1
 """
 
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+from scipy.special import ndtr
 from torch import nn
 
 import banditlab
@@ -41,7 +42,7 @@ CASES = {
     "ponder-thompson": ("ponder-thompson", {"units": 5}),
     "ponder-greedy": ("ponder-greedy", {"units": 5}),
     "uniform": ("uniform", {}),
-    "network-alone": ("bbb-thompson", SMALL | {"linear": False, "prior": "gaussian"}),
+    "network-alone": ("bbb-thompson", SMALL | {"linear": False}),
     "paper-greedy": ("greedy", PAPER | {"protocol": "paper"}),
     "torch-bayes": ("bbb-thompson", TORCH),
     "torch-paper": ("bbb-paper", PAPER | TORCH),
@@ -107,6 +108,8 @@ REWARD_KINDS = {
     "clicks": lambda values: 1.0 * (values > 0.8),
     "amounts": lambda values: values,
     "outlier": lambda values: np.where(np.arange(len(values)) == 300, 999.0, values > 0.8),
+    "losses": lambda values: np.where(np.arange(len(values)) % 80 == 79, -999.0, values > 0.8),
+    "swap": lambda values: np.where(np.arange(len(values)) < 610, values, 2 - values),
     "constant": lambda values: np.full(len(values), 2.0),
 }
 REWARD_CASES = {
@@ -117,17 +120,28 @@ REWARD_CASES = {
         ("ucb", "ucb", {"reward_range": [0, 2]}, ["clicks", "amounts"]),
         ("bbb-thompson", "bbb-thompson", {"hidden": [6], "radial": False}, REWARD_KINDS),
         ("bootstrap", "bootstrap", {"hidden": [6], "radial": False, "members": 2}, ["clicks"]),
-        ("lin-ts", "lin-ts", {"memory": 200, "revisit": 1, "doubt": 2}, REWARD_KINDS),
+        (
+            "lin-ts",
+            "lin-ts",
+            {"memory": 200, "forced_exploration": 1, "noise_pseudocount": 2},
+            REWARD_KINDS,
+        ),
         ("auto", "auto", {"hidden": [6], "radial": False}, ["clicks", "amounts"]),
         ("bbb-plain", "bbb-plain", {"hidden": [6]}, ["amounts"]),
         *((x, x, {"hidden": [4]}, ["clicks"]) for x in ("neural-ucb", "neural-ts")),
         *((x, x, {"hidden": [4]}, ["amounts"]) for x in ("neural-linear-paper", "bootstrap-paper")),
         *((x, x, {}, ["amounts"]) for x in ("square-cb", "lin-ucb-paper", "lin-ts-paper")),
         *((x, x, {"reward_range": [-2, 6]}, ["amounts"]) for x in ("beta-ts", "ucb1")),
-        ("summed", "neural-linear", {"hidden": [6], "model": "summed"}, ["clicks"]),
     ]
     for kind in kinds
 }
+
+
+def mean_error(agent, kind):
+    """From the true means of that kind of rewards, on fresh contexts."""
+    values = np.abs(rows := np.random.default_rng(0).normal(size=(700, 3)))
+    truth = {"amounts": values, "constant": 2.0}.get(kind, ndtr((values - 0.8) / 0.3))
+    return float(np.abs(agent.predict(rows)[0] - truth).mean())
 
 
 def record_rewards(folder):

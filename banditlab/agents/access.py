@@ -1,6 +1,7 @@
 """What the other packages do with a built-in agent, beyond what users can. It is not public."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from gymnasium.spaces import Discrete
 
 from banditlab.agents.base import Agent
 from banditlab.agents.candidates import inputs_for
+from banditlab.agents.experience import LAYOUT, Experience
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Advance
+from banditlab.agents.knowledge import Advance
 from banditlab.agents.memory import Memory, Observations
-from banditlab.agents.pipeline import Pipeline
+from banditlab.agents.policies.policy import LUCK
 from banditlab.agents.published.bounded import BoundedAgent
 from banditlab.agents.registry import saved_class
 from banditlab.agents.state import to_plain
@@ -19,6 +21,8 @@ from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 from banditlab.options import whole_number
 from banditlab.saved.file import SavedAgent
+
+_MOST_TO_BE_FITTED = 2**26  # numbers, in the last layers of a model that a file leaves out
 
 
 def inputs_of(agent: Agent) -> Inputs:
@@ -39,14 +43,14 @@ def rebuilt(saved: SavedAgent, options: dict[str, Any], name: object) -> Agent:
     inputs = inputs_for(saved.observation_space, saved.action_space)
     if added:
         inputs.sized_for -= added
-    if strangers := set(cls.options_type.with_todays_names(options)) - set(
-        cls.options_type.model_fields
-    ):
+    if strangers := set(options) - set(cls.options_type.model_fields):
         raise UsageError(
             f"{name} has the option {min(strangers)!r}, so it comes from a later banditlab; upgrade"
         )
     needed = cls._least_size(cls.options_type.parse(options), inputs)
-    if needed > (held := _count_numbers(saved.state)):
+    fitted = saved.state["learner"].get("fitted", {"layout": LAYOUT}) or {}
+    to_be_fitted = _MOST_TO_BE_FITTED * (fitted.get("layout") != LAYOUT)
+    if needed > (held := _count_numbers(saved.state)) + to_be_fitted:
         raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
     first = Discrete(inputs.arms - added, start=inputs.first_action)
     agent = cls(saved.observation_space, first, seed=0, **options)
@@ -61,17 +65,18 @@ def to_bytes(agent: Agent, can_learn: bool = True) -> bytes:
     """What `save` writes. Unless it `can_learn`, its memory is left empty."""
     with agent._lock:
         saved = agent._saved()
-        if not can_learn and isinstance(agent._learner, Pipeline):
+        if not can_learn and isinstance(agent._knowledge, Experience):
             memory = to_plain(Memory(agent._inputs.features, agent._inputs.outputs, 1))
-            saved.state["learner"] |= {"memory": memory, "waiting": 0}
+            saved.state["learner"]["memory"] = memory
+            saved.state["learner"]["fitted"]["waiting"] = 0
         return saved.to_bytes()
 
 
 def memory_of(agent: Agent) -> Observations | None:
     """The rounds that it remembers, oldest first, if it is a kind of agent that keeps them."""
     with agent._lock:
-        learner = agent._learner
-        return learner.memory.history().observations() if isinstance(learner, Pipeline) else None
+        learner = agent._knowledge
+        return learner.memory.history().observations() if isinstance(learner, Experience) else None
 
 
 def rounds_learned(agent: Agent) -> int:
@@ -108,6 +113,22 @@ def learn(agent: Agent, rounds: Observations, advance: Advance) -> None:
     agent._learn(rounds, advance)
 
 
+def rounds_in_block(agent: Agent) -> int:
+    """How many rounds `play_block` may take. They all wait, so the posterior stands still."""
+    view = agent._view
+    return agent._knowledge.room if view.posterior.is_rowwise and view.policy.is_steady else 1
+
+
+def play_block(agent: Agent, rows: np.ndarray, pay: Callable[[np.ndarray], np.ndarray]) -> None:
+    """The same as `act` and `update` for each row in turn. `pay` gives the chosen arms' rewards."""
+    allowed = np.ones((len(rows), agent._inputs.arms), bool)
+    rewards = pay(arms := agent._view.choose(rows, allowed, agent._rounds, agent._acting))
+    with agent._lock:
+        agent._rounds += len(rows)
+        if not agent._knowledge.hold(len(rows), rows, arms, rewards):
+            agent._learn_in_order(rows, arms, rewards)
+
+
 def means(agent: Agent, contexts: Any) -> np.ndarray:
     return agent._view.means(agent._inputs.contexts(contexts))
 
@@ -125,7 +146,7 @@ def probabilities(agent: Agent, contexts: Any, masks: Any) -> np.ndarray:
 
 def remembered(agent: Agent) -> np.ndarray:
     with agent._lock:
-        return agent._learner.remembered()
+        return agent._knowledge.remembered()
 
 
 def untrained(agent: Agent) -> Agent:
@@ -152,9 +173,9 @@ def compile_kernels(agent: Agent, context: Any) -> None:
     """Run each kernel of a run once. This spoils the agent for real use."""
     for reward in (0.0, 1.0, 0.0, 0.5):
         agent.update(context, agent._inputs.first_action, reward)
-    if isinstance(learner := agent._learner, Pipeline):  # `act` would still be warming up
+    if isinstance(learner := agent._knowledge, Experience):  # `act` would still be warming up
         posterior = agent._view.at(agent._inputs.contexts([context]), 4, agent._acting)
-        learner.fitter.config.policy.choose(posterior, None)
+        learner.config.policy.choose(posterior, agent._view.every_arm, np.zeros((1, LUCK)))
 
 
 def _count_numbers(state: Any) -> int:

@@ -5,48 +5,55 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
 
-from banditlab.agents import parts
+from banditlab.agents import parts, tuned
 from banditlab.agents.bbb import BBBThompson
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.gated import GatedConfig
-from banditlab.agents.models.mixture import MixtureConfig
+from banditlab.agents.models.blend import BlendConfig
 from banditlab.agents.models.networks.posteriors import Point
-from banditlab.agents.models.softmax import SoftmaxConfig
+from banditlab.agents.models.softmax import SoftmaxConfig, SoftmaxNetworkConfig
+from banditlab.agents.models.trees import TreesConfig
 from banditlab.agents.settings import BayesOptions
-from banditlab.options import as_list, with_defaults
+from banditlab.options import as_list
 
-_Member = Literal["linear", "trees", "softmax"]
+_Member = Literal["trees", "softmax"]
 
 
-@with_defaults(forced_exploration=3.5)  # an unknown problem may hide rare prizes
 class AutoOptions(BayesOptions):
-    model: Literal["gated"] = "gated"
-    """The Bayesian network is always bbb-thompson's gated one."""
     members: Annotated[tuple[_Member, ...], BeforeValidator(as_list)] = get_args(_Member)
     """The models that are blended with the Bayesian network."""
 
 
 class Auto(ComposedAgent):
-    """Blends networks, a linear model and trees. Start here."""
+    """Blends networks and trees. Start here."""
 
     options_type = AutoOptions
 
     def trust(self) -> dict[str, float]:
         """Each model's share of the blend, by how well it predicted rounds before learning them."""
-        learner: Any = self._learner
-        model = learner.fitter.model
-        return dict(zip(["network", *model.config.members], model.trust.tolist(), strict=True))
+        with self._lock:
+            blend: Any = self._knowledge.acting.model
+            wide, deep, *others = blend.shares[0].tolist()
+        names = _members(self.options, self._inputs)
+        return {"network": wide + deep} | dict(zip(names, others, strict=True))
 
     @staticmethod
     def _parts(options: AutoOptions, inputs: Inputs) -> parts.Parts:
         own = BBBThompson._parts(options, inputs)
-        assert isinstance(own.model, GatedConfig)
-        # Candidates are valued one at a time, so there is nothing for a softmax to share out.
-        members = [
-            x for x in dict.fromkeys(options.members) if x != "softmax" or not inputs.crossing
-        ]
-        softmax = SoftmaxConfig(hidden=options.hidden, posterior=Point(3e-3, anchor=0.03))
-        schedule: Any = {"updates": 1.5 * options.updates, "priority": options.priority / 2}
-        trainer = replace(own.model.trainer, network=softmax, **schedule)
-        return own._replace(model=MixtureConfig(own.model, tuple(members), trainer))
+        assert isinstance(own.model, BlendConfig)
+        posterior = Point(tuned.SOFTMAX_LEARNING_RATE, tuned.SOFTMAX_ANCHOR)
+        softmax = replace(
+            parts.trainer(
+                options, SoftmaxNetworkConfig(hidden=options.hidden, posterior=posterior)
+            ),
+            updates=tuned.SOFTMAX_UPDATES * options.updates,
+            priority=tuned.SOFTMAX_PRIORITY * options.priority,
+        )
+        configs: Any = {"trees": TreesConfig(), "softmax": SoftmaxConfig(softmax)}
+        members = (*own.model.members, *map(configs.get, _members(options, inputs)))
+        return own._replace(model=replace(own.model, members=members))
+
+
+def _members(options: AutoOptions, inputs: Inputs) -> list[str]:
+    """Candidates are valued one at a time, so there is nothing for a softmax to share out."""
+    return [x for x in dict.fromkeys(options.members) if x != "softmax" or not inputs.crossing]

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -17,7 +18,7 @@ from banditlab.agents.batches import holding_ctrl_c, shuffled
 from banditlab.agents.candidates import inputs_for
 from banditlab.agents.growing import grown
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Advance, Learner
+from banditlab.agents.knowledge import Advance, Knowledge
 from banditlab.agents.memory import CHUNK_ROWS, Observations
 from banditlab.agents.policies.choices import draw_arms, evenly
 from banditlab.agents.registry import saved_name
@@ -27,6 +28,7 @@ from banditlab.errors import UsageError
 from banditlab.files import write_file
 from banditlab.options import Options, share, whole_number
 from banditlab.saved.file import SavedAgent
+from banditlab.threads import one_thread
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
 _STREAM_KEY = 0xBA4D17
@@ -51,7 +53,7 @@ class AgentState:
     looking_seed: int
     is_seeded: bool
     fitted_logs: str
-    learner: Learner
+    learner: Knowledge
     columns: list[str] = field(metadata=GROWING)
     arm_columns: list[str] = field(metadata=GROWING)
 
@@ -107,15 +109,16 @@ class Agent(ABC):
             self._acting, self._learning, looking = map(np.random.default_rng, streams)
             self._looking_seed, self._is_seeded = int(looking.integers(2**63)), seed is not None
             if not self._rounds:
-                self._learner = self._build(self.options, self._inputs, self._learning)
+                self._knowledge = self._build(self.options, self._inputs, self._learning)
                 self._publish()
 
     def act(self, context: Any, mask: Any = None) -> int:
         """Choose an action. `mask` has a boolean for each arm: whether it may be played."""
         inputs = (view := self._view).inputs
         allowed = inputs.mask(mask, row := inputs.context(context))
-        posterior = view.at(inputs.batch(row), self._rounds, self._acting)
-        return inputs.first_action + view.policy.choose(posterior, allowed)
+        allowed = view.every_arm if allowed is None else allowed[None]
+        arms = view.choose(inputs.batch(row), allowed, self._rounds, self._acting)
+        return inputs.first_action + arms.item()
 
     def decide(self, contexts: Iterable[Any], masks: Any = None, floor: float = 0.01) -> Decisions:
         """Choose an action for each row, by a draw from a distribution that is handed back too.
@@ -129,7 +132,7 @@ class Agent(ABC):
         probabilities = self._probabilities(view, rows, allowed)
         probabilities *= 1 - floor
         probabilities += floor * evenly(allowed)
-        arms = draw_arms(probabilities, self._acting)
+        arms = draw_arms(probabilities, self._acting.random(len(rows)))
         propensities = probabilities[np.arange(len(rows)), arms]
         return Decisions(inputs.first_action + arms, propensities, probabilities)
 
@@ -139,9 +142,9 @@ class Agent(ABC):
         allowed = inputs.allowed(mask, row := inputs.context(context))
         if k > allowed.sum():
             raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
-        ranking = view.policy.rank(
-            view.at(inputs.batch(row), self._rounds, self._acting), k, allowed
-        )
+        with one_thread():
+            posterior = view.at(inputs.batch(row), self._rounds, self._acting)
+            ranking = view.policy.rank(posterior, k, allowed)
         return [inputs.first_action + arm for arm in ranking]
 
     def choose(self, row: Any, mask: Any = None) -> str | list[str]:
@@ -171,8 +174,8 @@ class Agent(ABC):
             if type(context) is not np.ndarray:
                 inputs.note_columns(context)
             self._rounds += 1
-            if self._learner.learn_one(row, arm, reward, self._learning):
-                self._publish()
+            if not self._knowledge.hold(1, row, arm, reward):
+                self._learn_in_order(row[None], np.array([arm]), np.array([reward]))
 
     def update_batch(
         self,
@@ -237,8 +240,8 @@ class Agent(ABC):
                 raise UsageError(f"there is an arm called {name!r} already")
             inputs = self._inputs.with_more_arms(1)
             fresh = self._build(self.options, inputs, self._learning)
-            self._learner = grown(self._learner, fresh, self._spare_outputs)
-            self._learner.refit_soon()
+            self._knowledge = grown(self._knowledge, fresh, self._spare_outputs)
+            self._knowledge.refit_soon()
             self._inputs, self.action_space = inputs, inputs.action_space
             self.arm_names = self.arm_names and [*self.arm_names, str(name)]
             self._publish()
@@ -262,7 +265,7 @@ class Agent(ABC):
 
     @classmethod
     @abstractmethod
-    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner: ...
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Knowledge: ...
 
     @classmethod
     def _least_size(cls, options: Any, inputs: Inputs) -> int:
@@ -289,7 +292,15 @@ class Agent(ABC):
         )
 
     def _publish(self) -> None:
-        self._view = View(self._inputs, self._learner.snapshot())
+        self._view = View(self._inputs, self._knowledge.snapshot())
+        for caution in self._knowledge.cautions():
+            warnings.warn(caution, stacklevel=4)
+
+    def _learn_in_order(self, rows: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+        with one_thread():
+            rounds = Observations(rows, arms, rewards, np.ones(len(arms)))
+            self._knowledge.learn(rounds, self._learning, int)
+        self._publish()
 
     def _learn(self, rounds: Observations, advance: Advance) -> None:
         """A long batch goes to a copy, and can be interrupted. For a short one, Ctrl-C waits."""
@@ -300,11 +311,11 @@ class Agent(ABC):
         rounds = shuffled(rounds.take(kept) if len(kept) < total else rounds)
         is_long = len(kept) > CHUNK_ROWS
         try:
-            with self._lock, nullcontext() if is_long else holding_ctrl_c():
-                learner, rng = self._learner, self._learning
+            with self._lock, one_thread(), nullcontext() if is_long else holding_ctrl_c():
+                learner, rng = self._knowledge, self._learning
                 learner, rng = copy.deepcopy((learner, rng)) if is_long else (learner, rng)
                 learner.learn(rounds, rng, advance)
-                self._learner, self._learning, done = learner, rng, total
+                self._knowledge, self._learning, done = learner, rng, total
                 self._rounds += len(kept)
                 self._publish()
         except KeyboardInterrupt as stop:
@@ -318,7 +329,7 @@ class Agent(ABC):
         generators = self._acting.bit_generator.state, self._learning.bit_generator.state
         columns = self._inputs.columns.learned, self._inputs.arm_columns.learned
         drawing = *generators, self._looking_seed, self._is_seeded
-        return AgentState(self._rounds, *drawing, self._fitted_logs, self._learner, *columns)
+        return AgentState(self._rounds, *drawing, self._fitted_logs, self._knowledge, *columns)
 
     def _restore(self, plain: dict[str, Any]) -> None:
         """A new agent carries on from `to_plain` of the state of one with the same options."""
@@ -332,5 +343,5 @@ class Agent(ABC):
         ):  # or an agent that is loaded for each request would always draw alike
             self._acting = np.random.default_rng()
         self._learning.bit_generator.state = state.learning
-        self._fitted_logs, self._learner = state.fitted_logs, state.learner
+        self._fitted_logs, self._knowledge = state.fitted_logs, state.learner
         self._publish()

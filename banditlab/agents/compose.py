@@ -16,7 +16,6 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.custom import CustomConfig, RewardModel
 from banditlab.agents.models.regressors import RegressorConfig
 from banditlab.agents.parts import Parts
-from banditlab.agents.pipeline import Pipeline
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.agents.settings import LearnerOptions
 from banditlab.errors import UsageError, unknown
@@ -87,7 +86,7 @@ class Composed(ComposedAgent):
         members = options.members or (5 if policy.needs_uncertainty else 1)
         is_own = isinstance(options.model, RewardModel)
         model = CustomConfig(options.model) if is_own else RegressorConfig(options.model, members)
-        return Parts(parts.scaler(options, inputs), model, policy)
+        return Parts(parts.scaler(inputs), model, policy)
 
     def save(self, path: str | Path) -> None:
         """Write the options and the rounds in memory, but not the model, which is code."""
@@ -110,6 +109,5 @@ class Composed(ComposedAgent):
 
     def _refit(self) -> None:
         """The model is new, so it learns the rounds in memory."""
-        assert isinstance(self._learner, Pipeline)
-        self._learner.refit(self._learning)
+        self._knowledge.refit(self._learning)
         self._publish()

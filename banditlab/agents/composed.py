@@ -6,25 +6,27 @@ from typing import Any
 import numpy as np
 
 from banditlab.agents.base import Agent
-from banditlab.agents.fitter import Fitter, FitterConfig
-from banditlab.agents.guards.change_detection import Change, ChangeDetection
-from banditlab.agents.guards.guard import GuardConfig
-from banditlab.agents.guards.registry import GUARDS
+from banditlab.agents.change import Change, Detector, Judge
+from banditlab.agents.experience import Experience, ExperienceConfig
+from banditlab.agents.extremes import Extremes
 from banditlab.agents.inputs import Inputs
+from banditlab.agents.learner import Learner, LearnerConfig
 from banditlab.agents.memory import Memory
 from banditlab.agents.parts import Parts
-from banditlab.agents.pipeline import Pipeline, PipelineConfig
 from banditlab.agents.policies.custom import CustomPolicy
+from banditlab.agents.policies.floor import FloorConfig
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.agents.rewards import RewardSummary
 
 
 class ComposedAgent(Agent):
+    _knowledge: Experience
+
     def changes(self) -> list[Change]:
-        """The changes in the world that it has noticed, each with when it `began` and was
-        `noticed`, and the one `arm` or `feature` that changed, if there was just one."""
-        guards = getattr(self._learner, "guards", [])
-        return [change for x in guards if isinstance(x, ChangeDetection) for change in x.changes]
+        """Each time that it forgot old rounds, because the world had changed: when that `began`
+        and was `noticed`, and the one `arm` or `feature` that changed, if there was just one."""
+        with self._lock:
+            return self._knowledge.changes
 
     @staticmethod
     @abstractmethod
@@ -37,21 +39,41 @@ class ComposedAgent(Agent):
         return parts.model.size(parts.scaler.width(inputs.features), inputs.outputs)
 
     @classmethod
-    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Pipeline:
-        scaler, model, policy, batches, pretrains = cls._parts(options, inputs)
-        features, arms, stated = inputs.features, inputs.outputs, options.reward_range
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Experience:
+        parts, guards, stated = cls._parts(options, inputs), options.guards, options.reward_range
+        features, arms, policy = inputs.features, inputs.outputs, parts.policy
         if (chosen := options.exploration) is not None:
             policy = POLICIES[chosen]() if isinstance(chosen, str) else CustomPolicy(chosen)
-        fitter = Fitter(
-            FitterConfig(policy, stated, options.robust, pretrains),
-            scaler.build(features),
+        width = parts.scaler.width(features)
+        learner = Learner(
+            LearnerConfig(
+                stated,
+                "outliers" in guards and not stated,
+                parts.pretrains,
+                parts.pretrains and parts.batches,
+            ),
+            np.zeros(arms, np.int64),
+            np.zeros((0, 4)),
+            parts.scaler.build(features),
             RewardSummary.empty(arms, stated),
-            model.build(scaler.width(features), arms, rng),
+            Extremes.none(arms),
+            parts.model.build(width, arms, rng),
         )
-        guards = [
-            guard.build(GuardConfig(options, features, arms, has_candidates=bool(inputs.crossing)))
-            for name, guard in GUARDS.items()
-            if name in options.guards and (options.robust or not guard.needs_robust)
-        ]
-        config = PipelineConfig(stated, batches)
-        return Pipeline(config, Memory(features, arms, options.memory), guards, fitter)
+        floor = _floor(options, inputs) if "forced_exploration" in guards else None
+        config = ExperienceConfig(
+            policy, floor, stated, "change_detection" in guards, "bounds" in guards, parts.batches
+        )
+        memory, detector = (
+            Memory(features, arms, options.memory),
+            Detector.build(features, width, arms),
+        )
+        return Experience(
+            config, memory, [learner], detector, Judge.build(arms), np.zeros((0, 4), np.int64)
+        )
+
+
+def _floor(options: Any, inputs: Inputs) -> FloorConfig:
+    if inputs.crossing:  # a candidate's place in the list means nothing, so none is owed a play
+        return FloorConfig(10 * options.warmup, 0.0, 0.0)
+    retries = 0.0 if callable(options.exploration) else options.retries
+    return FloorConfig(options.warmup, options.forced_exploration, retries)

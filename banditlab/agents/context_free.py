@@ -16,8 +16,9 @@ from banditlab.agents.settings import LikelihoodOptions, SamplingOptions
 def _blind(options: LikelihoodOptions, inputs: Inputs, policy: Policy) -> Parts:
     """Where arms have features, an arm's mean is linear in those."""
     crossing = inputs.crossing and replace(inputs.crossing, reads_context=False)
-    scaler = replace(parts.scaler(options, inputs), crossing=crossing)
-    return Parts(scaler, parts.shallow(options, inputs, scaler, float(bool(crossing))), policy)
+    scaler = replace(parts.scaler(inputs), crossing=crossing)
+    model = parts.shallow(options, inputs, scaler, float(bool(crossing)))
+    return Parts(scaler, model, policy)
 
 
 class ThompsonOptions(SamplingOptions, LikelihoodOptions):

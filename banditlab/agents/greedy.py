@@ -20,6 +20,10 @@ class EpsGreedyOptions(NetworkOptions):
     protocol: Literal["default", "paper"] = "default"
     """With paper, the network and its training follow Blundell et al., as bbb-paper's do."""
 
+    @property
+    def follows_paper(self) -> bool:
+        return self.protocol == "paper"
+
     @model_validator(mode="before")
     @classmethod
     def _apply_protocol(cls, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from banditlab.agents.models.networks.network import NetworkState
-from banditlab.agents.state import saved_fields
+from banditlab.agents.state import GROWING, REPEATED, repeated, saved_fields
 from banditlab.errors import UsageError
 
 
@@ -26,8 +26,11 @@ def grown(old: Any, fresh: Any, spare_outputs: int = 0) -> Any:
         return old.grown(fresh)
     if is_dataclass(old):
         parts = {field.name: getattr(old, field.name) for field in saved_fields(old)}
-        for name in (field.name for field in saved_fields(old) if not field.metadata):
-            parts[name] = grown(parts[name], getattr(fresh, name), spare_outputs)
+        for field in saved_fields(old):
+            own, new = parts[field.name], getattr(fresh, field.name)
+            if field.metadata != GROWING:
+                new = repeated(new, len(own)) if field.metadata == REPEATED else new
+                parts[field.name] = grown(own, new, spare_outputs)
         return replace(fresh, **parts)
     if hasattr(old, "state"):
         fresh.state = grown(old.state, fresh.state, spare_outputs)

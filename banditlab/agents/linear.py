@@ -5,7 +5,6 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.legacy import last_layer
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.parts import Parts
@@ -33,7 +32,7 @@ class LinUCB(ComposedAgent):
     @staticmethod
     def _parts(options: LinUCBOptions, inputs: Inputs) -> Parts:
         model = SummedConfig(options.ridge, options.noise_pseudocount)
-        return Parts(parts.scaler(options, inputs), model, UpperBound(options.width))
+        return Parts(parts.scaler(inputs), model, UpperBound(options.width))
 
 
 @with_defaults(width=0.7, draws=16, ridge=5.0)
@@ -49,7 +48,7 @@ class LinTS(ComposedAgent):
     @staticmethod
     def _parts(options: LinTSOptions, inputs: Inputs) -> Parts:
         model = SummedConfig(options.ridge, options.noise_pseudocount)
-        return Parts(parts.scaler(options, inputs), model, parts.thompson(options))
+        return Parts(parts.scaler(inputs), model, parts.thompson(options))
 
 
 @with_defaults(likelihood="bernoulli")
@@ -64,7 +63,7 @@ class LogisticTS(ComposedAgent):
 
     @staticmethod
     def _parts(options: LogisticTSOptions, inputs: Inputs) -> Parts:
-        scaler = parts.scaler(options, inputs)
+        scaler = parts.scaler(inputs)
         model = parts.shallow(options, inputs, scaler, USUAL_RIDGE / options.ridge)
         return Parts(scaler, model, parts.thompson(options))
 
@@ -76,10 +75,6 @@ class NeuralLinearOptions(SamplingOptions, MLPOptions):
     linear: bool = True
     """Whether the features are regressed on as well as the last hidden layer."""
 
-    @property
-    def idle(self) -> set[str]:
-        return set() if self.model == "summed" else super().idle
-
 
 class NeuralLinear(ComposedAgent):
     """Thompson sampling from a network's last layer."""
@@ -89,6 +84,4 @@ class NeuralLinear(ComposedAgent):
     @staticmethod
     def _parts(options: NeuralLinearOptions, inputs: Inputs) -> Parts:
         network = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
-        if options.model == "summed":
-            return last_layer.parts_for(options, inputs, network)
         return parts.with_network(options, inputs, network, parts.thompson(options))

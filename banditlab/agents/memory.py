@@ -68,7 +68,7 @@ class Memory:
             slots = np.arange(slots, slots + count) % self.capacity
         self.added += count
         if self.capacity > len(self.rounds.arms) < self.added:
-            rows = min(max(len(self), 2 * len(self.rounds.arms)), self.capacity)
+            rows = min(max(len(self), 4 * len(self.rounds.arms)), self.capacity)
             self.rounds = Observations(*(_longer(column, rows) for column in self.rounds))
         contexts, arms, rewards, weights = self.rounds
         contexts[slots], arms[slots], rewards[slots], weights[slots] = columns
@@ -87,8 +87,10 @@ class History:
     memory: Memory
     slots: np.ndarray
     """A number for each round, by which a model can keep its own figures on it: see `put`."""
-    limits: tuple[float, float] | None = None
-    """Rewards are clipped to these."""
+    recode: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """From rewards and their arms to the rewards that are shown."""
+    units: np.ndarray | None = None
+    """Rows of a feature, a round, a factor and a shift: how its values before then are shown."""
     scaler: Callable[[np.ndarray], np.ndarray] = np.asarray
     summary: RewardSummary = _NO_REWARDS
     advance: Callable[[int], object] = int
@@ -100,15 +102,32 @@ class History:
     def __getitem__(self, index: Any) -> "History":
         return self.at(self.slots[index])
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """Of its rounds, counting all that were ever added."""
+        last = self.memory.added - 1
+        return last - (last - self.slots) % self.memory.capacity
+
+    @property
+    def first(self) -> int:
+        return self[:1].numbers.item()
+
     def at(self, slots: np.ndarray) -> "History":
-        return History(self.memory, slots, self.limits, self.scaler, self.summary, self.advance)
+        shown = self.recode, self.units, self.scaler, self.summary
+        return History(self.memory, slots, *shown, self.advance)
 
     def through(self, scaler: Callable, summary: RewardSummary) -> "History":
-        return History(self.memory, self.slots, self.limits, scaler, summary)
+        return History(self.memory, self.slots, self.recode, self.units, scaler, summary)
 
     @property
     def contexts(self) -> np.ndarray:
-        return self.scaler(self.memory.rounds.contexts.take(self.slots, axis=0))
+        rows = self.memory.rounds.contexts.take(self.slots, axis=0)
+        if self.units is not None:
+            numbers = self.numbers
+            for feature, began, factor, shift in self.units.tolist():
+                column = rows[:, int(feature)]
+                np.copyto(column, factor * column + shift, where=numbers < began)
+        return self.scaler(rows)
 
     @property
     def arms(self) -> np.ndarray:
@@ -117,7 +136,7 @@ class History:
     @property
     def rewards(self) -> np.ndarray:
         rewards = self.memory.rounds.rewards[self.slots]
-        return rewards.clip(*self.limits) if self.limits else rewards
+        return self.recode(rewards, self.arms) if self.recode else rewards
 
     @property
     def weights(self) -> np.ndarray:

@@ -6,19 +6,18 @@ from typing import NamedTuple
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import WideConfig
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.gated import GatedConfig
+from banditlab.agents.models.blend import BlendConfig
 from banditlab.agents.models.model import ModelConfig
 from banditlab.agents.models.networks.config import NetworkConfig, TorchConfig
 from banditlab.agents.models.networks.layouts import ArmAsInput, ArmLayout, output_for_each_arm
-from banditlab.agents.models.networks.posteriors import MeanField, Point
-from banditlab.agents.models.shallow import ShallowConfig
+from banditlab.agents.models.networks.posteriors import Curvature, Point
+from banditlab.agents.models.paths import DeepPathConfig, WidePathConfig
 from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.models.training import TrainerConfig
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.thompson import Thompson
 from banditlab.agents.settings import (
     USUAL_RIDGE,
-    LearnerOptions,
     LikelihoodOptions,
     NetworkOptions,
     PosteriorOptions,
@@ -39,23 +38,24 @@ class Parts(NamedTuple):
     """Whether a large batch trains the network to an early stop, and not as if it came online."""
 
 
-def scaler(options: LearnerOptions, inputs: Inputs) -> ScalerConfig:
-    return ScalerConfig(centres_constants=options.robust, crossing=inputs.crossing)
+def scaler(inputs: Inputs) -> ScalerConfig:
+    return ScalerConfig(crossing=inputs.crossing)
 
 
 def with_network(
     options: TrainingOptions, inputs: Inputs, network: NetworkConfig, policy: Policy
 ) -> Parts:
-    if options.model == "summed":
+    if options.follows_paper:
         ridge = options.ridge if options.linear else None
         model = SummedConfig(ridge, options.noise_pseudocount, trainer(options, network))
-        return Parts(scaler(options, inputs), model, policy, batches=False)  # as the paper has it
+        return Parts(scaler(inputs), model, policy, batches=False)  # as the paper has it
     # The wide path learns a prior, so any scale serves it.
     crossing = inputs.crossing and replace(inputs.crossing, is_muted=True)
-    scaling = ScalerConfig(options.robust, inputs.is_image, crossing)
+    scaling = ScalerConfig(inputs.is_image, crossing)
     linear_share = USUAL_RIDGE / options.ridge if options.linear else 0
     wide = shallow(options, inputs, scaling, linear_share, options.radial)
-    return Parts(scaling, GatedConfig(wide, trainer(options, network)), policy)
+    deep = DeepPathConfig(trainer(options, network), options.noise_pseudocount)
+    return Parts(scaling, replace(wide, members=(*wide.members, deep)), policy)
 
 
 def shallow(
@@ -64,11 +64,12 @@ def shallow(
     scaling: ScalerConfig,
     linear_share: float,
     radial: bool = False,
-) -> ShallowConfig:
+) -> BlendConfig:
+    """The wide path alone."""
     crosses = scaling.crossing.blocks if scaling.crossing else ()
     features = scaling.width(inputs.features)
     wide = WideConfig(features, linear_share, radial, inputs.sized_for, crosses)
-    return ShallowConfig(wide, options.likelihood, options.noise_pseudocount)
+    return BlendConfig((WidePathConfig(wide, options.noise_pseudocount),), options.likelihood)
 
 
 def trainer(options: ScheduleOptions, network: NetworkConfig) -> TrainerConfig:
@@ -87,18 +88,9 @@ def point(options: TrainingOptions) -> Point:
     return Point(options.learning_rate, options.anchor, half_life=options.half_life)
 
 
-def mean_field(options: PosteriorOptions) -> MeanField:
-    return MeanField(
-        learning_rate=options.learning_rate,
-        anchor=options.anchor,
-        half_life=options.half_life,
-        rho_learning_rate=options.rho_learning_rate,
-        init_sigma=options.init_sigma,
-        prior=options.prior,
-        prior_pi=options.prior_pi,
-        prior_sigma1=options.prior_sigma1,
-        prior_sigma2=options.prior_sigma2,
-    )
+def curvature(options: PosteriorOptions) -> Curvature:
+    rates = options.learning_rate, options.anchor
+    return Curvature(*rates, options.drawn, options.temperature, half_life=options.half_life)
 
 
 def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> NetworkConfig:
@@ -118,4 +110,5 @@ def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> Networ
 
 
 def thompson(options: SamplingOptions) -> Thompson:
-    return Thompson(options.draws, options.combine, options.width)
+    is_drawn = getattr(options, "drawn", None) != "none"
+    return Thompson(options.draws, options.combine, options.width * is_drawn)

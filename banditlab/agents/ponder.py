@@ -64,7 +64,7 @@ class PonderThompson(_PonderAgent):
 
     @staticmethod
     def _parts(options: PonderThompsonOptions, inputs: Inputs) -> Parts:
-        network = _network(options, parts.mean_field(options))
+        network = _network(options, parts.curvature(options))
         return parts.with_network(options, inputs, network, parts.thompson(options))
 
 

@@ -37,6 +37,13 @@ class RewardSummary:
     def is_two_valued(self) -> bool:
         return self.low < self.high and not self.has_middle
 
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """Where a mean must lie: between the rewards' two values, or above 0 if that is the least."""
+        if self.is_two_valued:
+            return self.low, self.high
+        return (0.0, 1e4 * self.high) if self.low == 0 < self.high else None
+
     def added(self, arms: np.ndarray, rewards: np.ndarray, weights: np.ndarray) -> "RewardSummary":
         known = self.moments, self.low, self.high, self.has_middle, self.scale
         return RewardSummary(*_added(*known, arms, rewards, weights))

@@ -1,8 +1,7 @@
 """The options that agents share. The defaults are one set for every problem."""
 
-import math
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -15,35 +14,32 @@ from pydantic import (
     model_validator,
 )
 
-from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.errors import unknown
 from banditlab.options import Options, as_list, with_defaults
 
 USUAL_RIDGE = 15.0
-# A model that fits badly has errors that look like change, so most agents do not look for it.
-_USUAL_GUARDS = tuple(name for name in GUARDS if name != "change_detection")
+GUARDS = ("change_detection", "forced_exploration", "outliers", "bounds")
 
 
 class LearnerOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
-    guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = _USUAL_GUARDS
+    guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = GUARDS
     """The guards that wrap the model and the policy. With [], the policy alone chooses."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the policy is asked."""
     forced_exploration: NonNegativeFloat = 0.7
     """An arm with fewer plays than this × √(rounds / arms) is played now and then, whatever the
     policy says. 0 turns that off."""
+    retries: NonNegativeFloat = 1.0
+    """An arm keeps a share of the plays of at least this × the chance that it has become better
+    than it seems. 0 lets the policy give an arm up for good."""
     reward_range: tuple[float, float] | None = None
     """The lowest and the highest reward, if they are known. Others are clipped to the range."""
-    robust: bool = True
-    """With false, nothing guards against outliers, change, or arms and features that come late."""
     exploration: str | Callable[..., Any] | None = None
     """Another policy, by name, or a function (posterior, allowed) that weighs the arms. The
     warm-up and forced exploration still come first."""
-
-    renamed: ClassVar = {"revisit": "forced_exploration", "doubt": "noise_pseudocount"}
 
     @field_validator("guards")
     @classmethod
@@ -107,8 +103,6 @@ class ScheduleOptions(Options):
 
 @with_defaults(forced_exploration=2.0)
 class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
-    model: Literal["gated", "summed"] = "gated"
-    """gated: wide and deep paths with learned priors. summed: a ridge regression plus a network."""
     linear: bool = True
     """Whether a linear path from the features runs beside the network."""
     radial: bool = True
@@ -117,15 +111,20 @@ class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
     """Strength of the weight decay towards the network's starting weights."""
 
     @property
+    def follows_paper(self) -> bool:
+        """If so, the model is one network, added to a ridge regression if that is asked for."""
+        return False
+
+    @property
     def idle(self) -> set[str]:
         if self.linear:
             return set()
-        return {"ridge", "width"} if self.model == "summed" else {"ridge"}
+        return {"ridge", "width"} if self.follows_paper else {"ridge"}
 
     @model_validator(mode="after")
-    def _summed_is_gaussian(self) -> Self:
-        if self.model == "summed" and self.likelihood not in ("auto", "gaussian"):
-            raise ValueError(f"likelihood={self.likelihood} needs model=gated")
+    def _the_papers_model_is_gaussian(self) -> Self:
+        if self.follows_paper and self.likelihood not in ("auto", "gaussian"):
+            raise ValueError(f"the paper's protocol cannot take likelihood={self.likelihood}")
         return self
 
 
@@ -180,37 +179,23 @@ class SamplingOptions(Options):
     """Multiplies the standard deviation of the last layers' draws. Higher explores more."""
 
 
+@with_defaults(forced_exploration=0.0)
 class PosteriorOptions(SamplingOptions, TrainingOptions):
+    anchor: PositiveFloat = 0.3
+    """The prior on each weight is Gaussian about its start. Its variance is the noise's, divided by
+    this and by the number of the layer's inputs."""
     temperature: PositiveFloat = 0.007
-    """Multiplies the noise variance in the ELBO. Below 1, the posterior is narrower (cold)."""
-    prior: Literal["anchored", "gaussian", "mixture"] = "anchored"
-    """anchored (Gaussian about the starting weights), gaussian or mixture."""
-    prior_sigma1: PositiveFloat = 1.0
-    """Deviation of the gaussian prior, or of the mixture's wide part."""
-    prior_sigma2: PositiveFloat = math.exp(-6)
-    """Deviation of the mixture's narrow part."""
-    prior_pi: float = Field(0.5, gt=0, lt=1)
-    """Share of the mixture's wide part."""
-    init_sigma: float = Field(0.1, gt=0, le=10)
-    """Each weight's σ starts at this, divided by the square root of its layer's inputs."""
-    rho_learning_rate: PositiveFloat = 0.015
-    """Adam's step size for the deviations."""
-
-    @model_validator(mode="after")
-    def _anchored_prior_needs_a_pull(self) -> Self:
-        if self.prior == "anchored" and not self.anchor:
-            raise ValueError("the anchored prior needs anchor above 0")
-        return self
+    """Multiplies the noise variance in the ELBO. Below 1, training draws narrower (cold) weights."""
+    drawn: Literal["all", "last", "none"] = "all"
+    """For ablations. last: decisions draw only the last layers. none: σ is 0, even in training."""
 
 
-@with_defaults(guards=tuple(GUARDS))
 class BayesOptions(PosteriorOptions, NetworkOptions):
     pass
 
 
 PAPER_PROTOCOL: dict[str, Any] = {
     # As Blundell et al. state in section 5.3.
-    "model": "summed",
     "hidden": (100, 100),
     "action_input": True,
     "memory": 4096,
@@ -219,9 +204,10 @@ PAPER_PROTOCOL: dict[str, Any] = {
     "linear": False,
     "priority": 0.0,
     "anchor": 0.0,
+    "guards": ("forced_exploration",),  # for the warm-up alone
     "forced_exploration": 0.0,
+    "retries": 0.0,
     # They leave these out.
     "learning_rate": 1e-4,
     "warmup": 3,
-    "robust": False,
 }

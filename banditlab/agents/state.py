@@ -1,10 +1,11 @@
 """What an agent has learned, as plain values.
 
 A part is a dataclass of arrays, numbers and other parts, or has such a dataclass as its `state`.
-The fields' names are the saved agent's format, which docs/formats.md specifies. A field called
-`config` follows from the options, and is not saved.
+A field called `config` follows from the options, and is not saved. A part may have the methods
+`as_saved` and `restored`, to give its fields another form.
 """
 
+import copy
 from dataclasses import Field, fields, is_dataclass, replace
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 
 GROWING = {"growing": True}
 """Marks a field whose length does not follow from the options."""
+REPEATED = {"repeated": True}
+"""Marks a list of one or two parts of the same kind, of which a new agent has one."""
 
 
 def saved_fields(part: Any) -> list[Field]:
@@ -21,7 +24,8 @@ def saved_fields(part: Any) -> list[Field]:
 def to_plain(part: Any) -> Any:
     """Nested dictionaries, which share the part's arrays."""
     if is_dataclass(part):
-        return {field.name: to_plain(getattr(part, field.name)) for field in saved_fields(part)}
+        plain = {field.name: to_plain(getattr(part, field.name)) for field in saved_fields(part)}
+        return part.as_saved(plain) if hasattr(part, "as_saved") else plain
     if hasattr(part, "state"):
         return to_plain(part.state)
     return list(map(to_plain, part)) if isinstance(part, list) else part
@@ -31,7 +35,10 @@ def from_plain(like: Any, plain: Any, grows: bool = False) -> Any:
     """The part that `plain` holds, checked against `like`, a new one with the same options.
 
     Compiled code does not check bounds, so an array that does not fit is refused here.
+    None stands for a part that is as new.
     """
+    if plain is None:
+        return like
     if hasattr(like, "restored"):
         return like.restored(plain)
     if is_dataclass(like):
@@ -50,11 +57,16 @@ def from_plain(like: Any, plain: Any, grows: bool = False) -> Any:
 
 
 def fields_from_plain(like: Any, plain: dict[str, Any]) -> Any:
-    found = {
-        field.name: from_plain(getattr(like, field.name), plain[field.name], bool(field.metadata))
-        for field in saved_fields(like)
-    }
+    found = {}
+    for field in saved_fields(like):
+        own, saved = getattr(like, field.name), plain[field.name]
+        own = repeated(own, len(saved)) if field.metadata == REPEATED else own
+        found[field.name] = from_plain(own, saved, field.metadata == GROWING)
     return replace(like, **found)
+
+
+def repeated(parts: list[Any], count: int) -> list[Any]:
+    return parts + copy.deepcopy(parts) if count > 1 else parts
 
 
 def require_array(array: np.ndarray, shape: tuple[int, ...], dtype: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from banditlab.agents.base import Agent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Advance, Learner, Snapshot
+from banditlab.agents.knowledge import Advance, Knowledge, Snapshot
 from banditlab.agents.memory import Observations
 from banditlab.agents.models.averages import Averages
 from banditlab.agents.policies.epsilon_greedy import EpsilonGreedy
@@ -15,7 +15,7 @@ from banditlab.agents.rewards import RewardSummary
 
 
 @dataclass
-class _Counter(Learner):
+class _Counter(Knowledge):
     rewards: RewardSummary
 
     def learn(self, rounds: Observations, rng: np.random.Generator, advance: Advance) -> None:
@@ -33,5 +33,5 @@ class Uniform(Agent):
     """
 
     @classmethod
-    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner:
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Knowledge:
         return _Counter(RewardSummary.empty(inputs.outputs))

@@ -7,10 +7,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Snapshot
+from banditlab.agents.knowledge import Snapshot
 from banditlab.agents.memory import chunks
 from banditlab.agents.models.shared import SharedPosterior
+from banditlab.agents.policies.policy import LUCK
 from banditlab.agents.policies.posterior import PosteriorAt
+from banditlab.threads import one_thread
 
 
 class View:
@@ -21,11 +23,22 @@ class View:
         self.policy, self.posterior = snapshot.policy, snapshot.posterior
         if inputs.crossing:
             self.posterior = SharedPosterior(snapshot.posterior, inputs.arms)
+        self.every_arm = np.ones((1, inputs.arms), bool)
+
+    def choose(
+        self, rows: Any, allowed: np.ndarray, rounds: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        luck = rng.random((len(rows), LUCK))
+        if self.posterior.is_rowwise:  # limiting the threads would take as long as choosing
+            return self.policy.choose(self.at(rows, rounds, rng), allowed, luck)
+        with one_thread():
+            return self.policy.choose(self.at(rows, rounds, rng), allowed, luck)
 
     def at(self, rows: Any, rounds: int, rng: np.random.Generator) -> PosteriorAt:
         scale = self.snapshot.rewards.scale or 1.0
         return PosteriorAt(self.posterior, self._x(rows), self.inputs.arms, rounds, scale, rng)
 
+    @one_thread()
     def probabilities(self, rows: Any, allowed: np.ndarray, rounds: int, seed: int) -> np.ndarray:
         found = np.empty(allowed.shape)
         for chunk in self._chunks(rows):
@@ -33,10 +46,12 @@ class View:
             found[chunk] = self.policy.probabilities(posterior, allowed[chunk])
         return found
 
+    @one_thread()
     def means(self, rows: Any) -> np.ndarray:
         """Close to `predict`'s, and quicker."""
         return self._clipped(self.posterior.mean(self._x(rows)))
 
+    @one_thread()
     def predict(self, rows: Any, seed: int) -> np.ndarray:
         """2 × rows × arms."""
         found, bounds = np.empty((2, len(rows), self.inputs.arms)), self.snapshot.bounds
@@ -50,6 +65,7 @@ class View:
                 found[:, chunk] = censored_moments(found[0, chunk], found[1, chunk], *bounds)
         return np.where(self.inputs.present(rows), found, np.nan)
 
+    @one_thread()
     def sample(self, rows: Any, draws: int, rng: np.random.Generator) -> np.ndarray:
         values = self._clipped(self.posterior.sample(self._x(rows), draws, rng))
         return np.where(self.inputs.present(rows), values, np.nan)

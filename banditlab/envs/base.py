@@ -53,21 +53,25 @@ class BanditEnv(gymnasium.Env, ABC):
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         require_action(action, len(self._arms))
-        expected = np.array(self.expected_rewards(self._context), dtype=float)
+        expected, rewards = self._payoffs(self.np_random)
+        if padding := len(self._arms) - self._offered:
+            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)], "edge")
+        context, info = self._next_round({"expected_rewards": expected, "rewards": rewards})
+        return context, rewards.item(int(action)), False, False, info
+
+    def _payoffs(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        expected = np.array(self.expected_rewards(self._context), float)
         if expected.shape != (self._offered,):
             raise UsageError(
                 f"expected_rewards must give {self._offered} values, not shape {expected.shape}"
             )
-        rewards = np.array(self.sample_rewards(expected, self.np_random), dtype=float)
+        rewards = np.array(self.sample_rewards(expected, rng), float)
         if rewards.shape != expected.shape:
             raise UsageError(
                 f"sample_rewards(expected, rng) must give {len(expected)} values, one for each "
                 f"arm, not {rewards}"
             )
-        if padding := len(self._arms) - self._offered:
-            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)], "edge")
-        context, info = self._next_round({"expected_rewards": expected, "rewards": rewards})
-        return context, rewards.item(int(action)), False, False, info
+        return expected, rewards
 
     def _next_round(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         self._context = context = self.sample_context(self.np_random)
@@ -85,3 +89,25 @@ class BanditEnv(gymnasium.Env, ABC):
             "context": np.zeros(0, np.float32) if shared is None else shared,
             "arms": arms,
         }, info
+
+
+def plays_ahead(env: gymnasium.Env) -> bool:
+    """Whether `rounds_ahead` applies: nothing comes between the hooks and the agent."""
+    while type(env) is gymnasium.wrappers.OrderEnforcing:
+        env = env.env
+    is_plain = getattr(env.step, "__func__", None) is BanditEnv.step
+    return is_plain and isinstance(env.observation_space, spaces.Box)
+
+
+def rounds_ahead(env: Any, count: int) -> tuple[list[Any], np.ndarray, np.ndarray]:
+    """Step through `count` rounds without their actions, which no hook is told.
+
+    Return their contexts and the one that follows, and the rounds × arms means and rewards.
+    """
+    contexts, payoffs, rng = [np.array(env._context)], [], env.np_random
+    for _ in range(count):
+        payoffs += env._payoffs(rng)
+        env._context = env.sample_context(rng)
+        contexts.append(np.array(env._context))
+    both = np.concatenate(payoffs).reshape(count, 2, -1)
+    return contexts, both[:, 0], both[:, 1]

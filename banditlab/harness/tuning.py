@@ -190,8 +190,7 @@ def _scores(results: Results) -> dict[str, float]:
 
 def _defaults(agent: Any) -> dict[str, Any]:
     if hasattr(agent, "options_type"):
-        known = {name: field.default for name, field in agent.options_type.model_fields.items()}
-        return known | {old: known.get(new) for old, new in agent.options_type.renamed.items()}
+        return {name: field.default for name, field in agent.options_type.model_fields.items()}
     parameters = signature_of(agent).parameters if callable(agent) else {}
     return {name: parameter.default for name, parameter in parameters.items()}
 

@@ -136,7 +136,7 @@ class NewRows:
                 else:
                     chances = access.probabilities(self.agent, contexts, allowed)
                     chances = (1 - floor) * chances + floor * evenly(allowed)
-                arms[at, 0] = draw_arms(chances, rng)
+                arms[at, 0] = draw_arms(chances, rng.random(len(chances)))
                 propensities[at] = chances[np.arange(len(at)), arms[at, 0]]
                 bar.update(len(at))
         names = [pd.Categorical.from_codes(codes, self.arms) for codes in arms.T]

@@ -7,16 +7,16 @@ from typing import Any, Self
 from gymnasium import Space
 
 from banditlab.archive import damage_reported, pack, read_archive, unpack
-from banditlab.saved import version_1, version_2
+from banditlab.saved import version_1, version_2, version_3
 from banditlab.saved.spaces import build_space, describe_space
 from banditlab.version import __version__
 
 KIND = "saved agent"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CODE_OPTIONS = ("network", "exploration", "model")
 """A file holds no code, so it has `True` for each of these that was given as code."""
 
-_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade}  # from each version to the next
+_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}  # each to the next
 
 
 @dataclass(frozen=True)

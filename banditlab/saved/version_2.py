@@ -21,8 +21,7 @@ def upgrade(old: Plain) -> Plain:
     else:
         change = ["change_detection"] if old["agent"] == "bbb-thompson" else []
         options["guards"] = ["level_shift", *change, "forced_exploration", "outliers", "bounds"]
-        std_factor = 1.0 if old["agent"] == "lin-ucb" else options.get("width", 0.0)
-        model = _model(learned["model"], learned["learner"], std_factor)
+        model = _model(learned["model"], learned["learner"])
         learner = _pipeline(learned["learner"], model, options)
     state |= {"learner": learner, "columns": state["columns"] or [], "arm_columns": []}
     state["is_seeded"] = True
@@ -67,7 +66,7 @@ def _rewards(old: Plain) -> Plain:
     }
 
 
-def _model(old: Plain, learner: Plain, std_factor: float) -> Plain:
+def _model(old: Plain, learner: Plain) -> Plain:
     notes = learner["replay"]["rounds"]["notes"]
     if "layer" in old:
         return _shallow(old, notes)
@@ -80,12 +79,8 @@ def _model(old: Plain, learner: Plain, std_factor: float) -> Plain:
             "hidden": deep and {"mu": deep["mu"], "variance": deep["variance"]},
             "deep": deep and _layer(deep["layer"], notes[:, 3:5]),
         }
-    if "head" in old:
-        head, body = (_model(old[part], learner, std_factor) for part in ("head", "body"))
-        tensors = old["body"]["network"]["tensors"]
-        last = (tensors[f"{len(tensors) - 2}.{kind}"].size for kind in ("weight", "bias"))
-        mu = old["frozen"][: -sum(last)]
-        return {"head": head, "body": body, "hidden": {"mu": mu, "variance": np.zeros_like(mu)}}
+    if "head" in old:  # version 4 keeps only its network
+        return _model(old["body"], learner)
     scale, totals = old["scale"], ("plays", "squares", "leverages", "leveraged_squares")
     return {
         "linear": old["linear"] and _regression(old["linear"]),
@@ -95,7 +90,6 @@ def _model(old: Plain, learner: Plain, std_factor: float) -> Plain:
         "totals": np.array([old["errors"][name] for name in totals]),
         "noise": scale["novel_noise"],
         "errors": notes.copy(),
-        "std_factor": std_factor,
     }
 
 

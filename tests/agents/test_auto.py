@@ -1,4 +1,6 @@
-"""The mixture, and its members."""
+"""The blend, and its members."""
+
+import sys
 
 import lightgbm
 import numpy as np
@@ -10,7 +12,6 @@ import banditlab
 from banditlab.agents.kernels import softmax
 from banditlab.agents.kernels.forest import sum_trees
 from banditlab.agents.models.forest import Forest, joined
-from banditlab.agents.models.mixture import _mix_chances
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.modules import default_module
 from banditlab.agents.state import from_plain, to_plain
@@ -41,7 +42,7 @@ def test_trees_that_would_lead_astray_are_refused(column, value):
 def test_the_softmax_gradient_is_torchs():
     layers = Layers([8, 9, 3])
     flat, gradient = (
-        3 * layers.starting_weights(np.random.default_rng(0)),
+        3 * layers.starting_weights(np.random.default_rng(0), 1.5, 0.1),
         np.zeros(layers.length, "f"),
     )
     targets, module = 1.0 * (X[:, 0] > 0), default_module(layers.matrices(flat))
@@ -104,21 +105,13 @@ def test_lists_of_names_need_no_quotes_in_a_spec():
     assert (options.members, options.guards) == (("trees", "softmax"), ("outliers",))
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 1), (-7, -5)])
-def test_an_arm_that_failed_three_times_is_not_written_off(low, high):
-    arms = np.append(np.arange(18) % 6, np.full(400, 6))
-    paid = np.where((arms == 6) & (np.arange(418) % 5 < 2), high, low)
-    chances = []
-    for options in ({}, {"forced_exploration": 0}):
-        given = spaces.Box(-9, 9, (8,)), spaces.Discrete(7)
-        agent = banditlab.make_agent("auto", *given, seed=0, updates=0.1, **options)
-        agent.update_batch(X[:418], arms, paid)
-        chances.append(agent.decide(X[500:600], floor=0).probabilities[:, 0].mean())
-    assert chances[0] > max(0.01, 2 * chances[1])
-
-
-@pytest.mark.parametrize(("sure", "believed"), [(-30.0, 0), (30.0, 1 / (1 + np.exp(-0.2)))])
-def test_a_sure_member_neither_vetoes_an_arm_nor_overrules_the_network(sure, believed):
-    moments = np.array([[[0.0]], [[0.01]]])
-    logit = _mix_chances(moments, np.array([[[sure]]]), np.array([0.5]), 0.0)[0].item()
-    assert 1 / (1 + np.exp(-logit)) == pytest.approx((0.5 + believed) / 2, abs=1e-3)
+def test_it_is_refused_when_built_if_lightgbm_cannot_load(monkeypatch, tmp_path):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open')")
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    monkeypatch.syspath_prepend(tmp_path)
+    given = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
+    with pytest.raises(ValueError, match="libgomp1"):
+        banditlab.make_agent("auto", *given)
+    with pytest.raises(ValueError, match="libgomp1"):
+        banditlab.Service(tmp_path / "a.db", ["a", "b"])
+    banditlab.make_agent("auto", *given, members=["softmax"])

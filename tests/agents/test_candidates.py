@@ -20,7 +20,6 @@ ROUNDS = [
 ]
 FOUR = {"context": RNG.normal(size=2), "arms": RNG.normal(size=(4, 2)) / 4}
 VARIANTS = {name: (name, QUICK.get(name, {})) for name in AGENTS} | {
-    "summed": ("neural-linear", {"model": "summed", "updates": 0.5}),
     "autograd": ("bbb-thompson", {"fused": False, "hidden": [8], "updates": 0.2}),
 }
 
@@ -171,7 +170,7 @@ def test_wide_sides_are_matched_and_only_the_chosen_pair_is_kept(widths):
         agent.update(seen, action, styles[action] @ taste)
         hits.append(action == (styles @ taste).argmax())
     assert np.mean(hits[150:]) > 0.7
-    assert agent._learner.memory.history().contexts.shape == (250, sum(widths))
+    assert agent._knowledge.memory.history().contexts.shape == (250, sum(widths))
 
 
 def test_the_space_takes_fewer_rows_and_names_its_faults():

@@ -1,31 +1,45 @@
-"""Noticing that the world has changed, and not noticing when nothing that matters has."""
+"""Forgetting when the world has changed, and not when nothing that matters has."""
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
+from gymnasium.spaces import Box, Discrete
 from quick import QUICK
 
 import banditlab
-from banditlab.agents.guards.registry import GUARDS
+from banditlab.agents import access, tuned
+from banditlab.agents.change import Judge
+from banditlab.agents.rewards import RewardSummary
 from banditlab.harness.play.loop import play
 
-WATCHFUL = {"guards": list(GUARDS)}
+DEFAULTS = ["auto", "bbb-thompson"]
 
 
-def played(env, steps, name="logistic-ts", seed=100, **options):
+def played(env, steps, name="bbb-thompson", seed=100, **options):
     env = gymnasium.make(f"banditlab/{env}-v0", **options) if isinstance(env, str) else env
-    agent = banditlab.make_agent(
-        name, env.observation_space, env.action_space, seed=seed, **WATCHFUL, **QUICK.get(name, {})
-    )
+    agent = banditlab.make_agent(name, env.observation_space, env.action_space, seed=seed)
     rounds = play(agent, env, steps, seed)
     return agent, rounds["regret"] / (rounds["best_mean"] - rounds["uniform_mean"]).mean()
 
 
-@pytest.mark.parametrize("name", ["auto", "bbb-thompson"])
+def make(name, features, arms, seed=0, **options):
+    spaces = Box(-np.inf, np.inf, (features,)), Discrete(arms)
+    return banditlab.make_agent(name, *spaces, seed=seed, **options)
+
+
+def actions_of(agent, contexts, rewards):
+    actions = []
+    for context, paid in zip(contexts, rewards, strict=True):
+        actions.append(agent.act(context))
+        agent.update(context, actions[-1], paid[actions[-1]])
+    return np.array(actions)
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
 def test_swapped_arms_are_learned_again(name, tmp_path):
-    agent, regret = played(
-        banditlab.Drift(gymnasium.make("banditlab/Mushroom-v0"), at=1000), 2200, name
-    )
+    env = banditlab.Drift(gymnasium.make("banditlab/Mushroom-v0"), at=1000)
+    agent, regret = played(env, 2200, name)
     assert 950 < agent.changes()[0].began < agent.changes()[0].noticed < 1300
     assert regret[1800:].mean() < 0.15
     agent.save(tmp_path / "a")
@@ -34,10 +48,11 @@ def test_swapped_arms_are_learned_again(name, tmp_path):
 
 @pytest.mark.parametrize("is_binary", [True, False])
 def test_two_arms_that_move_opposite_ways_are_noticed_in_a_log(is_binary):
-    spaces = gymnasium.spaces.Box(-np.inf, np.inf, (1,)), gymnasium.spaces.Discrete(2)
     for seed in range(20):
-        rng = np.random.default_rng(seed)
-        agent = banditlab.make_agent("bbb-thompson", *spaces, seed=seed, **QUICK["bbb-thompson"])
+        rng, agent = (
+            np.random.default_rng(seed),
+            make("bbb-thompson", 1, 2, seed, **QUICK["bbb-thompson"]),
+        )
         for first in range(0, 800, 50):
             arms = 1 * (rng.random(50) < 0.1)
             means = np.where(arms == (first >= 600), 0.9, 0.1)
@@ -46,51 +61,156 @@ def test_two_arms_that_move_opposite_ways_are_noticed_in_a_log(is_binary):
         assert agent.changes() and agent.changes()[0].noticed > 600
 
 
-def test_arms_that_exchange_their_audiences_are_noticed():
-    agent, regret = played("Shuffle", 5000, at=2500)
-    assert 2500 < agent.changes()[0].noticed < 3700 and regret[4500:].mean() < 0.25
+def test_a_change_between_two_large_batches_is_adopted_with_the_second():
+    agent, x = make("bbb-thompson", 2, 2), np.random.default_rng(0).normal(size=(600, 2))
+    for sign in (1, -1):
+        agent.update_batch(x, arms := np.arange(600) % 2, (sign * x[:, 0] > 0) == arms)
+    assert [change.began for change in agent.changes()] == [600]
+    assert (agent.predict(x)[0].argmax(axis=1) == (x[:, 0] < 0)).mean() > 0.9
 
 
-def test_a_gradual_change_is_followed():
-    assert played("Turn", 5000, "lin-ts", half_turn=5000)[1][4000:].mean() < 0.15
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_arms_that_exchange_their_audiences_are_noticed(name):
+    agent, regret = played("Shuffle", 4000, name, at=2000)
+    assert 2000 < agent.changes()[0].noticed < 2800 and regret[3500:].mean() < 0.25
+
+
+@pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
+def test_a_gradual_change_is_followed(name):
+    assert played("Turn", 4000, name, half_turn=4000)[1][3000:].mean() < 0.15
 
 
 def test_an_arm_that_was_dropped_is_tried_again():
-    agent, regret = played("Outage", 4500, at=1000, length=1000)
+    agent, regret = played("Outage", 4500, at=1000, length=1500)
     assert agent.changes()[0].arm is not None
-    assert regret[1500:2000].mean() < 0.4 and regret[4000:].mean() < 0.15
+    assert regret[1500:2500].mean() < 0.4 and regret[3500:].mean() < 0.15
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_a_slight_recovery_is_noticed_within_600_rounds(name):
+    """An arm pays 0.8, then 0.4, then 0.6, against a steady 0.5."""
+    delays, rates = [], np.c_[np.repeat([0.8, 0.4, 0.6], 1200), np.full(3600, 0.5)]
+    for seed in (100, 101, 102):
+        rng = np.random.default_rng(seed)
+        contexts, rewards = rng.normal(size=(3600, 2)), rng.random((3600, 2)) < rates
+        is_played = actions_of(make(name, 2, 2, seed), contexts, rewards) == 0
+        assert is_played[1800:2400].mean() < 0.5
+        shares = np.convolve(is_played[2400:], np.ones(100) / 100, "valid")
+        delays.append(100 + np.argmax(np.append(shares, 1) > 0.5))
+    assert np.median(delays) < 600
 
 
 @pytest.mark.parametrize("unit", [lambda x: 100 * x, lambda x: x / 100, lambda x: 273 + x])
 def test_a_feature_in_a_new_unit_is_named_and_scaled_again(unit):
     x, arms = np.random.default_rng(0).normal(size=(1400, 2)), np.arange(1400) % 2
     seen = np.c_[x[:, 0], np.where(np.arange(1400) < 1000, x[:, 1], unit(x[:, 1]))]
-    spaces = gymnasium.spaces.Box(-999, 999, (2,)), gymnasium.spaces.Discrete(2)
-    agent = banditlab.make_agent("lin-ucb", *spaces, seed=0, **WATCHFUL)
+    agent = make("lin-ucb", 2, 2)
     for round_ in zip(seen, arms, np.tanh(x[:, 1]), strict=True):
         agent.update(*round_)
     assert 1 in [change.feature for change in agent.changes()]
     assert np.abs(agent.predict(seen[1000:])[0][:, 0] - np.tanh(x[1000:, 1])).mean() < 0.2
 
 
+@pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts", "thompson"])
+@pytest.mark.parametrize("shift", [-30, 1000])
+def test_a_shift_in_level_is_listed_and_nothing_else_is_forgotten(name, shift):
+    rng, agent = np.random.default_rng(0), make(name, 2, 3)
+    means = np.where(np.arange(1600)[:, None] < 600, [0.5, 0, 0], np.add([0, 0.5, 0], shift))
+    actions = actions_of(agent, rng.normal(size=(1600, 2)), rng.normal(means, 0.3))
+    listed = np.zeros(3, int)
+    for change in agent.changes():
+        listed[slice(None) if change.arm is None else change.arm] = change.began
+    assert (listed > 580).all() and (agent._knowledge.learners[0].starts == listed).all()
+    assert (actions[-300:] == 1).mean() > 0.7
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+@pytest.mark.parametrize("env", ["Nights", "Mailings", "Seasons"])
+def test_nothing_is_forgotten_where_the_best_arms_stay_the_same(env, name):
+    agent, regret = played(env, 3500, name)
+    assert not agent.changes() and regret[2000:].mean() < (0.4 if env == "Seasons" else 0.04)
+
+
+def test_nor_where_a_field_has_a_wider_range_at_weekends():
+    rng, agent = np.random.default_rng(0), make("bbb-thompson", 3, 2)
+    x = rng.normal(size=(3000, 3))
+    x[np.arange(3000) % 700 >= 500, 2] *= 20
+    actions = actions_of(
+        agent, x, rng.random((3000, 2)) < np.where(x[:, :1] > 0, [0.2, 0.6], [0.6, 0.2])
+    )
+    assert not agent.changes() and (actions == (x[:, 0] > 0))[1500:].mean() > 0.9
+
+
+def test_a_trained_agent_takes_sorted_rows_as_it_takes_any(data_folder):
+    table = pd.read_csv(data_folder / "hillstrom/hillstrom.csv.gz")
+    x = pd.get_dummies(table.drop(columns=["segment", "visit", "conversion", "spend"]))
+    x, arms, visits = (
+        x.to_numpy(float),
+        pd.factorize(table["segment"], sort=True)[0],
+        table["visit"],
+    )
+    agent, worst = make("bbb-thompson", x.shape[1], 3), 1
+    agent.update_batch(x[:20_000], arms[:20_000], visits[:20_000])
+    for rows in np.split(20_000 + table["history"][20_000:23_000].to_numpy().argsort(), 30):
+        agent.update_batch(x[rows], arms[rows], visits[rows])
+        assert agent.decide(x[-200:], floor=0).probabilities[:, worst].mean() < 0.1
+    assert not agent.changes()
+
+
+def test_a_real_table_in_time_order_loses_nothing_to_the_guard(data_folder):
+    path = str(data_folder / "tables/weather.csv.gz")
+    table = {"weather": {"target": "table", "path": path, "label": "label", "order": "file"}}
+    agents = ["bbb-thompson", "bbb-thompson,guards=[forced_exploration,outliers,bounds]"]
+    guarded, plain = banditlab.run(agents, table, steps=6000, seeds=1, jobs=1).summary()[
+        "regret_mean"
+    ]
+    assert guarded < 1.03 * plain
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_it_carries_on_exactly_from_the_middle_of_a_trial(name, tmp_path):
+    rng, agent = np.random.default_rng(0), make(name, 2, 2)
+    x = rng.normal(size=(900, 2))
+    rewards = rng.random((900, 2)) < 0.5 + 0.3 * np.sign(x[:, :1] * [1, -1] * (400.5 - np.c_[:900]))
+    done = 0
+    while done < 400 or not agent._knowledge.judge.favours_challenger:
+        actions_of(agent, x[done : done + 1], rewards[done : done + 1])
+        done += 1
+    assert len(agent._knowledge.learners) == 2 and not agent.changes()
+    assert len(access.memory_of(agent).arms) == done
+    agent.save(tmp_path / "a")
+    loaded, rest = banditlab.load_agent(tmp_path / "a"), (x[done:], rewards[done:])
+    assert (actions_of(loaded, *rest) == actions_of(agent, *rest)).all()
+    assert loaded.changes() == agent.changes() != []
+    (grown := banditlab.load_agent(tmp_path / "a")).add_arm()
+    np.testing.assert_allclose(
+        grown.predict(x)[0][:, :2], banditlab.load_agent(tmp_path / "a").predict(x)[0], atol=2e-3
+    )
+
+
 @pytest.mark.parametrize(
-    ("env", "name", "most"),
-    [("Seasons", "logistic-ts", 2), ("Steady", "logistic-ts", 1), ("Revenue", "lin-ts", 1)],
+    ("bias", "has_won"), [([0.0, 0.0], False), ([1.0, 1.0], False), ([1.0, -1.0], True)]
 )
-def test_little_is_forgotten_where_the_best_arms_stay_the_same(env, name, most):
-    """False alarms are rare. With common movement counted, `Seasons` would have several a run."""
-    alarms = sum(len(played(env, 4000, name, seed)[0].changes()) for seed in (100, 101, 102))
-    assert alarms <= most
+def test_the_judge_discounts_what_moves_all_the_arms_alike(bias, has_won):
+    rng, judge, arms = np.random.default_rng(0), Judge.build(2), np.arange(10) % 2
+    rewards = RewardSummary.empty(2).added(arms, rng.normal(size=10), np.ones(10))
+    while judge.verdict is None:
+        noise = rng.normal(size=10)
+        judge.score(
+            arms, np.array([noise + np.take(bias, arms), noise + rng.normal(0, 0.2, 10)]), rewards
+        )
+    assert judge.verdict == has_won and judge.rounds <= tuned.LONGEST_TRIAL
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
-    agents = [{"target": "logistic-ts", **WATCHFUL}, "logistic-ts"]
-    results = banditlab.run(agents, "new_unit,at=500", steps=700, seeds=1, jobs=1)
-    (step,) = results.to_frame().query("change_noticed > 0")["step"]
-    assert 500 < step < 600 and results.plot().collections[-1].get_segments()[0][0, 0] == step
+    agents = ["lin-ts", "lin-ts,guards=[forced_exploration]"]
+    results = banditlab.run(agents, "new_unit,at=500", steps=1800, seeds=1, jobs=1)
+    marked = results.to_frame().query("change_noticed > 0")
+    assert set(marked["agent"]) == {"lin-ts"} and 500 < (step := marked["step"].min()) < 600
+    assert results.plot().collections[-1].get_segments()[0][0, 0] == step
 
 
-@pytest.mark.parametrize("name", ["thompson", "logistic-ts", "bbb-thompson"])
-def test_by_default_a_poor_fit_is_not_taken_for_change(name):
+@pytest.mark.parametrize("name", ["thompson", "logistic-ts", "dropout", "bbb-thompson"])
+def test_a_poor_fit_is_not_taken_for_change(name):
     results = banditlab.run(name, "linear", steps=2000, seeds=1, jobs=1, save_agents=True)
     assert not results.agent(name).changes()

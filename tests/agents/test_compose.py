@@ -1,7 +1,7 @@
 """A user's own model under the built-in policies, and new parts beside the built-in ones."""
 
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,6 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 
 import banditlab
-from banditlab.agents.guards.guard import Guard
-from banditlab.agents.guards.registry import GUARDS
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.registry import POLICIES
 
@@ -172,25 +170,14 @@ def test_the_langevin_example_is_short_and_learns_clicks():
     assert results.summary()["regret_scaled"].item() < 65
 
 
-def test_a_new_policy_and_guard_need_only_their_registries(monkeypatch, tmp_path):
+def test_a_new_policy_needs_only_its_registry(monkeypatch, tmp_path):
     @dataclass(frozen=True)
     class Last(Policy):
         def probabilities(self, posterior, allowed):
             return np.eye(posterior.arms)[[-1] * len(allowed)]
 
-    @dataclass
-    class Capping(Guard):
-        seen: int = 0
-
-        def update(self, history, count, rng):
-            self.seen += count
-            return self.inner.update(replace(history, limits=(-np.inf, 0.0)), count, rng)
-
     monkeypatch.setitem(POLICIES, "last", Last)
-    monkeypatch.setitem(GUARDS, "capping", Capping)
-    agent = banditlab.make_agent("lin-ts", *SPACES, exploration="last", guards=["capping"])
-    agent.update_batch(CONTEXTS, ARMS, 1 + CONTEXTS[:, 0] ** 2)
+    agent = banditlab.make_agent("lin-ts", *SPACES, exploration="last", guards=[])
+    agent.update_batch(CONTEXTS, ARMS, 1.0 - ARMS)
     agent.save(tmp_path / "a")
-    agent = banditlab.load_agent(tmp_path / "a")
-    assert agent.act(CONTEXTS[0]) == 1 and agent._learner.guards[0].seen == 400
-    assert not agent.predict(CONTEXTS)[0].any()
+    assert banditlab.load_agent(tmp_path / "a").act(CONTEXTS[0]) == 1

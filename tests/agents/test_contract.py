@@ -21,7 +21,7 @@ VARIANTS = {name: (name, QUICK.get(name, {})) for name in AGENTS} | {
     "beta-ts": ("beta-ts", {"reward_range": [-0.2, 2]}),
     "ucb1": ("ucb1", {"reward_range": [-0.2, 2]}),
     "paper-greedy": ("eps-greedy", {"protocol": "paper", **QUICK["bbb-paper"]}),
-    "summed": ("bbb-thompson", {"model": "summed", "width": 1, "updates": 0.5}),
+    "summed": ("bbb-paper", {"linear": True, "draws": 6, "combine": "best", **QUICK["bbb-paper"]}),
     "autograd": (
         "bbb-thompson",
         {"fused": False, "hidden": [16], "updates": 0.2, "learning_rate": 0.02},
@@ -77,8 +77,9 @@ def test_it_learns_at_any_scale_and_offset(build, scale, shift, noise):
 
 
 def test_the_seed_decides_the_actions(build):
-    first, again, other = (play(build(seed=seed), 25) for seed in (1, 1, 2))
-    assert (first == again).all() and (first != other).any()
+    first, again = (play(build(seed=1), 25) for _ in range(2))
+    others = (play(build(seed=seed), 25) for seed in (2, 3, 4))  # some use it only to break ties
+    assert (first == again).all() and any((first != other).any() for other in others)
     reseeded = build(seed=2)
     reseeded.reseed(1)
     assert (play(reseeded, 25) == first).all()
@@ -122,9 +123,19 @@ def test_a_batch_is_learned_alike_in_any_order_and_by_its_weights(build):
         agent.update_batch(contexts[order], arms[order], rewards[order], weights=weights[order])
         found.append(agent.predict(contexts))
     np.testing.assert_array_equal(*found)
-    assert found[0][0].mean() == pytest.approx(
-        0.8, abs=0.3 if build.is_raw else max(0.1, found[0][1].mean())
-    )
+    (unweighted := build()).update_batch(contexts[:114], arms[:114], rewards[:114])
+    weighted, plain = found[0][0].mean(), unweighted.predict(contexts)[0].mean()
+    assert weighted == pytest.approx(0.8, abs=0.3 if build.is_raw else max(0.1, found[0][1].mean()))
+    assert weighted > plain + 0.1  # the weights take the rate from 0.5 to 0.8
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_tiny_weights_count_for_little_and_break_nothing(build, share):
+    agent, weights = build(), np.where(np.arange(90) < 90 * share, 1e-50, 1)
+    agent.update_batch(CONTEXTS[:90], np.arange(90) % 3, CONTEXTS[:90, 0] > 0, weights=weights)
+    play(agent, 5)
+    assert np.isfinite(agent.predict(CONTEXTS[:5])).all()
 
 
 def test_a_batch_may_be_one_round(build):

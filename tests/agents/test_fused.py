@@ -5,18 +5,18 @@ import pytest
 import torch
 from scipy import stats
 
-from banditlab.agents import parts
+from banditlab.agents.bbb import PaperOptions
 from banditlab.agents.kernels.vector_math import exp, fill_normal, log, softplus_and_slope
-from banditlab.agents.models.likelihoods import Likelihood
+from banditlab.agents.models.likelihoods import Bernoulli, Likelihood
 from banditlab.agents.models.networks.config import DropoutConfig, NetworkConfig, TorchConfig
 from banditlab.agents.models.networks.modules import default_module, new_generator
 from banditlab.agents.models.networks.network import Batch, Objective
-from banditlab.agents.models.networks.posteriors import Point
-from banditlab.agents.settings import BayesOptions
+from banditlab.agents.models.networks.posteriors import Curvature, Point
 from banditlab.nn import fixed_sample
 from banditlab.nn.bayes.module import bayes_layers
 
 SHAPES = [[119, 100, 100, 1], [9, 33, 7], [1, 2], [5, 4, 3, 6, 2]]
+RATES = {"learning_rate": 7e-3, "rho_learning_rate": 0.015, "anchor": 0.3}
 
 
 def both_engines(sizes, posterior):
@@ -56,10 +56,10 @@ def assert_close(ours, theirs):
 @pytest.mark.parametrize("prior", ["anchored", "gaussian", "mixture"])
 def test_bayesian_gradients_and_adam_steps_agree(sizes, prior):
     rng = np.random.default_rng(0)
-    options = BayesOptions(
-        prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25, half_life=3
+    options = PaperOptions(
+        **RATES, prior=prior, prior_sigma1=0.5, prior_sigma2=0.02, prior_pi=0.25, half_life=3
     )
-    fused, reference = both_engines(sizes, parts.mean_field(options))
+    fused, reference = both_engines(sizes, options.posterior)
     weights = fused.weights
     start = weights.mu.copy(), weights.rho.copy()
     for step in range(6):
@@ -96,6 +96,26 @@ def test_plain_gradients_and_adam_steps_agree(sizes, anchor):
     assert_close(fused.mean(batch.inputs), reference.mean(batch.inputs))
 
 
+@pytest.mark.parametrize("likelihood", [Likelihood(), Bernoulli(offset=-1.0)])
+def test_both_engines_set_sigma_from_the_curvature_that_autograd_gives(likelihood):
+    rng, sizes = np.random.default_rng(0), [5, 8, 6, 2]
+    fused, reference = both_engines(sizes, Curvature(0.0, 0.3, "all", first_noise=1e-12))
+    batch, objective = random_batch(sizes, rng, 16), Objective(likelihood, 1e-12, 500)
+    module = default_module(fused.weights.layers.matrices(fused.weights.mu))
+    curvature = 0
+    for x, arm, share in zip(batch.inputs, batch.outputs, batch.weights, strict=True):
+        module.zero_grad()
+        (value := module(torch.tensor(x))[arm]).backward()
+        curvature += share * likelihood.curvature(value.item()) * flat(module, of=gradient) ** 2
+    expected = 1e-12 / (0.3 * fused.weights.fan_in + 500 * curvature)
+    fused.train(batch, objective, rng)
+    np.testing.assert_allclose(fused.weights.variance, expected, rtol=2e-3)
+    for _ in range(400):  # torch's estimate is a random one
+        reference.train(batch, objective, rng)
+    ratios = fused.weights.layers.moments_in(reference.tensors)[1] / expected
+    assert np.abs(np.log(ratios)).mean() < 0.1
+
+
 @pytest.mark.parametrize("engine", [0, 1])
 def test_step_sizes_halve_ten_times_and_carry_on_from_a_saved_state(engine):
     """Under a steady gradient, each of Adam's steps is as long as its step size."""
@@ -112,8 +132,8 @@ def test_step_sizes_halve_ten_times_and_carry_on_from_a_saved_state(engine):
 
 
 def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():
-    rng, options = np.random.default_rng(0), BayesOptions(init_sigma=1.0)
-    fused, reference = both_engines([6, 9, 9, 3], parts.mean_field(options))
+    rng, options = np.random.default_rng(0), PaperOptions(init_sigma=1.0)
+    fused, reference = both_engines([6, 9, 9, 3], options.posterior)
     row = np.array([[1, 0, -2, 0.5, 0, 1]], np.float32)
     theirs = reference.sample(row, 3000, rng)[:, 0]
     for ours in (fused.draw(row, 1, 3000, rng)[0, :, 0], fused.sample(row, 3000, rng)[:, 0]):
@@ -123,7 +143,7 @@ def test_the_shortcut_for_one_row_is_distributed_like_a_draw_of_the_weights():
 
 def test_propagated_moments_are_those_of_the_draws():
     rng = np.random.default_rng(0)
-    fused, _ = both_engines([6, 30, 30, 3], parts.mean_field(BayesOptions(init_sigma=0.05)))
+    fused, _ = both_engines([6, 30, 30, 3], PaperOptions(init_sigma=0.05).posterior)
     rows = rng.normal(size=(5, 6)).astype(np.float32)
     draws, (mean, std) = fused.sample(rows, 4000, rng), fused.moments(rows)
     np.testing.assert_allclose(mean, draws.mean(axis=0), atol=0.003)

@@ -132,16 +132,15 @@ def test_uncertainty_grows_away_from_the_data(linear):
 
 
 def test_sigma_is_learned():
-    """Weights on a feature that is always 0 go to the prior's deviation; the others, below it."""
+    """Weights on a feature that is always 0 keep the prior's deviation; the others go below it."""
     agent, rng = make(hidden=[], linear=False), np.random.default_rng(0)
     for _ in range(1500):
         agent.update([x := rng.normal(), 0], rng.integers(2), x + rng.normal())
-    used, unused, _ = agent._learner.fitter.model.trainer.network.weights.sigma.reshape(3, 2)
-    variance = agent.options.temperature * agent._learner.fitter.model.wide.layer.noise.mean()
-    assert unused == pytest.approx(
-        agent._learner.fitter.model.trainer.network.weights.config.prior_sigma(2, variance), rel=0.1
-    )
-    assert (used < unused / 3).all()
+    model, options = agent._knowledge.acting.model, agent.options
+    used, unused, _ = model.trainer.network.weights.variance.reshape(3, 2)
+    noise = options.temperature * model.noise.mean()
+    assert unused == pytest.approx(noise / (2 * options.anchor), rel=0.01)
+    assert used == pytest.approx(noise / 750, rel=0.3)  # as in a regression on so many rounds
 
 
 def small_net(inputs, outputs):
@@ -159,7 +158,7 @@ def bayesian_net(inputs, outputs):
 def test_a_users_network_learns_by_autograd(name, network):
     before = torch.get_rng_state()
     agent = make(name, network=network, updates=0.6, learning_rate=0.03)
-    assert isinstance(agent._learner.fitter.model.trainer.network, AutogradNetwork)
+    assert isinstance(agent._knowledge.acting.model.trainer.network, AutogradNetwork)
     assert play(agent, Xor(), 350, 0)["regret"][250:].mean() < 0.2
     assert torch.equal(torch.get_rng_state(), before)
 
@@ -175,9 +174,9 @@ def test_a_users_module_is_copied_and_checked():
 
 
 def test_the_default_networks_are_fused_unless_on_another_device():
-    assert type(make()._learner.fitter.model.trainer.network) is FusedBayes
-    assert type(make("greedy")._learner.fitter.model.trainer.network) is FusedNetwork
-    assert type(make(device="meta")._learner.fitter.model.trainer.network) is AutogradNetwork
+    assert type(make()._knowledge.acting.model.trainer.network) is FusedBayes
+    assert type(make("greedy")._knowledge.acting.model.trainer.network) is FusedNetwork
+    assert isinstance(make(device="cpu:0")._knowledge.acting.model.trainer.network, AutogradNetwork)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +186,7 @@ def test_the_papers_protocol(name, options):
     env = gymnasium.make("banditlab/Mushroom-v0")
     agent = make(name, env, **options)
     play(agent, env, 10, 0)
-    network = agent._learner.fitter.model.trainer.network.inner
+    network = agent._knowledge.acting.model.trainer.network.inner
     steps = network.weights.steps
     play(agent, env, 3, 1)
     assert network.weights.steps - steps == 3 * 64
@@ -207,7 +206,9 @@ def test_memory_is_bounded_in_act_and_in_update():
     assert kept < 20_000  # 600 rounds would be 40 kB
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "summed"}, {"action_input": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"protocol": "paper", "updates": 2, "min_updates": 2}, {"action_input": True}]
+)
 def test_a_diverged_network_says_so_and_play_goes_on(options):
     agent = make("greedy", learning_rate=1e30, **options)
     with pytest.warns(RuntimeWarning, match="learning_rate"):
@@ -229,18 +230,12 @@ def test_a_diverged_network_says_so_and_play_goes_on(options):
         ("bbb-thompson", {"seed": -1}, "seed"),
         ("lin-ts", {"guards": ["outlier"]}, "did you mean 'outliers'"),
         ("lin-ts", {"exploration": "squarecb"}, "did you mean 'square-cb'"),
-        ("lin-ts", {"revisit": 1, "forced_exploration": 1}, "older name"),
+        ("lin-ts", {"robust": False}, "unknown option"),
     ],
 )
 def test_bad_options_are_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         make(name, **options)
-
-
-def test_released_option_names_keep_working():
-    options = make(revisit=0.5, doubt=2).options
-    assert (options.forced_exploration, options.noise_pseudocount) == (0.5, 2)
-    assert (options.revisit, options.doubt) == (0.5, 2)
 
 
 def test_sizes_in_place_of_spaces_get_the_call_that_works():

@@ -10,14 +10,15 @@ from scipy.special import expit
 
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import Block, WideConfig
-from banditlab.agents.kernels import compiling, logistic, mlp, sum_tree
+from banditlab.agents.kernels import compiling, logistic, mlp
 from banditlab.agents.memory import Memory
 from banditlab.agents.models.gate import Gate
 from banditlab.agents.models.layer import LayerConfig
 from banditlab.agents.models.likelihoods import Bernoulli, Likelihood
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.regression import Regression
-from banditlab.agents.policies.choices import best_arm
+from banditlab.agents.models.training import draw_minibatch, set_leaves
+from banditlab.agents.policies.choices import best_arms
 from banditlab.agents.rewards import RewardSummary
 from banditlab.agents.view import censored_moments
 
@@ -73,14 +74,25 @@ def test_rows_absorbed_together_give_the_closed_form(rng, density):
         assert variance == pytest.approx(np.vecdot(design @ covariance, design))
 
 
+def test_sampling_the_rows_that_narrow_the_covariance_keeps_it_close(rng):
+    inputs, arms = rng.normal(size=(4000, 10)).astype(np.float32), np.zeros(4000, int)
+    rows = inputs, arms, inputs[:, 0] + rng.normal(size=4000), np.ones(4000)
+    exact, sampled = (
+        Regression.prior(1, np.ones(11)).updated(*rows, None, least)[0].moments(inputs)
+        for least in (0.0, 0.05)
+    )
+    assert 0 < abs(np.log(sampled[1].mean() / exact[1].mean())) < 0.15
+    assert np.abs(sampled[0] - exact[0]).mean() < np.sqrt(exact[1]).mean() / 2
+
+
 def test_prioritised_minibatches_favour_errors_and_stay_unbiased(rng):
     memory, tree = Memory(1, arms=1, capacity=100), np.zeros(256)
     for index in range(130):
         memory.add(1, 0.0, 0, index, 1.0)
     history = memory.history()
     assert history.rewards.tolist() == list(range(30, 130))
-    sum_tree.set_leaves(tree, history.slots, np.where(history.rewards == 120, 100.0, 1.0))
-    batches = [sum_tree.sample(tree, history.slots, 0.5, rng.random(64)) for _ in range(2000)]
+    set_leaves(tree, history.slots, np.where(history.rewards == 120, 100.0, 1.0))
+    batches = [draw_minibatch(tree, history.slots, 0.5, rng.random(64)) for _ in range(2000)]
     assert np.mean([history.at(slots).rewards == 120 for slots, _ in batches]) > 0.2
     estimates = [history.at(slots).rewards @ weights for slots, weights in batches]
     assert np.mean(estimates) == pytest.approx(79.5, rel=0.01)
@@ -108,9 +120,10 @@ def test_scaling_ignores_units_and_tames_outliers(rng):
 
 
 def test_ties_break_at_random_and_nan_never_wins(rng):
-    assert {best_arm(np.array([1.0, 0.0, 1.0]), None, rng) for _ in range(40)} == {0, 2}
+    allowed, points = np.ones((40, 3), bool), rng.random(40)
+    assert set(best_arms(np.tile([1.0, 0, 1], (40, 1)), allowed, points)) == {0, 2}
     with pytest.raises(FloatingPointError):
-        best_arm(np.array([1.0, np.nan]), None, rng)
+        best_arms(np.tile([1, np.nan, 0], (40, 1)), allowed, points)
 
 
 @pytest.mark.parametrize("likelihood", [Likelihood(2, 3), Bernoulli(2, 3, offset=-0.8)])
@@ -180,9 +193,9 @@ def test_the_gate_weighs_each_path_by_its_errors(wide_error, deep_error, share, 
     for targets, wide, deep in rng.normal(size=(50, 3, 40)):
         new = history_of(np.zeros((40, 1)), np.zeros(40, int), targets)
         gate = gate.added(
-            targets + np.array([wide_error * wide, deep_error * deep]), new, likelihood, 4
+            targets + np.array([wide_error * wide, deep_error * deep]), new, likelihood
         )
-    assert gate.shares(likelihood)[1] == pytest.approx(share, abs=0.07)
+    assert gate.shares(True, [False, False])[1] == pytest.approx(share, abs=0.07)
 
 
 def test_radial_units_are_local_and_a_rare_kind_of_context_gets_its_own(rng):

@@ -103,9 +103,9 @@ def test_z_and_sigma_follow_torchs_gradients(name):
 
     agent, z = make(name, regularisation=0.5, hidden=[7]), 0.5
     for round_ in zip(X, ARMS, 1.0 * (Y > 0), strict=True):
-        z = z + value_and_squares(agent._learner, *round_[:2])[1]
+        z = z + value_and_squares(agent._knowledge, *round_[:2])[1]
         agent.update(*round_)
-    value, squares = value_and_squares(agent._learner, X[0], 1)
+    value, squares = value_and_squares(agent._knowledge, X[0], 1)
     expected = [value, np.sqrt(0.5 * (squares / z).sum())]
     assert np.array(agent.predict(X[:1]))[:, 0, 1] == pytest.approx(expected, rel=1e-4)
 
@@ -113,7 +113,7 @@ def test_z_and_sigma_follow_torchs_gradients(name):
 @pytest.mark.parametrize("rounds", [50, 60], ids=["just trained", "ten rounds on"])
 def test_neural_linear_has_the_normal_inverse_gamma_posterior(rounds):
     agent = taught("neural-linear-paper", Y[:rounds], hidden=[5], a0=2, b0=3, steps=5)
-    learner = agent._learner
+    learner = agent._knowledge
     z = np.c_[learner.network.last_hidden_layer(learner.scaler(X)), np.ones(60)]
     (mean, _), (variance, _), y = *ridge(z, 0.25, rounds), Y[:rounds:2]
     a, b = 2 + len(y) / 2, 3 + y @ (y - mean[:rounds:2]) / 2
@@ -125,7 +125,7 @@ def test_neural_linear_has_the_normal_inverse_gamma_posterior(rounds):
 
 
 def test_the_showdowns_training_is_torchs_rmsprop():
-    learner = taught("bootstrap-paper", Y[:1], hidden=[5])._learner
+    learner = taught("bootstrap-paper", Y[:1], hidden=[5])._knowledge
     history, network = learner.memory.history(), learner.networks[0]
     module = default_module(network.layers)
     optimiser = torch.optim.RMSprop(module.parameters(), alpha=0.9)
@@ -154,7 +154,7 @@ def test_bootstrapped_networks_vary_as_means_of_random_subsets_do():
 def test_bbb_plains_step_is_the_elbos_gradient_and_fit_sigmas_deviation():
     network = make(
         "bbb-plain", hidden=[8, 8], noise_pseudocount=0
-    )._learner.fitter.model.trainer.network
+    )._knowledge.acting.model.trainer.network
     weights, layers = network.weights, network.weights.layers
     model = bnn.bayesianize(
         default_module(layers.matrices(weights.mu)), prior=bnn.PretrainedPrior()

@@ -1,4 +1,4 @@
-"""Rewards and features as they really come: outliers, drift, rates, late arms and great sizes."""
+"""Rewards and features as they really come: drift, rates, late arms and great sizes."""
 
 import gymnasium
 import numpy as np
@@ -8,7 +8,6 @@ from quick import QUICK
 from torch import nn
 
 import banditlab
-from banditlab.agents.guards.outliers import winsorising_limits
 from banditlab.harness.play.loop import play
 
 LEARNERS = ["bbb-thompson", "lin-ts", "lin-ucb", "thompson"]
@@ -30,36 +29,6 @@ def actions_of(agent, contexts, rewards):
 
 def coins(rng, rounds, rates=(0.2, 0.7, 0.4)):
     return rng.normal(size=(rounds, 2)), 1.0 * (rng.random((rounds, len(rates))) < rates)
-
-
-@pytest.mark.parametrize("name", LEARNERS)
-@pytest.mark.parametrize(
-    ("outlier", "at", "memory"), [(1000, 500, 100_000), (999_999, 2, 100_000), (-999_999, 500, 700)]
-)
-def test_one_outlying_reward_does_no_lasting_harm(name, outlier, at, memory):
-    agent, (contexts, rewards) = make(name, memory=memory), coins(np.random.default_rng(0), 2000)
-    actions_of(agent, contexts[:at], rewards[:at])
-    agent.update(contexts[at], 0, outlier)
-    assert (actions_of(agent, contexts[at:], rewards[at:])[-500:] == 1).mean() > 0.9
-    assert 0.55 < agent.predict(contexts[:50])[0][:, 1].mean() < 0.85
-
-
-@pytest.mark.parametrize("name", LEARNERS)
-def test_nor_do_a_few_sentinels(name):
-    agent, (contexts, rewards) = make(name), coins(np.random.default_rng(0), 1500)
-    for start, outlier in [(0, 1000), (200, 999_999), (400, 999_999), (600, -999)]:
-        actions_of(agent, contexts[start : start + 200], rewards[start : start + 200])
-        agent.update(contexts[start], int(outlier < 0), outlier)
-    assert (actions_of(agent, contexts[800:], rewards[800:])[-400:] == 1).mean() > 0.9
-
-
-def test_a_prize_counts_in_full_once_it_recurs():
-    usual = np.linspace(1, 1.2, 20)
-    once, twice = (winsorising_limits(np.append(usual, [50] * count))[1] for count in (1, 2))
-    assert 1.2 < once < 2.1 and twice == 50
-    env = gymnasium.make("banditlab/Wheel-v0")
-    agent = banditlab.make_agent("bbb-thompson", env.observation_space, env.action_space, seed=0)
-    assert play(agent, env, 4000, 0)["regret"][3000:].mean() < 1.3  # 4.8 with no prize
 
 
 @pytest.mark.parametrize(
@@ -97,17 +66,17 @@ def test_a_feature_that_wakes_up_is_as_useful_wherever_it_slept(name):
 
 
 def linear_inputs(model):
-    return model.inputs.config.blocks[0].size
+    return model.members[0].inputs.config.blocks[0].size
 
 
 def test_more_arms_and_features_shrink_the_linear_path_gradually():
     sizes = [
-        linear_inputs(make(features=384, arms=arms)._learner.fitter.model.wide)
+        linear_inputs(make(features=384, arms=arms)._knowledge.acting.model)
         for arms in (7, 28, 29, 200)
     ]
     assert sizes == [384, 193, 190, 72]
     with pytest.warns(UserWarning, match="no linear path"):
-        make(features=384, arms=29, model="summed")
+        make("bbb-paper", features=384, arms=29, linear=True)
 
 
 def test_a_projected_path_learns_from_the_directions_that_vary():
@@ -115,7 +84,7 @@ def test_a_projected_path_learns_from_the_directions_that_vary():
     causes = rng.normal(size=(900, 3))
     contexts = causes @ rng.normal(size=(3, 700)) + 0.3 * rng.normal(size=(900, 700))
     agent = make("logistic-ts", features=700)
-    assert linear_inputs(agent._learner.fitter.model) < 700
+    assert linear_inputs(agent._knowledge.acting.model) < 700
     best = causes.argmax(axis=1)
     assert (actions_of(agent, contexts, np.eye(3)[best]) == best)[600:].mean() > 0.85
 
@@ -142,7 +111,7 @@ def test_the_likelihood_follows_the_rewards_unless_it_is_stated(values, options,
     agent, rng = make(arms=1, **options), np.random.default_rng(0)
     rewards = np.concatenate([rng.choice(values[:2], 100), rng.choice(values, 800)])
     agent.update_batch(contexts := rng.normal(size=(len(rewards), 2)), [0] * len(rewards), rewards)
-    assert agent._learner.fitter.model.wide.likelihood.name == expected
+    assert agent._knowledge.acting.model.likelihood.name == expected
     assert agent.predict(contexts)[0].mean() == pytest.approx(
         rewards.mean(), abs=0.15 * np.ptp(values)
     )

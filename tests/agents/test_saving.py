@@ -19,6 +19,7 @@ from torch import nn
 import banditlab
 from banditlab import archive, files, load_agent, make_agent
 from banditlab.agents import AGENTS, agent_class
+from banditlab.saved.file import FORMAT_VERSION
 
 SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
 PLAY = """
@@ -94,8 +95,13 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path):
 
     path = tmp_path / "a"
     make_agent("lin-ts", *SPACES).save(path)
-    good, content = path.read_bytes(), archive.read_archive("saved agent", path, 3).content
-    content["state"]["learner"]["fitter"]["model"]["linear"]["weights"] = np.zeros((1, 1))
+    good, content = (
+        path.read_bytes(),
+        archive.read_archive("saved agent", path, FORMAT_VERSION).content,
+    )
+    content["state"]["learner"]["fitted"]["learners"][0]["model"]["linear"]["weights"] = np.zeros(
+        (1, 1)
+    )
     middle = len(good) // 2 + 900
     for data, message in [
         (good[:-9], "cut short"),
@@ -104,8 +110,8 @@ def test_bad_files_are_explained_and_run_no_code(tmp_path):
         (pickle.dumps(Trap()), "not a saved agent"),
         (safetensors.numpy.save({"x": np.zeros(1)}), "not a saved agent"),
         (archive.pack("run checkpoint", {}), "is a run checkpoint"),
-        (archive.pack("saved agent", content, 3), r"shape \(1, 1\)"),
-        (archive.pack("saved agent", {}, 4), "format 4.*upgrade"),
+        (archive.pack("saved agent", content, FORMAT_VERSION), r"shape \(1, 1\)"),
+        (archive.pack("saved agent", {}, 99), "format 99.*upgrade"),
     ]:
         path.write_bytes(data)
         with pytest.raises(ValueError, match=message):
@@ -123,7 +129,10 @@ def test_one_state_serves_both_engines(name, first, then, tmp_path):
     agent.save(tmp_path / "a")
     moved = load_agent(tmp_path / "a", device=then)
     moved.save(tmp_path / "b")
-    states = (archive.read_archive("saved agent", tmp_path / f, 3).content["state"] for f in "ab")
+    states = (
+        archive.read_archive("saved agent", tmp_path / f, FORMAT_VERSION).content["state"]
+        for f in "ab"
+    )
     np.testing.assert_equal(*states)
     rows = np.eye(3)
     np.testing.assert_allclose(moved.predict(rows)[0], agent.predict(rows)[0], atol=1e-5)
@@ -143,15 +152,29 @@ def test_one_state_serves_both_engines(name, first, then, tmp_path):
 )
 def test_sizes_are_checked_before_anything_is_built(name, claim, tmp_path):
     make_agent(name, *SPACES).save(path := tmp_path / "a")
-    content = archive.read_archive("saved agent", path, 3).content
+    content = archive.read_archive("saved agent", path, FORMAT_VERSION).content
     content["options"] |= claim
-    path.write_bytes(archive.pack("saved agent", content, 3))
+    path.write_bytes(archive.pack("saved agent", content, FORMAT_VERSION))
     tracemalloc.start()
     with pytest.raises(ValueError, match=r"damaged \(its options call for"):
         load_agent(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
+
+
+@pytest.mark.parametrize("name", ["auto", "bootstrap", "lin-ts", "ponder-thompson", "bbb-plain"])
+@pytest.mark.parametrize("memory", [100, 1000])
+def test_what_an_agent_knows_is_enough_when_its_parts_are_rearranged(name, memory, tmp_path):
+    agent = make_agent(name, *SPACES, seed=0, memory=memory, **QUICK.get(name, {}))
+    play(agent, 0, 400)
+    agent.save(path := tmp_path / "a")
+    content = archive.read_archive("saved agent", path, FORMAT_VERSION).content
+    content["state"]["learner"]["fitted"] = {"layout": 0}
+    path.write_bytes(archive.pack("saved agent", content, FORMAT_VERSION))
+    rows = np.random.default_rng(5).normal(size=(500, 3))
+    before, after = (np.abs(x.predict(rows)[0] - rows).mean() for x in (agent, load_agent(path)))
+    assert after < 1.2 * before
 
 
 def test_loading_needs_neither_the_harness_nor_torch(tmp_path):

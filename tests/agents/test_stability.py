@@ -45,6 +45,32 @@ ROWS = {  # from each round's kind, which is 0 or 1
 }
 
 
+def check_stability(build, name, rewards, seed):
+    rng, rows, (values, draw) = np.random.default_rng(seed), list(ROWS)[seed % 3], REWARDS[rewards]
+    rounds = ROUNDS * (3 if rewards == "rare" else 1)
+    kinds = rng.integers(2, size=rounds)
+    kinds = np.sort(kinds) if rows == "sorted" else kinds
+    contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
+    paid, actions, options = draw(rng, means), [], QUICK.get(name, {})
+    if "reward_range" in options:
+        options = {"reward_range": [min(0, paid.min()), max(1, paid.max())]}
+    agent = build(
+        name, spaces.Box(-np.inf, np.inf, contexts.shape[1:]), TWO[1], seed=seed, **options
+    )
+    for context, own in zip(contexts, paid, strict=True):
+        actions.append(agent.act(context))
+        agent.update(context, actions[-1], own[actions[-1]])
+    found = np.array(agent.predict(contexts))
+    assert np.isfinite(found).all() and (found[1] >= 0).all()
+    if name in BLIND and rewards != "constant":
+        return
+    played = np.arange(rounds)[-80:], actions[-80:]
+    limit = (values[0] - values[1]) * 0.4 or 0.3  # the grand mean is out by half the gap
+    assert np.abs(found[0][played] - means[played]).mean() < limit, seed
+    if name not in AS_PUBLISHED and rewards != "constant":  # those may not have explored enough
+        assert (means[played] == values[0]).mean() > 0.7, seed
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", AGENTS)
 @pytest.mark.parametrize("rewards", REWARDS)
@@ -52,32 +78,31 @@ def test_every_agent_stays_finite_and_near_the_truth(name, rewards):
     """CI takes one kind of rows for each pair, and each kind for every agent."""
     first = list(AGENTS).index(name) + list(REWARDS).index(rewards)
     for seed in range(first, first + SIZE):
-        rng, rows, (values, draw) = (
-            np.random.default_rng(seed),
-            list(ROWS)[seed % 3],
-            REWARDS[rewards],
-        )
-        kinds = rng.integers(2, size=ROUNDS)
-        kinds = np.sort(kinds) if rows == "sorted" else kinds
-        contexts, means = ROWS[rows](rng, kinds), np.array([values, values[::-1]], float)[kinds]
-        space = spaces.Box(-np.inf, np.inf, contexts.shape[1:])
-        paid, actions, options = draw(rng, means), [], QUICK.get(name, {})
-        if "reward_range" in options:
-            options = {"reward_range": [min(0, paid.min()), max(1, paid.max())]}
-        agent = banditlab.make_agent(name, space, TWO[1], seed=seed, **options)
-        for context, own in zip(contexts, paid, strict=True):
-            actions.append(agent.act(context))
-            agent.update(context, actions[-1], own[actions[-1]])
-        found = np.array(agent.predict(contexts))
-        assert np.isfinite(found).all() and (found[1] >= 0).all()
-        if name not in BLIND or rewards == "constant":
-            played = np.arange(ROUNDS)[-100:], actions[-100:]
-            errors = found[0][played] - means[played]
-            limit = 0.08 if rewards == "rare" else values[0] / 4
-            if name in AS_PUBLISHED:  # with no guards, one freak reward leaves them unsure for long
-                noise = (paid - means)[np.arange(ROUNDS), actions].std()
-                limit = max(3 * limit, noise / 2)
-            assert abs(errors.mean()) < limit, seed
+        check_stability(banditlab.make_agent, name, rewards, seed)
+
+
+class Aimless:
+    """It plays at random, and predicts the grand mean."""
+
+    def __init__(self, *_, seed, **__):
+        self.rng, self.rewards = np.random.default_rng([seed, 1]), []
+
+    def act(self, context):
+        return self.rng.integers(2)
+
+    def update(self, context, action, reward):
+        self.rewards.append(reward)
+
+    def predict(self, contexts):
+        return np.full((len(contexts), 2), np.mean(self.rewards)), np.ones((len(contexts), 2))
+
+
+@pytest.mark.parametrize("name", ["auto", "bbb-plain"])
+@pytest.mark.parametrize("rewards", ["certain", "rare", "heavy-tailed"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_agent_that_learns_nothing_fails_that(name, rewards, seed):
+    with pytest.raises(AssertionError):
+        check_stability(Aimless, name, rewards, seed)
 
 
 def test_a_log_sorted_by_reward_gives_its_rate():

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from torch import nn
 
 from banditlab import load_agent, make_agent
-from banditlab.agents.fitter import Fitter
+from banditlab.agents.learner import Learner
+from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.threads import one_thread
 
 SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(3)
@@ -56,9 +57,11 @@ def test_acting_and_updating_from_four_threads_loses_no_round(build):
             agent.update(CONTEXTS[index], agent.act(CONTEXTS[index]), REWARDS[index])
 
     in_threads(work)
-    assert sorted(agent._learner.memory.history().rewards) == sorted(REWARDS[:120])
+    assert sorted(agent._knowledge.memory.history().rewards) == sorted(REWARDS[:120])
     assert (
-        agent._rounds == agent._learner.fitter.rewards.plays.sum() + agent._learner.waiting == 120
+        agent._rounds
+        == agent._knowledge.acting.rewards.plays.sum() + agent._knowledge.waiting
+        == 120
     )
 
 
@@ -89,7 +92,7 @@ def test_an_interrupted_batch_is_learned_whole_or_not_at_all(rows, learned, monk
     )
     batch, refit = (
         [np.concatenate([x] * 10)[:rows] for x in (CONTEXTS, ARMS, REWARDS)],
-        Fitter._refit,
+        Learner._refit,
     )
 
     def refit_and_interrupt(*arguments):
@@ -98,7 +101,7 @@ def test_an_interrupted_batch_is_learned_whole_or_not_at_all(rows, learned, monk
         refit(*arguments)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    monkeypatch.setattr(Fitter, "_refit", refit_and_interrupt)
+    monkeypatch.setattr(Learner, "_refit", refit_and_interrupt)
     with pytest.raises(KeyboardInterrupt, match=f"first {learned} of {rows}"):
         agent.update_batch(*batch)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
@@ -108,7 +111,7 @@ def test_an_interrupted_batch_is_learned_whole_or_not_at_all(rows, learned, monk
 
 
 def test_reading_does_not_wait_for_a_refit(build, monkeypatch):
-    agent, refit, answers = build(), Fitter._refit, []
+    agent, refit, answers = build(), Learner._refit, []
     teach(agent, 80)
     before = agent.predict(CONTEXTS[:2])
 
@@ -122,7 +125,7 @@ def test_reading_does_not_wait_for_a_refit(build, monkeypatch):
         reader.join(30)
         assert not reader.is_alive()
 
-    monkeypatch.setattr(Fitter, "_refit", refit_beside_a_reader)
+    monkeypatch.setattr(Learner, "_refit", refit_beside_a_reader)
     agent.update_batch(CONTEXTS[:20], ARMS[:20], REWARDS[:20])
     np.testing.assert_array_equal(answers[-1], before)
 
@@ -136,6 +139,26 @@ def test_another_threads_torch_draws_are_left_alone():
     torch.manual_seed(1)
     teach(make_agent("bbb-thompson", *SPACES, seed=0, network=network), 90)
     assert [*drawn, torch.rand(1).item()] == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"fused": False, "hidden": [4]}])
+def test_a_users_loop_works_on_one_thread_and_leaves_the_settings_alone(options, monkeypatch):
+    def counts():
+        return {torch.get_num_threads(), *(pool["num_threads"] for pool in threadpool_info())}
+
+    def watched(method):
+        return lambda *arguments: during.update(counts()) or method(*arguments)
+
+    agent, during = make_agent("bbb-thompson", *SPACES, seed=0, **options), set()
+    monkeypatch.setattr(Learner, "update", watched(Learner.update))
+    monkeypatch.setattr(Likelihood, "moments", watched(Likelihood.moments))
+    with threadpool_limits(2):
+        torch.set_num_threads(2)
+        teach(agent, 97), agent.update_batch(CONTEXTS[:9], ARMS[:9], REWARDS[:9])
+        agent.act(CONTEXTS[0]), agent.predict(CONTEXTS[:2])
+        after = counts()
+    torch.set_num_threads(1)
+    assert (during, after) == ({1}, {2})
 
 
 def test_overlapping_calls_put_the_thread_counts_back():

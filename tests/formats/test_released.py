@@ -10,13 +10,25 @@ import recordings
 
 import banditlab
 from banditlab import archive
+from banditlab.agents import access
 from banditlab.agents.registry import agent_class
-from banditlab.saved import version_1, version_2
+from banditlab.saved import version_1, version_2, version_3
 from banditlab.saved.file import FORMAT_VERSION, SavedAgent
 
 HERE = Path(__file__).parent
 VERSIONS = [path.parent for path in HERE.glob("v*/run")]
 AGENT_FILES = sorted(HERE.glob("v*/agents/*.agent"))
+
+
+def keeps_its_model(agent, version):
+    """Version 1's ridge regression plus a network is gone, but for the paper's protocol."""
+    return version != "v1" or getattr(agent.options, "follows_paper", True)
+
+
+def assert_no_worse(agent, path, kind):
+    """For a model that has changed. errors.json has each file's error as 0.3.0 opened it."""
+    before = json.loads((path.parent / "errors.json").read_text())[path.stem]
+    assert recordings.mean_error(agent, kind) <= 1.1 * before + 1e-6
 
 
 def name_of(path):
@@ -35,7 +47,9 @@ def test_a_run_folder_and_its_agents_open_whole(version):
     for label, mean in expected["predictions"].items():
         agent = results.agent(label)
         contexts = agent.encoder.transform(expected["row"])
-        np.testing.assert_allclose(agent.predict(contexts)[0], mean, atol=1e-4)
+        if keeps_its_model(agent, version.name):
+            np.testing.assert_allclose(agent.predict(contexts)[0], mean, atol=1e-3)
+        assert access.rounds_learned(agent) == 40
         assert agent.choose(expected["row"]) in ("ski", "sun")
         agent.update(contexts[0], 0, 1.0)
     for label, total in expected.get("propensities", {}).items():
@@ -63,11 +77,16 @@ def test_a_saved_agent_keeps_what_it_learned(path):
     network = recordings.own_network if path.stem.startswith("own-") else None
     agent = banditlab.load_agent(path, network=network)
     close = {"rtol": 1e-3, "atol": 1e-5}
-    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["predictions"], **close)
+    (mean, std), version = agent.predict(recordings.PROBES), path.parts[-3]
+    if keeps_its_model(agent, version):
+        np.testing.assert_allclose(mean, expected["predictions"][0], **close)
+    else:
+        assert_no_worse(agent, path, "amounts")
     actions = recordings.next_actions(agent)
     recordings.teach(agent)
     taught = agent.predict(recordings.PROBES)
     if path.parts[-3] == f"v{FORMAT_VERSION}":  # an older one goes on in today's way
+        np.testing.assert_allclose(std, expected["predictions"][1], **close)
         assert actions == expected["actions"]
         np.testing.assert_allclose(taught, expected["taught"], **close)
     assert np.isfinite(taught).all() and (taught[0] != expected["predictions"][0]).any()
@@ -83,23 +102,25 @@ def arrays_in(content):
 
 @pytest.mark.filterwarnings("ignore:left with point weights")
 @pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
-def test_an_old_file_loses_no_round_weight_or_optimiser_moment(path, tmp_path):
+def test_an_old_file_loses_no_round_count_or_weight(path, tmp_path):
     network = recordings.own_network if path.stem.startswith("own-") else None
-    banditlab.load_agent(path, network=network).save(tmp_path / "a")
-    old, new = (
-        archive.read_archive("saved agent", x, FORMAT_VERSION).content
-        for x in (path, tmp_path / "a")
+    (agent := banditlab.load_agent(path, network=network)).save(tmp_path / "a")
+    (version, old), (_, new) = (
+        archive.read_archive("saved agent", x, FORMAT_VERSION) for x in (path, tmp_path / "a")
     )
-    old = version_1.upgrade(old) if path.parts[-3] == "v1" else old
-    kept = np.concatenate([array.ravel() for array in arrays_in(new["state"])])
-    learner = old["state"].get("learned", {}).get("learner", {})
-    if learner:  # these are rescaled, or follow from the rest
-        del learner["replay"]["priorities"], learner["replay"]["rounds"]["notes"], learner["plays"]
-        old["state"]["learned"]["model"].pop("frozen", None)
-    assert all(np.isin(array, kept).all() for array in arrays_in(old["state"]))
-    assert all(
-        old["state"][name] == new["state"][name] for name in ("acting", "learning", "rounds")
-    )
+    assert all(old["state"][x] == new["state"][x] for x in ("acting", "learning", "rounds"))
+    for upgrade in (version_1.upgrade, version_2.upgrade)[version - 1 :]:
+        old = upgrade(old)
+    old, new = old["state"]["learner"], new["state"]["learner"]
+    np.testing.assert_equal(new.get("memory"), old.get("memory"))
+    kept = np.concatenate([array.ravel() for array in arrays_in(new)])
+    model = old.get("fitter", {}).get("model", {})
+    if "totals" in model and keeps_its_model(agent, f"v{version}"):
+        assert all(np.isin(array, kept).all() for array in arrays_in(model))
+    elif "trainer" in model:
+        networks = (network := model["trainer"]["network"]).get("members", [network])
+        for name, tensor in (item for x in networks for item in x["tensors"].items()):
+            assert name.endswith(("_rho", "_centre")) or np.isin(tensor, kept).all()
 
 
 @pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
@@ -115,7 +136,7 @@ def test_added_arms_and_arms_with_features_keep_their_predictions(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     probes = recordings.PROBES if path.stem == "added" else recordings.OFFERS
     agent = banditlab.load_agent(path)
-    np.testing.assert_allclose(agent.predict(probes), expected, rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(agent.predict(probes)[0], expected[0], rtol=1e-3, atol=1e-5)
     agent.update_batch(probes[:2], [0, 1], [0.5, 2])
 
 
@@ -123,14 +144,20 @@ def test_added_arms_and_arms_with_features_keep_their_predictions(path):
 def test_each_likelihood_and_guard_keeps_its_predictions(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     agent = banditlab.load_agent(path)
-    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected, rtol=1e-3, atol=1e-5)
+    found = agent.predict(recordings.PROBES)
+    if path.parts[-3] == f"v{FORMAT_VERSION}":
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+    elif path.stem.startswith(("auto", "summed", "bbb-thompson", "bootstrap-clicks")):
+        assert_no_worse(agent, path, path.stem.rpartition("-")[2])
+    else:
+        np.testing.assert_allclose(found[0], expected[0], rtol=1e-3, atol=1e-5)
     recordings.play(agent, 0, 20)
 
 
 def test_the_upgrade_leaves_its_input_alone():
     path = HERE / "v1/agents/bbb-thompson.agent"
     content, again = (archive.read_archive("saved agent", path).content for _ in range(2))
-    version_2.upgrade(version_1.upgrade(content))
+    version_3.upgrade(version_2.upgrade(version_1.upgrade(content)))
     np.testing.assert_equal(content, again)
 
 

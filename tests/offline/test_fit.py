@@ -50,7 +50,7 @@ def test_fitting_trains_the_network_until_it_knows_parity():
     assert np.abs(fitted - log.rewards).mean() < 0.02
 
 
-@pytest.mark.parametrize("name", [*AGENTS, "neural-linear,model=summed"])
+@pytest.mark.parametrize("name", AGENTS)
 def test_every_agent_can_be_fitted_on_a_sorted_log(name):
     frame = campaign(500).sort_values(["offer", "bought"])
     options = QUICK[name] if name.endswith("-paper") else {}

@@ -9,15 +9,12 @@ from banditlab.agents.features.crossing import Crossing
 from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.vector_math import f32, log
 
-SETTLED_AFTER = 4096  # rounds; from then on the features keep their scale
 _LINEAR_RANGE = 1.5
 _DECILE_SPAN = 2.563  # from the 10th to the 90th percentile of a standard normal
 
 
 @dataclass(frozen=True)
 class ScalerConfig:
-    centres_constants: bool = True
-    """So that what a constant column does later shows, wherever it began. Else it becomes ±1."""
     is_image: bool = False
     """Pixels share one scale."""
     crossing: Crossing | None = None
@@ -68,12 +65,15 @@ class Scaler:
             directions = self.config.crossing.followed(_scale(rows, centre, factor), directions)
         return replace(self, centre=centre, factor=factor, settled=settled, directions=directions)
 
+    def converted(self, feature: int, factor: float, shift: float) -> Self:
+        """One that does the same for a feature that now comes as `factor` × its value + `shift`."""
+        centre, own = self.centre.copy(), self.factor.copy()
+        centre[feature], own[feature] = factor * centre[feature] + shift, own[feature] / factor
+        return replace(self, centre=centre, factor=own)
+
     def _location_and_scale(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
         low, high = values.min(axis=1), values.max(axis=1)
         centre, spread = low.copy(), np.where(low < high, high - low, 1.0)
-        if not self.config.centres_constants:
-            is_constant = (low == high) & (low != 0)
-            centre[is_constant], spread[is_constant] = 0, np.abs(low[is_constant])
         is_graded = ((values > low[:, None]) & (values < high[:, None])).any(axis=1)
         bottom, centre[is_graded], top = np.quantile(values[is_graded], [0.1, 0.5, 0.9], axis=1)
         spread[is_graded] = (top - bottom) / _DECILE_SPAN

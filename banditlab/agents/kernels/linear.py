@@ -97,6 +97,7 @@ def absorb(
     targets: np.ndarray,
     row_weights: np.ndarray,
     offset: float | None,
+    least_leverage: float,
     found: np.ndarray,
 ) -> np.ndarray:
     """The Kalman update for each of `arm`'s rows in turn. It returns the new covariance.
@@ -104,16 +105,20 @@ def absorb(
     The likelihood is logistic with this `offset`, or else Gaussian with precisions `row_weights`.
     `weights` is changed in place. `found` gets each row's mean and variance beforehand, and its
     site's precision and precision × mean.
+
+    Every row moves the mean. Narrowing the covariance is most of the work, so rows with little
+    leverage are sampled for that, in proportion to it, and weighted up (Cohen, Musco and Pachocki
+    2016, "Online row sampling").
     """
     rows, width, own = np.flatnonzero(arms == arm), len(covariance), weights[arm]
     design = np.ones((len(rows), width))
     for i in range(len(rows)):
         for j in range(width - 1):
             design[i, j] = inputs[rows[i], j]
-    gains = _product(design, covariance)
+    gains, kept = _product(design, covariance), 0
     for i in range(len(rows)):
         at, row, gain = rows[i], design[i], gains[i]
-        for earlier in gains[:i]:  # the covariance itself is changed once, at the end
+        for earlier in gains[:kept]:  # the covariance itself is changed once, at the end
             overlap = _dot(earlier, row)
             for j in range(width):
                 gain[j] -= overlap * earlier[j]
@@ -125,23 +130,43 @@ def absorb(
         found[0, at], found[1, at] = mean, variance
         found[2, at], found[3, at] = precision, precision * mean + slope
         step = slope / (1 + precision * variance)
-        root = np.sqrt(precision / (1 + precision * variance))
+        if not abs(step) < np.inf:
+            raise FloatingPointError("the model gave a value that is not a finite number")
         for j in range(width):
             own[j] += step * gain[j]
-            gain[j] *= root
-    return _downdated(covariance, gains)
+        chance = min(precision * variance / least_leverage, 1.0) if least_leverage else 1.0
+        if (variance * 1e9) % 1 < chance:  # its low digits serve as a uniform draw
+            root = np.sqrt(precision / (chance + precision * variance))
+            for j in range(width):
+                gains[kept, j] = root * gain[j]
+            kept += 1
+    return _downdated(covariance, gains[:kept]) if kept else covariance
 
 
 @kernel
 def _product(design: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    if len(design) > _FEW_ROWS:
+    if len(design) > _FEW_ROWS and not _is_sparse(np.count_nonzero(design[0]), len(covariance)):
         return design @ covariance
-    gains = np.zeros(design.shape)
-    for i, k in np.ndindex(design.shape):
-        value = design[i, k]
-        if value:
-            for j in range(len(covariance)):
-                gains[i, j] += value * covariance[k, j]
+    gains, live = np.zeros(design.shape), np.empty(design.shape[1], index)
+    for i in range(len(design)):
+        row, gain, count = design[i], gains[i], 0
+        for k in range(len(row)):
+            live[index(count)] = k
+            count += row[k] != 0
+        for k in range(0, count - 3, 4):  # four at a time, to spare loads and stores
+            a, b, c, d = live[k], live[k + 1], live[k + 2], live[k + 3]
+            p, q, r, s = row[a], row[b], row[c], row[d]
+            for j in range(len(gain)):
+                gain[j] += (
+                    p * covariance[a, j]
+                    + q * covariance[b, j]
+                    + r * covariance[c, j]
+                    + s * covariance[d, j]
+                )
+        for a in live[count - count % 4 : count]:
+            p = row[a]
+            for j in range(len(gain)):
+                gain[j] += p * covariance[a, j]
     return gains
 
 

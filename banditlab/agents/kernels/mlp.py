@@ -63,6 +63,18 @@ def forward(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.nd
 
 
 @kernel
+def hidden_units(weights: np.ndarray, sizes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Those of the last hidden layer, for many rows."""
+    for index in range(len(sizes) - 2):
+        layer = layer_of(weights, sizes, index)
+        inputs = np.dot(inputs, layer[:-1])
+        for line in inputs:
+            for j in range(len(line)):
+                line[j] = max(line[j] + layer[-1, j], f32(0))
+    return inputs
+
+
+@kernel
 def last_hidden_layer(
     mu: np.ndarray, variance: np.ndarray, sizes: np.ndarray, inputs: np.ndarray
 ) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which arm has the highest score, and the chance of that by quadrature."""
+"""The chance that each arm has the highest score, by quadrature."""
 
 import numpy as np
 
@@ -68,27 +68,3 @@ def chances_of_winning(
                     out[arm] += max(rates[cell], 0.0) * rise
         out /= out.sum()
     return chances
-
-
-@kernel
-def best_draws(values: np.ndarray) -> np.ndarray:
-    """The maximum over the second of four axes."""
-    best = values[:, 0].copy()
-    for trial, draw, row, arm in np.ndindex(values.shape):
-        if not values[trial, draw, row, arm] <= best[trial, row, arm]:
-            best[trial, row, arm] = values[trial, draw, row, arm]
-    return best
-
-
-@kernel
-def lone_winner(scores: np.ndarray) -> int:
-    """The position of the highest score; -1 if it is tied or not finite, or if there is a NaN."""
-    best, is_lone = 0, True
-    for arm in range(1, len(scores)):
-        if scores[arm] > scores[best]:
-            best, is_lone = arm, True
-        elif not scores[arm] < scores[best]:
-            is_lone = False
-            if scores[arm] != scores[best]:
-                return -1
-    return best if is_lone and abs(scores[best]) < np.inf else -1

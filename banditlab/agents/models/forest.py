@@ -7,6 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from banditlab.agents.state import GROWING, fields_from_plain
+from banditlab.errors import UsageError
+
+
+def require_lightgbm() -> Any:
+    try:
+        import lightgbm  # late, since it is slow to load
+    except OSError as error:
+        raise UsageError(
+            f"auto's trees need LightGBM, which cannot load ({error}). Install the system's OpenMP "
+            "library: libgomp1 on Debian and Ubuntu, libgomp on Fedora and Alpine, libomp from "
+            "Homebrew. Or leave the trees out, with members=[softmax]"
+        ) from None
+    return lightgbm
 
 
 @dataclass(frozen=True)
@@ -34,8 +47,7 @@ class Forest:
         trees: int,
         settings: dict[str, Any],
     ) -> Self:
-        import lightgbm  # late, since it is slow to load
-
+        lightgbm, weights = require_lightgbm(), weights.clip(1e-12)  # it works in float32
         settings = settings | {"num_threads": 1, "deterministic": True, "verbose": -1}
         booster = lightgbm.Booster(
             settings, lightgbm.Dataset(x, targets, weight=weights, params=settings)

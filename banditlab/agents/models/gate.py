@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from banditlab.agents import tuned
 from banditlab.agents.memory import History
 from banditlab.agents.models.likelihoods import Likelihood
 
@@ -37,13 +38,13 @@ class Gate:
     def shut(cls, predictors: int) -> Self:
         return cls(predictors, np.zeros(len(simplex(predictors))))
 
-    def added(
-        self, outputs: np.ndarray, new: History, likelihood: Likelihood, recency: float
-    ) -> "Gate":
-        """Score predictors × rounds of outputs. Round t counts as (t + 25) ** recency."""
+    def added(self, outputs: np.ndarray, new: History, likelihood: Likelihood) -> "Gate":
+        """Score predictors × rounds of outputs. A round counts as a power of its number."""
+        if self.config == 1:
+            return self
         weights, rounds = new.weights, self.rounds + len(new)
         losses = likelihood.loss(simplex(self.config) @ outputs, likelihood.targets(new.rewards))
-        discount = (1 - len(new) / (rounds + 25)) ** recency
+        discount = (1 - len(new) / (rounds + tuned.GATE_HEAD_START)) ** tuned.GATE_RECENCY
         weight = discount * self.weight + float(weights.sum())
         return Gate(self.config, discount * self.losses + losses @ weights, weight, rounds)
 
@@ -58,19 +59,20 @@ class Gate:
             else self
         )
 
-    def shares(self, likelihood: Likelihood, left_out: int | None = None) -> np.ndarray:
+    def shares(self, has_noise: bool, left_out: list[bool]) -> np.ndarray:
         grid, losses = simplex(self.config), self.losses
         if not self.weight:
             return grid[0]
-        if left_out is not None:
-            losses = np.where(grid[:, left_out], np.inf, losses)
+        if any(left_out):
+            losses = np.where(grid @ left_out, np.inf, losses)
         least = losses.min()
-        noise = max(2 * least / self.weight, 1e-12) if likelihood.has_noise else 1.0
+        noise = max(2 * least / self.weight, 1e-12) if has_noise else 1.0
         odds = np.exp((least - losses) / noise)
         return odds @ grid / odds.sum()
 
-    def helps(self, predictor: int) -> bool:
-        """Whether a blend of it and the first is not clearly worse than the first alone."""
+    def helps(self, predictor: int, beside: list[bool]) -> bool:
+        """Whether a good share of it is not clearly worse than none, beside those predictors."""
         grid = simplex(self.config)
-        pair = (np.abs(grid[:, 0] - 0.6) + np.abs(grid[:, predictor] - 0.4)).argmin()
-        return bool(self.losses[pair] < self.losses[0] + 1)
+        own = grid[:, predictor]
+        losses = np.where(grid @ beside + own > 0.99, self.losses, np.inf)
+        return bool(losses[own > 0.3].min() < losses[own == 0].min() + 1)

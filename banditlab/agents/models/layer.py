@@ -15,17 +15,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from banditlab.agents import tuned
 from banditlab.agents.features.wide import Block
 from banditlab.agents.kernels import logistic
 from banditlab.agents.memory import History, covering, put
 from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.regression import Regression
 from banditlab.agents.state import GROWING
-
-# Pseudo-counts: of the first guess in a pooled variance, of that variance in an arm's own for each
-# other arm, and of the pooled noise in an arm's own.
-_GUESS_COUNT, _POOLED_COUNT, _POOLED_NOISE_COUNT = 0.5, 0.5, 3.0
-_LEAST_NOISE = 0.02  # over the pooled noise
 
 
 @dataclass(frozen=True)
@@ -68,9 +64,12 @@ class Layer:
         arms, targets = rounds.arms, likelihood.targets(rounds.rewards)
         weights = rounds.weights / self.noise[arms]
         offset = None if likelihood.has_noise else likelihood.offset
-        regression, found = self.regression.updated(inputs, arms, targets, weights, offset)
+        regression, found = self.regression.updated(
+            inputs, arms, targets, weights, offset, tuned.LEAST_LEVERAGE
+        )
         sites = put(self.sites, rounds.slots, found[2:].T)
-        return replace(self, regression=regression, sites=sites), found[:2]
+        prior = self.prior_variances, self.intercept
+        return type(self)(self.config, regression, *prior, self.noise, sites), found[:2]
 
     def _restarted(self, history: History, likelihood: Likelihood) -> Self:
         """Forget the prior and the sites, which were for another likelihood or scale."""
@@ -151,15 +150,15 @@ class Layer:
         membership, guess = self.config.membership, self.config.first_guess(likelihood)
         squares = self.prior_variances * (weights**2 / variances @ membership)
         counts = determined @ membership
-        pooled = _shrunk(squares.sum(axis=0), counts.sum(axis=0), guess, _GUESS_COUNT)
-        learned = _shrunk(squares, counts, pooled, _POOLED_COUNT * (len(counts) - 1 or 1))
+        pooled = _shrunk(squares.sum(axis=0), counts.sum(axis=0), guess, tuned.GUESS_COUNT)
+        learned = _shrunk(squares, counts, pooled, tuned.POOLED_COUNT * (len(counts) - 1 or 1))
         learned[:, -1] = pooled[-1]
         return replace(self, prior_variances=learned, intercept=float(self.intercept + common))
 
     def _with_learned_noise(self, squares: np.ndarray, freedom: np.ndarray) -> Self:
         pooled = _shrunk(squares, freedom, 1, self.config.noise_pseudocount).mean()
-        noise = _shrunk(squares, freedom, pooled, _POOLED_NOISE_COUNT)
-        return replace(self, noise=noise.clip(_LEAST_NOISE * pooled))
+        noise = _shrunk(squares, freedom, pooled, tuned.POOLED_NOISE_COUNT)
+        return replace(self, noise=noise.clip(tuned.LEAST_ARM_NOISE * pooled))
 
 
 def _logistic_sites(

@@ -55,6 +55,10 @@ class Likelihood:
         """The derivative of `loss` in the output."""
         return self.link(outputs) - targets
 
+    def curvature(self, outputs: np.ndarray) -> np.ndarray | float:
+        """The second derivative."""
+        return 1.0
+
     def moments(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of the mean reward, for a Gaussian output."""
         return self.rewards(mean), self.scale * np.sqrt(variance)
@@ -103,11 +107,14 @@ class Bernoulli(Likelihood):
         logits = outputs + self.offset
         return np.logaddexp(0, logits) - targets * logits
 
+    def curvature(self, outputs: np.ndarray) -> np.ndarray:
+        return (chances := self.link(outputs)) * (1 - chances)
+
     def moments(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nodes, weights = self._quadrature[0], self._quadrature[1] / math.sqrt(2 * math.pi)
         rates = self.link(mean[..., None] + np.sqrt(variance)[..., None] * nodes)
-        rate = (rates @ weights).clip(max=1)
-        deviation = np.sqrt((rates - rate[..., None]) ** 2 @ weights)
+        rate = (rates * weights).sum(axis=-1).clip(max=1)
+        deviation = np.sqrt(((rates - rate[..., None]) ** 2 * weights).sum(axis=-1))
         return self.location + self.scale * rate, self.scale * deviation
 
     def is_near(self, other: Likelihood) -> bool:

@@ -1,64 +1,77 @@
-"""What a mixture asks of the models that it blends with its Bayesian network."""
+"""What a blend asks of its members."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from banditlab.agents.features.wide import WideInputs
 from banditlab.agents.memory import History
-from banditlab.agents.models.layer import Layer
 from banditlab.agents.models.likelihoods import Likelihood
-
-Predictor = Callable[[np.ndarray], np.ndarray]
-"""From contexts to outputs, rows × arms. It is a snapshot."""
 
 
 class Lesson(NamedTuple):
     history: History
     likelihood: Likelihood
+    noise: np.ndarray
+    """Each arm's variance."""
     is_exclusive: bool
     """Whether the evidence is that exactly one arm pays in each round, as in classification."""
     rng: np.random.Generator
 
 
-class Member(ABC):
-    """It gives outputs on the scale of the network's likelihood, and no uncertainty."""
+class Predictor(ABC):
+    """A snapshot of a member. Its outputs are on the scale of the blend's likelihood."""
+
+    is_rowwise = True
+    """As for a `Posterior`."""
+    temperature = 0.0
+    """A Bayesian network's. The variance from its weights is then given for unit noise."""
+    usual_variance = 1.0
+    """The mean of that variance."""
 
     @abstractmethod
-    def update(self, lesson: Lesson, count: int) -> Self: ...
+    def fill(self, x: np.ndarray, moments: np.ndarray) -> None:
+        """Set what it has of 3 × rows × arms moments, which start at 0: the mean, the variance
+        from its last layer, and the variance from a network's weights."""
+
+    def departures(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Draws × rows × arms from the mean, for each of those two variances."""
+        return [np.zeros((draws, 1, 1))] * 2
+
+
+class Member(ABC):
+    has_last_layer: ClassVar[bool] = False
+    """Whether it ends in a Bayesian layer, and so has a variance to blend."""
+    assumes_one_winner: ClassVar[bool] = False
+    """If so, it has a share only while rewards take two values."""
+
+    @abstractmethod
+    def update(self, lesson: Lesson, new: History, x: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Learn the latest rounds, whose contexts are `x`. Also return the mean and the variance
+        that it had given their outputs."""
 
     @abstractmethod
     def refit(self, lesson: Lesson, restarts: bool) -> Self:
         """With `restarts`, the likelihood is a new one."""
 
     @abstractmethod
-    def predictor(self) -> Predictor: ...
+    def predictor(self, share: float) -> Predictor | None:
+        """None if it would add nothing, with this share."""
 
-    def pretrain(self, lesson: Lesson, held_out: History) -> Self:
-        return self
+    def train(self, lesson: Lesson, count: int) -> None:  # noqa: B027
+        """Take the gradient steps that are due after `count` rounds."""
+
+    def pretrain(self, lesson: Lesson, held_out: History) -> None:  # noqa: B027
+        """Take as many as help on the rounds `held_out`."""
 
 
-@dataclass(frozen=True)
-class Linear(Member):
-    inputs: WideInputs
-    layer: Layer
+class MemberConfig(Protocol):
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> Member: ...
 
-    def update(self, lesson: Lesson, count: int) -> Self:
-        new = lesson.history[-count:]
-        return replace(
-            self, layer=self.layer.update(self.inputs(new.contexts), new, lesson.likelihood)[0]
-        )
+    def size(self, features: int, arms: int) -> int:
+        """How many numbers its state holds, at the least."""
 
-    def refit(self, lesson: Lesson, restarts: bool) -> Self:
-        history = lesson.history
-        inputs = self.inputs.fitted(history[:: 1 + len(history) // 3000].contexts, lesson.rng)
-        return type(self)(inputs, self.layer.refit(inputs, history, lesson.likelihood, restarts))
 
-    def predictor(self) -> Predictor:
-        return self._outputs
-
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
-        return self.layer.regression.means(self.inputs(x))
+def played(outputs: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    """The moments that `Member.update` returns, from rows × arms outputs with no variance."""
+    return np.array([outputs[np.arange(len(arms)), arms], np.zeros(len(arms))])

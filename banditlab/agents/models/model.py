@@ -2,12 +2,11 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from banditlab.agents.memory import History
-from banditlab.agents.rewards import RewardSummary
 
 
 class Posterior(ABC):
@@ -18,6 +17,11 @@ class Posterior(ABC):
 
     is_bounded = False
     """Whether its values always lie within the range of the rewards."""
+    is_gaussian = False
+    """Whether `gaussians` is exactly how `draw` is distributed, for each row alone."""
+    is_rowwise = False
+    """Whether compiled loops work out each row alone. Then it uses no threads, and a row's
+    values are the same to the last bit, whatever other rows come with it."""
 
     @abstractmethod
     def mean(self, x: np.ndarray) -> np.ndarray:
@@ -50,9 +54,9 @@ class Posterior(ABC):
         """
         return None
 
-    def with_unpaid_raised(self, rewards: RewardSummary) -> "Posterior":
-        """One whose draws go on trying the arms that have paid only the lower of two rewards."""
-        return self
+    def as_rewards(self, values: np.ndarray) -> np.ndarray:
+        """From the scale of `draw`."""
+        return values
 
 
 class Model(ABC):
@@ -61,6 +65,9 @@ class Model(ABC):
     Learning returns a new model and leaves the old one's posterior as it was. So a step that raises
     `FloatingPointError` loses nothing.
     """
+
+    trainer: Any = None
+    """That of its main network, if it has one."""
 
     @abstractmethod
     def update(

@@ -1,7 +1,7 @@
 """A linear regression with a full-covariance Gaussian posterior for each arm."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -10,13 +10,6 @@ from banditlab.agents.kernels import linear
 from banditlab.agents.memory import chunks
 from banditlab.agents.models.model import require_finite
 from banditlab.errors import UsageError
-
-
-class Drawn(NamedTuple):
-    mean: np.ndarray
-    variance: np.ndarray
-    departures: np.ndarray
-    """Draws × rows × arms, from the mean."""
 
 
 @dataclass(frozen=True)
@@ -94,16 +87,15 @@ class Regression:
         """Rows × arms; or rows × 1, given each row's own arm."""
         return linear.means(self.weights, inputs, arms)
 
-    def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> Drawn:
-        """The rows of a draw share their weights."""
+    def departures(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws × rows × arms, from the mean. The rows of a draw share their weights."""
         design = _design(inputs, self.weights.shape[1])
         mean = design @ self.weights.T
-        variance, departures = np.empty(mean.shape), np.empty((draws, *mean.shape))
+        departures = np.empty((draws, *mean.shape))
         for arm, covariance in enumerate(self.covariances):
             root = _root_for(covariance, design, mean[:, arm])
-            variance[:, arm] = np.vecdot(root, root)
             departures[..., arm] = rng.standard_normal((draws, root.shape[1])) @ root.T
-        return Drawn(mean, variance, departures)
+        return departures
 
     def updated(
         self,
@@ -112,6 +104,7 @@ class Regression:
         targets: np.ndarray,
         weights: np.ndarray,
         offset: float | None = None,
+        least_leverage: float = 0.0,
     ) -> tuple["Regression", np.ndarray]:
         """Learn some rows, by a logistic likelihood with `offset`, or else one with unit noise.
 
@@ -120,10 +113,10 @@ class Regression:
         means, covariances = self.weights.copy(), self.covariances.copy()
         found = np.empty((4, len(arms)))
         for arm in set(arms.tolist()):
+            rows = inputs, arms, arm, targets, weights
             covariances[arm] = linear.absorb(
-                means, covariances[arm], inputs, arms, arm, targets, weights, offset, found
+                means, covariances[arm], *rows, offset, least_leverage, found
             )
-        require_finite(means.sum())
         return Regression(means, covariances), found
 
 

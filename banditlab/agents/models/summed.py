@@ -31,7 +31,7 @@ class SummedConfig:
         linear = None
         if self.ridge is not None:
             if (regressors := self._regressors(features, arms)) < features:
-                message = "with so many arms and features, model=summed has no linear path"
+                message = "with so many arms and features, the model has no linear path"
                 warnings.warn(message, stacklevel=2)
             linear = Regression.prior(arms, self.variances(regressors + 1))
         trainer = Trainer(self.trainer, features, arms, rng) if self.trainer else None
@@ -57,7 +57,7 @@ class SummedConfig:
 class Summed(Model):
     config: SummedConfig
     linear: Regression | None
-    trainer: Trainer | None
+    trainer: Trainer | None = field()
     location: float
     scale: float
     """The network's outputs are in these units."""
@@ -68,8 +68,6 @@ class Summed(Model):
     errors: np.ndarray = field(metadata=GROWING)
     """For each slot of the memory: the squared error of the prediction made before its reward was
     seen, less what the weights' uncertainty explains; and its leverage."""
-    std_factor: float = 1.0
-    """Files from before version 3 stated the regression's deviation times `width`."""
 
     def update(
         self, history: History, count: int, rng: np.random.Generator
@@ -89,7 +87,7 @@ class Summed(Model):
         errors = _errors(found, rewards, weights)
         totals, noise = _totalled(self.totals, arms, weights, errors, *self._prior(history))
         learned = summary.mean, summary.scale, totals, noise, put(self.errors, new.slots, errors)
-        return type(self)(self.config, linear, self.trainer, *learned, self.std_factor), found[0]
+        return type(self)(self.config, linear, self.trainer, *learned), found[0]
 
     def refit(self, history: History, rng: np.random.Generator) -> Self:
         summary, linear = history.summary, self.linear
@@ -143,17 +141,18 @@ class Summed(Model):
 class SummedPosterior(Posterior):
     def __init__(self, model: Summed) -> None:
         self.model, self.network = model, model.trainer and model.trainer.frozen()
+        self.is_gaussian = self.is_rowwise = not self.network
 
     def mean(self, x: np.ndarray) -> np.ndarray:
         mean = self.model.linear.means(x) if self.model.linear else np.array(self.model.location)
         return mean + self._in_rewards(self.network.mean(x)) if self.network else mean
 
     def std(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        std = self._linear_gaussians(x, self.model.std_factor)[1]
+        std = self._linear_gaussians(x, 1.0)[1]
         return np.hypot(std, self._in_rewards(self.network.std(x, rng))) if self.network else std
 
     def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        values = self._linear_draws(x, draws, self.model.std_factor, rng)
+        values = self._linear_draws(x, draws, 1.0, rng)
         if self.network:
             values += self._in_rewards(self.network.sample(x, draws, rng))
         return values
@@ -191,8 +190,8 @@ class SummedPosterior(Posterior):
     ) -> np.ndarray:
         if not self.model.linear:
             return np.full((draws, len(x), len(self.model.noise)), self.model.location)
-        mean, _, departures = self.model.linear.sample(x, draws, rng)
-        return mean + width * self.model.noise * departures
+        departures = self.model.linear.departures(x, draws, rng)
+        return self.model.linear.means(x) + width * self.model.noise * departures
 
     def _in_rewards(self, outputs: np.ndarray) -> np.ndarray:
         return self.model.scale * outputs.astype(float)

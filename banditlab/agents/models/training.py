@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from banditlab.agents.kernels import sum_tree
+from banditlab.agents.kernels.compiling import kernel
+from banditlab.agents.kernels.vector_math import f32
 from banditlab.agents.memory import History, covering
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.networks.network import Batch, Network, Objective
@@ -64,6 +65,10 @@ class Trainer:
         self.network.state, self.updates_due, self._frozen = state.network, state.updates_due, None
         self._plant(state.priorities)
 
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        self.network.start_from(tensors)
+        self._frozen = None
+
     def frozen(self) -> Network:
         self._frozen = self._frozen or self.network.frozen()
         return self._frozen
@@ -71,7 +76,7 @@ class Trainer:
     def note_errors(self, slots: np.ndarray, errors: np.ndarray) -> None:
         if slots.max() >= len(self._tree) // 2:
             self._plant(covering(self._priorities, slots))
-        sum_tree.set_leaves(self._tree, slots, errors)
+        set_leaves(self._tree, slots, errors)
 
     def keep_only(self, history: History) -> None:
         priorities, self._tree = covering(self._priorities, history.slots), np.zeros(2)
@@ -124,13 +129,14 @@ class Trainer:
         rng: np.random.Generator,
     ) -> None:
         config, self._frozen = self.config, None
-        mean_weight = np.float32(objective.rounds / len(history))
+        mean_weight = objective.rounds / len(history)
+        objective = objective._replace(
+            rounds=max(objective.rounds, 1)
+        )  # or the prior would overflow
         with np.errstate(all="ignore"):  # divergence is looked for at the end
             for _ in range(steps):
                 uniforms = rng.random(config.batch_size)
-                slots, shares = sum_tree.sample(
-                    self._tree, history.slots, config.priority, uniforms
-                )
+                slots, shares = draw_minibatch(self._tree, history.slots, config.priority, uniforms)
                 x = (rounds := history.at(slots)).contexts
                 shares *= rounds.weights / mean_weight
                 batch = Batch(x, rounds.arms, targets(x, rounds), shares, slots)
@@ -148,4 +154,40 @@ class Trainer:
 
     def _plant(self, priorities: np.ndarray) -> None:
         self._tree = np.zeros(2 << (len(priorities) - 1).bit_length())
-        sum_tree.set_leaves(self._tree, np.arange(len(priorities)), priorities)
+        set_leaves(self._tree, np.arange(len(priorities)), priorities)
+
+
+@kernel
+def set_leaves(tree: np.ndarray, slots: np.ndarray, errors: np.ndarray) -> None:
+    """Of a sum tree: its second half holds the leaves, and node i sums 2i and 2i + 1."""
+    for i in range(len(slots)):
+        node = len(tree) // 2 + slots[i]
+        tree[node] = abs(errors[i])
+        while node > 1:
+            node //= 2
+            tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@kernel
+def draw_minibatch(
+    tree: np.ndarray, held: np.ndarray, priority: float, uniforms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slots, a share `priority` of them drawn in proportion to their error, and their weights.
+
+    The weights undo the bias: a weighted sum estimates the plain mean over the slots `held`.
+    """
+    size, leaves, total = len(uniforms), len(tree) // 2, tree[1]
+    by_error = int(priority * size) if 0 < total < np.inf else 0
+    slots, weights = np.empty(size, np.int64), np.empty(size, f32)
+    for i in range(size):
+        slot = held[int(uniforms[i] * len(held))]
+        if i < by_error:
+            node, mass = 1, uniforms[i] * total
+            while node < leaves:
+                left = tree[2 * node]
+                right = mass >= left
+                node, mass = 2 * node + right, mass - left * right
+            slot = node - leaves if tree[node] else slot  # rounding can end on an empty leaf
+        favour = len(held) * tree[leaves + slot] / total if by_error and slot < leaves else 0.0
+        slots[i], weights[i] = slot, 1 / (size - by_error + by_error * favour)
+    return slots, weights

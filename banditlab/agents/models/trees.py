@@ -7,16 +7,13 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
+from banditlab.agents import tuned
 from banditlab.agents.kernels.forest import sum_trees
-from banditlab.agents.models.forest import Forest, joined
-from banditlab.agents.models.members import Lesson, Member, Predictor
+from banditlab.agents.memory import History
+from banditlab.agents.models.forest import Forest, joined, require_lightgbm
+from banditlab.agents.models.members import Lesson, Member, Predictor, played
 
-_GROWTH, _TREES = 0.2, 35
 _SETTINGS = {
-    "learning_rate": 0.2,
-    "num_leaves": 14,
-    "lambda_l2": 0.4,
-    "feature_fraction": 0.6,
     "max_bin": 255,
     "min_data_in_bin": 1,
     "feature_pre_filter": False,
@@ -24,33 +21,37 @@ _SETTINGS = {
 }
 
 
+class TreesConfig:
+    def build(self, features: int, arms: int, rng: np.random.Generator) -> "Trees":
+        require_lightgbm()
+        return Trees([Forest.constant(features, 0.0)] * arms, np.zeros(arms))
+
+    def size(self, features: int, arms: int) -> int:
+        return 0
+
+
 @dataclass(frozen=True)
-class Trees(Member):
+class Trees(Member, Predictor):
     forests: list[Forest]
     until_refit: np.ndarray
     """For each arm, in its plays."""
 
-    @classmethod
-    def empty(cls, features: int, arms: int) -> Self:
-        return cls([Forest.constant(features, 0.0)] * arms, np.zeros(arms))
-
-    def update(self, lesson: Lesson, count: int) -> Self:
-        left = self.until_refit - np.bincount(
-            lesson.history[-count:].arms, minlength=len(self.forests)
-        )
+    def update(self, lesson: Lesson, new: History, x: np.ndarray) -> tuple[Self, np.ndarray]:
+        moments = played(sum_trees(x, *self._joined), new.arms)
+        left = self.until_refit - np.bincount(new.arms, minlength=len(self.forests))
         if left.min() > 0:
             self.until_refit[:] = left  # no posterior reads it
-            return self
-        return self._regrown(lesson, left)
+            return self, moments
+        return self._regrown(lesson, left), moments
 
     def refit(self, lesson: Lesson, restarts: bool) -> Self:
         return self._regrown(lesson, 0 * self.until_refit)
 
-    def predictor(self) -> Predictor:
-        return self._outputs
+    def predictor(self, share: float) -> Predictor | None:
+        return self if share > tuned.LEAST_SHARE else None
 
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
-        return sum_trees(x, *self._joined)
+    def fill(self, x: np.ndarray, moments: np.ndarray) -> None:
+        moments[0] = sum_trees(x, *self._joined)
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, ...]:
@@ -59,7 +60,7 @@ class Trees(Member):
     def _regrown(self, lesson: Lesson, left: np.ndarray) -> Self:
         history, likelihood, forests = lesson.history, lesson.likelihood, self.forests.copy()
         arms, targets = history.arms, likelihood.targets(history.rewards)
-        gaps = (_GROWTH * np.bincount(arms, minlength=len(forests))).clip(6)
+        gaps = (tuned.TREE_GROWTH * np.bincount(arms, minlength=len(forests))).clip(6)
         if lesson.is_exclusive and len(forests) == 2:  # each round tells what both arms would pay
             forest = self._forest(
                 lesson, np.arange(len(arms)), np.where(arms, 1 - targets, targets)
@@ -84,10 +85,14 @@ class Trees(Member):
                 self.forests[0].config,
                 mean if likelihood.has_noise else logit(mean) - likelihood.offset,
             )
-        settings = _SETTINGS | {
-            "objective": "l2" if likelihood.has_noise else "cross_entropy",
-            "min_data_in_leaf": min(max(len(rows) // 50, 2), 10),
-            "seed": int(lesson.rng.integers(2**31)),
-        }
-        forest = Forest.boosted(rounds.contexts, targets, rounds.weights, _TREES, settings)
+        settings = (
+            _SETTINGS
+            | tuned.TREE_SETTINGS
+            | {
+                "objective": "l2" if likelihood.has_noise else "cross_entropy",
+                "min_data_in_leaf": min(max(len(rows) // 50, 2), 10),
+                "seed": int(lesson.rng.integers(2**31)),
+            }
+        )
+        forest = Forest.boosted(rounds.contexts, targets, rounds.weights, tuned.TREES, settings)
         return forest.mapped(1.0, -likelihood.offset)

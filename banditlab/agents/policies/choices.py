@@ -2,28 +2,31 @@
 
 import numpy as np
 
-from banditlab.agents.kernels.wins import lone_winner
+from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.models.model import require_finite
 
 
-def any_arm(arms: int, allowed: np.ndarray | None, rng: np.random.Generator) -> int:
-    choices = range(arms) if allowed is None else np.flatnonzero(allowed)
-    return int(choices[int(rng.random() * len(choices))])
-
-
-def best_arm(scores: np.ndarray, allowed: np.ndarray | None, rng: np.random.Generator) -> int:
-    """The allowed arm with the highest score. Ties break at random."""
-    if allowed is not None:
-        scores = np.where(allowed, scores, -np.inf)
-    if (best := lone_winner(scores)) >= 0:
-        return best
-    best = int(scores.argmax())  # a NaN, if there is one
-    require_finite(scores[best])
-    return any_arm(len(scores), scores == scores[best], rng)
+@kernel
+def best_arms(scores: np.ndarray, allowed: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each row, the allowed arm with the highest score. Uniform `points` break the ties."""
+    found = np.empty(len(scores), np.int64)
+    for row in range(len(scores)):
+        best, ties = -np.inf, 0
+        for arm in range(scores.shape[1]):
+            if allowed[row, arm] and not scores[row, arm] < best:
+                if scores[row, arm] != scores[row, arm]:
+                    raise FloatingPointError("the model gave a value that is not a finite number")
+                best, ties = scores[row, arm], ties * (scores[row, arm] == best) + 1
+        left = int(points[row] * ties)
+        for arm in range(scores.shape[1]):
+            if allowed[row, arm] and scores[row, arm] == best:
+                found[row] = arm if left >= 0 else found[row]
+                left -= 1
+    return found
 
 
 def chance_of_best(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """The distribution of `best_arm`, along the last axis."""
+    """The distribution of `best_arms`, along the last axis."""
     scores = np.where(allowed, scores, -np.inf)
     best = scores.max(axis=-1, keepdims=True)
     require_finite(best.sum())
@@ -35,8 +38,10 @@ def evenly(allowed: np.ndarray) -> np.ndarray:
     return allowed / np.maximum(allowed.sum(axis=-1, keepdims=True), 1)
 
 
-def draw_arms(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """An arm for each row. One with chance 0 is never drawn, whatever the rounding."""
+def draw_arms(probabilities: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """An arm for each row, by uniform `points`.
+
+    One with chance 0 is never drawn, whatever the rounding.
+    """
     totals = probabilities.cumsum(axis=1)
-    points = (1 - rng.random((len(totals), 1))) * totals[:, -1:]
-    return (totals < points).sum(axis=1)
+    return (totals < (1 - points[:, None]) * totals[:, -1:]).sum(axis=1)

@@ -7,10 +7,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from banditlab.agents.kernels.wins import best_draws, chances_of_winning
+from banditlab.agents.kernels.compiling import kernel
+from banditlab.agents.kernels.vector_math import f32, fill_normal
+from banditlab.agents.kernels.wins import chances_of_winning
 from banditlab.agents.memory import chunks
 from banditlab.agents.models.model import require_finite
-from banditlab.agents.policies.choices import chance_of_best, evenly
+from banditlab.agents.policies.choices import best_arms, chance_of_best, evenly
 from banditlab.agents.policies.policy import ScoringPolicy
 from banditlab.agents.policies.posterior import PosteriorAt
 
@@ -24,6 +26,13 @@ class Thompson(ScoringPolicy):
     draws: PositiveInt = 1
     combine: Literal["best", "mean"] = "best"
     width: NonNegativeFloat = 1.0
+    is_steady = True
+
+    def choose(self, posterior: PosteriorAt, allowed: np.ndarray, luck: np.ndarray) -> np.ndarray:
+        if not posterior.posterior.is_gaussian:
+            return super().choose(posterior, allowed, luck)
+        gaussians: Any = posterior.posterior.gaussians(posterior.x, self.width)
+        return _winners(*gaussians, self.draws, self.combine == "best", allowed, luck)
 
     def scores(self, posterior: PosteriorAt) -> np.ndarray:
         return self._trials(posterior, posterior.x, 1)[0]
@@ -42,7 +51,7 @@ class Thompson(ScoringPolicy):
     def _trials(self, posterior: PosteriorAt, x: Any, trials: int) -> np.ndarray:
         """Trials × rows × arms: the scores in that many separate decisions."""
         values = posterior.posterior.draw(x, trials, self.draws, self.width, posterior.rng)
-        return best_draws(values) if self.combine == "best" else values.mean(axis=1)
+        return values.max(axis=1) if self.combine == "best" else values.mean(axis=1)
 
     def _simulated(self, posterior: PosteriorAt, allowed: np.ndarray) -> np.ndarray:
         """The share of trials won. One more is spread evenly, since a rare arm may win none."""
@@ -52,3 +61,27 @@ class Thompson(ScoringPolicy):
             scores = self._trials(posterior, posterior.x[rows], trials)
             wins[rows] += chance_of_best(scores, allowed[rows]).sum(axis=0)
         return wins / (trials + 1)
+
+
+@kernel
+def _winners(
+    means: np.ndarray,
+    deviations: np.ndarray,
+    draws: int,
+    takes_best: bool,
+    allowed: np.ndarray,
+    luck: np.ndarray,
+) -> np.ndarray:
+    rows, arms = means.shape
+    scores, normals = np.empty((rows, arms)), np.empty(2 * (draws * arms // 2 + 1), f32)
+    for row in range(rows):
+        fill_normal(normals, int(luck[row, 2] * 2**53))
+        for arm in range(arms):
+            own = normals[arm * draws : (arm + 1) * draws]
+            best, total = own[0], 0.0
+            for normal in own:
+                best, total = max(best, normal), total + normal
+            scores[row, arm] = means[row, arm] + deviations[row, arm] * (
+                best if takes_best else total / draws
+            )
+    return best_arms(scores, allowed, luck[:, 1].copy())

@@ -14,6 +14,7 @@ class UpperBound(ScoringPolicy):
     """Play the arm that is highest with `width` deviations added to its mean."""
 
     width: NonNegativeFloat = 1.4
+    is_steady = True
 
     def scores(self, posterior: PosteriorAt) -> np.ndarray:
         return posterior.mean + self.width * posterior.std

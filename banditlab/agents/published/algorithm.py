@@ -8,11 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from banditlab.agents import tuned
 from banditlab.agents.base import Agent
 from banditlab.agents.batches import round_hashes
-from banditlab.agents.features.scaler import SETTLED_AFTER, Scaler, ScalerConfig
+from banditlab.agents.features.scaler import Scaler, ScalerConfig
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Advance, Learner, Snapshot
+from banditlab.agents.knowledge import Advance, Knowledge, Snapshot
 from banditlab.agents.memory import History, Memory, Observations
 from banditlab.agents.models.model import Posterior, warn_of_failure
 from banditlab.agents.policies.policy import Policy
@@ -28,7 +29,7 @@ class Setting(NamedTuple):
 
 
 @dataclass
-class Algorithm(Learner):
+class Algorithm(Knowledge):
     config: Setting
     rewards: RewardSummary
     hashes: np.ndarray = field(
@@ -100,8 +101,8 @@ class ReplayAlgorithm(Algorithm):
             return None
         history = self.memory.history()
         if rounds <= period or (rounds // period).bit_count() == 1:
-            sample = history[:: 1 + len(history) // (2 * SETTLED_AFTER)].contexts
-            self.scaler = self.scaler.fitted(sample, settle=rounds >= SETTLED_AFTER)
+            sample = history[:: 1 + len(history) // (2 * tuned.SETTLED_AFTER)].contexts
+            self.scaler = self.scaler.fitted(sample, settle=rounds >= tuned.SETTLED_AFTER)
         return history.through(self.scaler, self.rewards)
 
     def snapshot(self) -> Snapshot:
@@ -112,7 +113,7 @@ class PublishedAgent(Agent):
     algorithm: ClassVar[type[Algorithm]]
 
     @classmethod
-    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Learner:
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Knowledge:
         return cls.algorithm.build(options, inputs, rng)
 
     @classmethod

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import model_validator
 
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.learner import Advance
+from banditlab.agents.knowledge import Advance
 from banditlab.agents.memory import Observations
 from banditlab.agents.published.algorithm import PublishedAgent
 from banditlab.errors import UsageError

@@ -95,7 +95,7 @@ class _NormalInverseGamma(Posterior):
             mean, variance = self.regression.moments(z)
             departures = np.sqrt(variance) * rng.standard_normal(shape)
         else:
-            mean, _, departures = self.regression.sample(z, draws, rng)
+            mean, departures = self.regression.means(z), self.regression.departures(z, draws, rng)
         return mean + np.sqrt(self.b / rng.standard_gamma(self.a, shape)) * departures
 
 

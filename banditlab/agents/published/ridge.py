@@ -54,7 +54,7 @@ class RidgePosterior(Posterior):
         return self.gaussians(x, 1.0)[1]
 
     def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        mean, _, departures = self.regression.sample(x, draws, rng)
+        mean, departures = self.regression.means(x), self.regression.departures(x, draws, rng)
         return mean + departures
 
     def draw(

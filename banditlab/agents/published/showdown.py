@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from banditlab.agents.guards.forced_exploration import Forced
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.kernels import mlp
 from banditlab.agents.kernels.vector_math import f32
 from banditlab.agents.memory import History
 from banditlab.agents.models.model import require_finite
+from banditlab.agents.policies.floor import Floor
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.thompson import Thompson
 from banditlab.agents.published.algorithm import ReplayAlgorithm
@@ -46,7 +46,9 @@ class ShowdownOptions(Options):
 class Showdown(ReplayAlgorithm):
     def policy(self) -> Policy:
         plays, warmup = self.rewards.plays, self.config.options.warmup
-        return Forced(Thompson(), plays, warmup, 0, False) if plays.min() < warmup else Thompson()
+        if plays.min() >= warmup:
+            return Thompson()
+        return Floor(Thompson(), 0 * plays, (plays.clip(max=warmup), warmup))  # no arm is late
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,19 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from banditlab.agents import access
+from banditlab.agents.base import Agent
 from banditlab.arm_features import ArmFeatures
+from banditlab.envs.base import plays_ahead, rounds_ahead
 from banditlab.errors import UsageError
 from banditlab.harness.play.tally import Tally
 from banditlab.plugins.adapter import Adapter
-from banditlab.plugins.contract import PluginAgent
 
 _REPORT_EVERY = 50
 
 
 def play(
-    agent: PluginAgent,
+    agent: Any,
     env: gymnasium.Env,
     steps: int,
     env_seed: int,
@@ -39,7 +41,13 @@ def play(
     player = Adapter(agent)
     waiting: deque[tuple[Any, Iterable[tuple[int, Any]]]] = deque()
     context, info = env.reset(seed=env_seed)
+    is_simple = (delay, batch, top, record) == (0, 1, 1, None) and not info
+    in_blocks = is_simple and plays_ahead(env) and _is_built_in(agent)
     while (step := tally.rounds) < steps:
+        if in_blocks and (count := min(access.rounds_in_block(agent), steps - step)) > 1:
+            context = _play_block(agent, env.unwrapped, count, tally)
+            report(tally.rounds, tally)
+            continue
         context = _snapshot(context)
         mask = mask_in(info, env)
         if mask is not None:
@@ -75,6 +83,19 @@ def play(
         if step % _REPORT_EVERY == 0:
             report(tally.rounds, tally)
     return tally.frame(steps)
+
+
+def _is_built_in(agent: Any) -> bool:
+    methods = (getattr(x, "__func__", None) for x in (agent.act, agent.update))
+    return tuple(methods) == (Agent.act, Agent.update)
+
+
+def _play_block(agent: Any, env: Any, count: int, tally: Tally) -> Any:
+    """Rounds that the agent would learn together anyway. It returns the next context."""
+    (*contexts, following), means, rewards = rounds_ahead(env, count)
+    rows = access.inputs_of(agent).contexts(contexts)
+    access.play_block(agent, rows, lambda arms: tally.add_block(arms, rewards, means))
+    return following
 
 
 def _snapshot(value: Any) -> Any:

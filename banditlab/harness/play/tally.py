@@ -1,14 +1,18 @@
 """The rounds of a run, and what each one cost."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any, SupportsFloat
 
 import numpy as np
 import pandas as pd
 
+from banditlab.agents.inputs import Inputs
 from banditlab.errors import UsageError
+from banditlab.limits import LARGEST
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
@@ -97,10 +101,28 @@ class Tally:
             raise UsageError(
                 f"expected_rewards must hold {self.arms} values, one for each arm, not {means!r}"
             )
-        self.chosen_mean[step] = means[action - self.first]
         allowed = means if mask is None else means[mask]
+        # Summed in order, to give the same bits as `add_block`.
+        if not math.isfinite(total := reduce(operator.add, allowed.tolist())):
+            raise UsageError(
+                f"in round {step + 1} expected_rewards was {means!r}; each arm that may be played "
+                "needs a finite mean. To rule an arm out, use action_mask"
+            )
+        self.chosen_mean[step] = means[action - self.first]
         self.best_mean[step] = allowed[allowed.argmax()]  # several times as quick as max()
-        self.uniform_mean[step] = sum(allowed.tolist()) / len(allowed)
+        self.uniform_mean[step] = total / len(allowed)
+
+    def add_block(self, arms: np.ndarray, rewards: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """`add` for several rounds, given every arm's reward. It returns those of `arms`."""
+        rows, steps = np.arange(len(arms)), slice(self.rounds, self.rounds + len(arms))
+        paid, totals = rewards[rows, arms], reduce(operator.add, means.T)
+        for row in np.flatnonzero(~((np.abs(paid) <= LARGEST) & np.isfinite(totals))):
+            self.add(steps.start + row, arms[row], paid.item(row), means[row], None)
+            Inputs.reward(paid.item(row))  # one of these two names the fault
+        self.action[steps], self.reward[steps], self.rounds = arms, paid, steps.stop
+        self.chosen_mean[steps], self.best_mean[steps] = means[rows, arms], means.max(axis=1)
+        self.uniform_mean[steps] = totals / self.arms
+        return paid
 
     def add_diagnostics(self, step: int, diagnostics: Mapping[str, float]) -> None:
         for name, value in diagnostics.items():

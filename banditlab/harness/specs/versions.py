@@ -53,10 +53,7 @@ def _comparisons(old: Record, new: Record, experiment: Experiment) -> Iterator[C
 def _entry_comparisons(old: Record, new: Record, spec: Spec, found: Any) -> Iterator[Comparison]:
     for name in _CHOSEN:
         yield name, old.get(name), new.get(name)
-    renamed = getattr(getattr(found, "options_type", None), "renamed", {})
-    old = old | {"options": {renamed.get(name, name): x for name, x in old["options"].items()}}
     for name in _options_to_compare(old, new, spec):
-        name = renamed.get(name, name)
         yield f"option {name}", old["options"].get(name), new["options"].get(name)
     is_instance = not inspect.isclass(found)
     # An instance's settings are recorded only in its digest, unless it has data to go by.

@@ -114,8 +114,6 @@ class CategoricalLikelihood(_Classification):
             Transformer. By default the targets' shape tells, or else the model's last layer.
     """
 
-    dim: int | None = None  # for one that an earlier release pickled
-
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         if dim == 0:

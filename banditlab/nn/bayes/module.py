@@ -134,10 +134,6 @@ class BayesModule(nn.Module):
     def mode(self) -> Mode:
         return self.modes[-1]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A layer that 0.1.0 pickled lacks these."""
-        super().__setstate__({"modes": [Mode()], "init_sigma": DEFAULT_INIT_SIGMA} | state)
-
     def forward(self, *inputs: Any, **options: Any) -> Any:
         weights = {name: self.draw(name) for name in self.gaussian_names}
         return self.run_twin(weights, *inputs, **options)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from banditlab.agents.kernels.adam import ADAM_BETAS, ADAM_EPSILON
 from banditlab.agents.models.networks.modules import DrawingFrom, new_generator
 from banditlab.agents.models.networks.network import (
     Batch,
@@ -18,25 +17,20 @@ from banditlab.agents.models.networks.network import (
     Objective,
     copy_with,
 )
-from banditlab.agents.models.networks.posteriors import MeanField, Point
+from banditlab.agents.models.networks.posteriors import Point
+from banditlab.agents.models.networks.weights import ADAM_BETAS, ADAM_EPSILON
 from banditlab.archive import as_tensors
 from banditlab.errors import UsageError
 from banditlab.nn import (
-    GaussianPrior,
-    PretrainedPrior,
-    ScaleMixturePrior,
     fixed_sample,
-    kl_divergence,
     posterior_mean,
 )
-from banditlab.nn.bayes.convert import warn_of_point_weights, with_twins
-from banditlab.nn.bayes.module import BayesModule, bayes_layers
 
 _READING = threading.RLock()  # a pass through Bayesian layers sets their mode
 
 
 class AutogradNetwork(Network):
-    """A Bayesian agent converts a plain module; one with Bayesian layers keeps its own priors."""
+    """With point weights. The subclasses in `autograd_bayes.py` have a Gaussian for each."""
 
     def __init__(
         self,
@@ -46,45 +40,42 @@ class AutogradNetwork(Network):
         shape: tuple[int, ...] | None,
         is_own: bool,
     ) -> None:
-        self.is_own = is_own
         self.posterior, self.device, self.shape = posterior, device, shape or (-1,)
-        self.bayes = posterior if isinstance(posterior, MeanField) else None
-        self.is_random = self.bayes is not None
-        self.converted: list[BayesModule] = []
-        if self.bayes and not bayes_layers(module):
-            module = _convert(module, self.bayes)
-            self.converted = bayes_layers(module)
-        self.module = _to_device(module, device)
-        self.anchors = [] if self.bayes else _anchors(module)
+        self.module, self.is_own = _to_device(module, device), is_own
+        self.anchors = _anchors(module)
         named = list(module.named_parameters())
         groups = [
             {"params": [p for name, p in named if not name.endswith("_rho")]},
             {"params": [p for name, p in named if name.endswith("_rho")]},
         ]
         self.optimiser = torch.optim.Adam(groups, posterior.learning_rate, ADAM_BETAS, ADAM_EPSILON)
-        rate = posterior.learning_rate
-        self.rates = rate, self.bayes.rho_learning_rate if self.bayes else rate
+        self.rates = posterior.learning_rate, posterior.learning_rate
 
     @property
     def state(self) -> NetworkState:
         adam = self.optimiser.state_dict()["state"]
         return NetworkState(
-            tensors=_as_arrays(dict(self.module.state_dict())),
-            anchors=_as_arrays({str(i): start for i, (_, start, _) in enumerate(self.anchors)}),
-            adam=_as_arrays({str(position): moments for position, moments in adam.items()}),
+            tensors=as_arrays(self._tensors()),
+            anchors=as_arrays({str(i): start for i, (_, start, _) in enumerate(self.anchors)}),
+            adam=as_arrays({str(position): moments for position, moments in adam.items()}),
         )
 
     @state.setter
     @torch.inference_mode(False)
     def state(self, state: NetworkState) -> None:
-        try:
-            self.module.load_state_dict(as_tensors(state.tensors))
-        except RuntimeError as error:
-            raise UsageError(f"the network is not the one that was saved: {error}") from None
+        self._load(as_tensors(state.tensors))
         adam = {int(position): as_tensors(moments) for position, moments in state.adam.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": adam})
         for position, (_, start, _) in enumerate(self.anchors):
             start.copy_(as_tensors(state.anchors[str(position)]))
+
+    @torch.inference_mode(False)
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        own = self._tensors()
+        means = {x: tensors[x] for x in own if x in tensors and not x.endswith("_rho")}
+        self._load(own | as_tensors(means))
+        for parameter, start, _ in self.anchors:
+            start.copy_(parameter.detach())
 
     @torch.no_grad()
     def mean(self, inputs: np.ndarray) -> np.ndarray:
@@ -108,12 +99,13 @@ class AutogradNetwork(Network):
         with (
             torch.enable_grad(),
             self._drawing_from(generator := new_generator(rng)),
-            fixed_sample(module, generator) if self.bayes else posterior_mean(module),
+            fixed_sample(module, generator) if self.is_random else posterior_mean(module),
         ):
             outputs = torch.as_tensor(batch.outputs, device=self.device)
             values = module(self._rows(batch.inputs)).gather(1, outputs[:, None])[:, 0]
             targets = batch.targets.astype(np.float32)
-            errors = objective.likelihood.slope(_as_arrays(values.float()), targets)
+            errors = objective.likelihood.slope(as_arrays(values.float()), targets)
+            self._observe(values, batch, objective, rng)
             fit = values @ self._tensor(batch.weights * errors)  # it has the loss's gradient
             (fit + self._penalty(objective)).backward()
         self._step()
@@ -126,21 +118,32 @@ class AutogradNetwork(Network):
     def _drawing_from(self, generator: torch.Generator) -> AbstractContextManager:
         return DrawingFrom(generator) if self.is_own else nullcontext()
 
+    @property
+    def _steps(self) -> int:
+        return max((int(moments["step"]) for moments in self.optimiser.state.values()), default=0)
+
     def _step(self) -> None:
-        done = max((int(moments["step"]) for moments in self.optimiser.state.values()), default=0)
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * self.posterior.decay(done + 1)
+            group["lr"] = rate * self.posterior.decay(self._steps + 1)
         self.optimiser.step()
 
+    def _observe(
+        self, values: Tensor, batch: Batch, objective: Objective, rng: np.random.Generator
+    ) -> None:
+        """It is shown each minibatch's values, before the step."""
+
     def _penalty(self, objective: Objective) -> Tensor | float:
-        if not self.bayes:
-            moved = sum(inputs * (p - start).square().sum() for p, start, inputs in self.anchors)
-            return self.posterior.anchor / (2 * objective.rounds) * moved
-        if self.bayes.prior == "anchored":
-            for layer in self.converted:
-                sigma = self.bayes.prior_sigma(_inputs_of(layer), objective.variance)
-                layer.prior = PretrainedPrior(sigma)
-        return objective.variance / objective.rounds * kl_divergence(self.module)
+        moved = sum(inputs * (p - start).square().sum() for p, start, inputs in self.anchors)
+        return self.posterior.pull(objective) / 2 * moved
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return dict(self.module.state_dict())
+
+    def _load(self, tensors: dict[str, Tensor]) -> None:
+        try:
+            self.module.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise UsageError(f"the network is not the one that was saved: {error}") from None
 
     def _rows(self, inputs: np.ndarray) -> Tensor:
         return self._tensor(inputs).reshape(len(inputs), *self.shape)
@@ -149,42 +152,19 @@ class AutogradNetwork(Network):
         return torch.as_tensor(array).to(next(self.module.parameters()))
 
 
-# Saved agents hold point weights for these. A network may come with their twins instead.
-_KEPT_AS_POINTS = (nn.MultiheadAttention, nn.LayerNorm, nn.RNN, nn.RNNCell, nn.GRUCell, nn.LSTMCell)
-
-
-def _as_arrays(state: Any) -> Any:
+def as_arrays(state: Any) -> Any:
     if isinstance(state, dict):
-        return {key: _as_arrays(value) for key, value in state.items()}
+        return {key: as_arrays(value) for key, value in state.items()}
     if not isinstance(state, Tensor):
         return state
     return (state.float() if state.dtype == torch.bfloat16 else state).detach().cpu().numpy()
-
-
-def _convert(module: nn.Module, config: MeanField) -> nn.Module:
-    priors = {
-        "anchored": PretrainedPrior(),
-        "gaussian": GaussianPrior(config.prior_sigma1),
-        "mixture": ScaleMixturePrior(config.prior_pi, config.prior_sigma1, config.prior_sigma2),
-    }
-    layers = [layer for layer in module.modules() if type(layer) not in _KEPT_AS_POINTS]
-    warn_of_point_weights(module := with_twins(module, layers, priors[config.prior]))
-    if not bayes_layers(module):
-        raise UsageError("network has no layer that can be made Bayesian")
-    for layer in bayes_layers(module):
-        layer.reset_sigma(config.init_sigma / _inputs_of(layer) ** 0.5)
-    return module
-
-
-def _inputs_of(layer: BayesModule) -> int:
-    return layer.mu(layer.gaussian_names[0])[0].numel()
 
 
 def _anchors(module: nn.Module) -> list[tuple[Tensor, Tensor, int]]:
     """Each parameter, its starting value, and the number of inputs of its layer."""
     anchors = {}
     for layer in module.modules():
-        own = list(layer.parameters(recurse=False))
+        own = [p for name, p in layer.named_parameters(recurse=False) if not name.endswith("_rho")]
         inputs = max((p[0].numel() for p in own if p.ndim), default=1)
         anchors.update({p: (p, p.detach().clone(), inputs) for p in own})
     return list(anchors.values())

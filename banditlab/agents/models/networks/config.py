@@ -10,11 +10,12 @@ import numpy as np
 from banditlab.agents.models.networks.fused import FusedBayes, FusedNetwork
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.layouts import ArmLayout, output_for_each_arm
+from banditlab.agents.models.networks.mean_field import MeanFieldWeights
 from banditlab.agents.models.networks.network import Network
 from banditlab.agents.models.networks.pondering import Halting, Pondering
-from banditlab.agents.models.networks.posteriors import Point
+from banditlab.agents.models.networks.posteriors import Curvature, MeanField, Point
 from banditlab.agents.models.networks.randomised import Ensemble, FusedDropout
-from banditlab.agents.models.networks.weights import PointWeights, flat_weights
+from banditlab.agents.models.networks.weights import CurvatureWeights, PointWeights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,12 @@ class NetworkConfig:
 
     def _weights(self, inputs: int, outputs: int, rng: np.random.Generator) -> PointWeights:
         layers = self._layers(inputs, outputs)
-        return flat_weights(layers, layers.starting_weights(rng), self.posterior)
+        start, posterior = self.posterior.start(layers, rng), self.posterior
+        if isinstance(posterior, Curvature):
+            return CurvatureWeights(layers, start, posterior)
+        if isinstance(posterior, MeanField):
+            return MeanFieldWeights(layers, start, posterior)
+        return PointWeights(layers, start, posterior)
 
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
         weights = self._weights(inputs, outputs, rng)
@@ -67,16 +73,16 @@ class TorchConfig(NetworkConfig):
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
         import torch  # late, since it is slow to load
 
-        from banditlab.agents.models.networks import autograd, modules
+        from banditlab.agents.models.networks import autograd_bayes, modules
 
         with torch.inference_mode(False):
             if self.module is None:
                 layers = self._layers(inputs, outputs)
-                module = modules.default_module(layers.matrices(layers.starting_weights(rng)))
+                module = modules.default_module(layers.matrices(self.posterior.start(layers, rng)))
             else:
                 module = modules.users_module(self.module, self.shape or inputs, outputs, rng)
-            return autograd.AutogradNetwork(
-                module, self.posterior, self.device, self.shape, is_own=self.module is not None
+            return autograd_bayes.engine_for(self.posterior)(
+                module, self.posterior, self.device, self.shape, self.module is not None
             )
 
 

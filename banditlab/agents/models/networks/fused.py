@@ -30,6 +30,13 @@ class FusedNetwork(Network):
     def state(self, state: NetworkState) -> None:
         self.weights.state = state
 
+    @property
+    def noise(self) -> float:
+        return float(self.weights.noise_variance)
+
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        self.weights.start_from(tensors)
+
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return self.forward(self.weights.mu, inputs)
 
@@ -39,7 +46,11 @@ class FusedNetwork(Network):
         return np.array([self.forward(self.weights.sample(rng), inputs) for _ in range(draws)])
 
     def train(self, batch: Batch, objective: Objective, rng: np.random.Generator) -> np.ndarray:
-        errors = self.fill_gradient(self.weights.draw(rng), batch, objective.likelihood)
+        flat = self.weights.draw(rng)
+        if self.weights.wants_curvature:
+            self.fill_curvature(flat, batch, objective.likelihood, rng)
+            self.weights.add_curvature(self.gradient, objective)
+        errors = self.fill_gradient(flat, batch, objective.likelihood)
         self.weights.step(self.gradient, objective)
         return errors
 
@@ -57,6 +68,15 @@ class FusedNetwork(Network):
         slopes = batch.weights * errors
         mlp.backward(flat, self.sizes, inputs, outputs, activations, slopes, self.gradient)
         return errors
+
+    def fill_curvature(
+        self, flat: np.ndarray, batch: Batch, likelihood: Likelihood, rng: np.random.Generator
+    ) -> None:
+        """Set `gradient` to the diagonal of the loss's Gauss-Newton matrix."""
+        rows = flat, self.sizes, batch.inputs, batch.outputs
+        values, activations = mlp.forward_minibatch(*rows)
+        shares = (batch.weights * likelihood.curvature(values)).astype(float)
+        mlp.gauss_newton(*rows, activations, shares, self.gradient)
 
 
 class FusedBayes(FusedNetwork):

@@ -32,6 +32,13 @@ class ArmAsInput(Network):
     def state(self, state: Any) -> None:
         self.inner.state = state
 
+    @property
+    def noise(self) -> float:
+        return self.inner.noise
+
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        self.inner.start_from(tensors)
+
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return self.inner.mean(self._with_every_arm(inputs)).reshape(len(inputs), -1)
 

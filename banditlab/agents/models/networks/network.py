@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from banditlab.agents import tuned
 from banditlab.agents.models.likelihoods import Likelihood
 
 
@@ -53,6 +54,19 @@ class Network(ABC):
     is_random = False
     state: Any
 
+    @property
+    def noise(self) -> float:
+        """The noise variance that its weights' σ was set for; 0 unless that is by curvature."""
+        return 0.0
+
+    @abstractmethod
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        """Take the weights' means from the `tensors` of a network with the same layers."""
+
+    @property
+    def tensors(self) -> dict[str, np.ndarray]:
+        return self.state.tensors
+
     @abstractmethod
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Rows × outputs, with each weight at its mean."""
@@ -60,6 +74,13 @@ class Network(ABC):
     def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws × rows × outputs. The rows of a draw share their weights."""
         return np.tile(self.mean(inputs), (draws, 1, 1))
+
+    def deviations(self, inputs: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """A few × rows × outputs, whose squares sum to an estimate of the outputs' variance."""
+        if not self.is_random:
+            return np.zeros((0, *mean.shape))
+        draws = self.sample(inputs, tuned.NETWORK_DRAWS, np.random.default_rng(0))
+        return (draws - mean) / np.sqrt(len(draws))
 
     def std(self, inputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self.is_random:

@@ -14,7 +14,7 @@ from banditlab.agents.models.networks.weights import PointWeights
 
 
 class _StepCount(threading.local):
-    """Summed over every row of every forward pass that this thread has made."""
+    """Summed over every row of every pass at the weights' means that this thread has made."""
 
     steps = rows = 0
 
@@ -40,18 +40,31 @@ class Pondering(FusedNetwork):
         self.halting = halting
         self.log_prior = log_softmax(np.arange(halting.max_steps) * np.log1p(-halting.lambda_p))
 
-    def draw(
-        self, inputs: np.ndarray, decisions: int, draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """A decision draws the weights once, so that it has one number of steps."""
-        return self.sample(inputs, decisions, rng)[:, None].repeat(draws, axis=1)
-
-    def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        threshold = self.halting.threshold if self.halting.is_on else np.inf
-        outputs, steps = ponder.forward(flat, self.sizes, inputs, self.halting.max_steps, threshold)
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        outputs, steps = self._halted(self.weights.mu, inputs)
         STEP_COUNT.steps += steps
         STEP_COUNT.rows += len(inputs)
-        return np.ascontiguousarray(outputs[:, :-1])
+        return outputs
+
+    def forward(self, flat: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        return self._halted(flat, inputs)[0]
+
+    def _halted(self, flat: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, int]:
+        threshold = self.halting.threshold if self.halting.is_on else np.inf
+        outputs, steps = ponder.forward(flat, self.sizes, inputs, self.halting.max_steps, threshold)
+        return np.ascontiguousarray(outputs[:, :-1]), steps
+
+    def fill_curvature(
+        self, flat: np.ndarray, batch: Batch, likelihood: Likelihood, rng: np.random.Generator
+    ) -> None:
+        """The square of a gradient whose terms have random signs has that diagonal as its mean."""
+        halting, rows = self.halting, (flat, self.sizes, batch.inputs, batch.outputs)
+        values, logits, states = ponder.unroll(*rows, halting.max_steps)
+        chances = ponder.halting_gradient(values, logits, self.log_prior, 0.0, halting.is_on)[0]
+        roots = np.sqrt(batch.weights * chances * likelihood.curvature(values))
+        by_value = roots * rng.choice([-1, 1], roots.shape)
+        ponder.backward(*rows, states, by_value, 0 * by_value, self.gradient)
+        self.gradient **= 2
 
     def fill_gradient(self, flat: np.ndarray, batch: Batch, likelihood: Likelihood) -> np.ndarray:
         """Of the ponder loss. A row's error is its root mean square over the halting steps."""

@@ -44,6 +44,18 @@ class Ensemble(Network):
         for member, own in zip(self.members, state.members, strict=True):
             member.state = own
 
+    @property
+    def tensors(self) -> dict[str, np.ndarray]:
+        own = enumerate(member.tensors for member in self.members)
+        return {f"{index}/{name}": x for index, tensors in own for name, x in tensors.items()}
+
+    def start_from(self, tensors: dict[str, np.ndarray]) -> None:
+        for index, member in enumerate(self.members):
+            member.start_from({name: tensors[f"{index}/{name}"] for name in member.tensors})
+
+    def deviations(self, inputs: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return (self._each(inputs) - mean) / np.sqrt(len(self.members))
+
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return np.add.reduce(self._each(inputs)) / len(self.members)
 

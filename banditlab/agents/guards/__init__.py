@@ -1,1 +1,0 @@
-"""Guards: wrappers that protect a model and a policy from what real data does."""

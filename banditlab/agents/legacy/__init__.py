@@ -1,1 +1,0 @@
-"""What only files and options from older releases need. Nothing else is built on it."""
