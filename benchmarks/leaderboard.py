@@ -68,9 +68,8 @@ def release() -> None:
         for column in ("score", "seconds"):
             found = means(trials, column).rename(named)
             print_table(found.round(2))
-            print(
-                f"{column}: {geometric_mean(found.iloc[:, 1] / found.iloc[:, 0]):.3f} of the release's"
-            )
+            ratio = geometric_mean(found.iloc[:, 1] / found.iloc[:, 0])
+            print(f"{column}: {ratio:.3f} of the release's")
 
 
 if __name__ == "__main__":

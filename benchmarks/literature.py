@@ -1,4 +1,4 @@
-"""Mistakes in 10,000 shuffled rows, none twice, as in Tan's benchmark of Thompson sampling with BART.
+"""Mistakes in 10,000 shuffled rows, none twice, as in the repository yanshuotan/bart-playground.
 
 Mushroom has only 8,124 rows. BANDITLAB_DATA must name a folder that has the other tables.
 """

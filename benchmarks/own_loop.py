@@ -1,4 +1,4 @@
-"""The time of a user's own loop: with the default threads against one, and against the last release.
+"""The time of a user's own loop: with default threads, with one, and in the last release.
 
 Each timing is a process of its own, and they take turns. Run it on an idle machine.
 """

@@ -38,8 +38,8 @@ class Detector:
         odds ← (odds + hazard) × p(reward | changed) / p(reward | model)
 
     There are odds for all the arms together and for each alone, and for four kinds of change: the
-    rewards have risen, fallen, blurred towards their mean, or tilted along some features. The hazard
-    is added in every round, so doubt grows about an arm that is not played.
+    rewards have risen, fallen, blurred towards their mean, or tilted along some features. The
+    hazard is added in every round, so doubt grows about an arm that is not played.
     """
 
     odds: np.ndarray
@@ -81,32 +81,12 @@ class Detector:
         played = np.bincount(arms, minlength=len(self.shares)) / len(new)
         self.shares += fade * (played - self.shares)
         self.level += max(fade, len(new) / now) * (rewards.sum() / len(new) - self.level)
-        if known.scale:
-            is_binary = known.is_two_valued
-            origin, unit = (known.low, known.high - known.low) if is_binary else (0.0, known.scale)
-            recurrence = np.where(np.arange(_KINDS) == _RISE, tuned.RECOVERY, tuned.RECURRENCE)
-            hazards = np.outer(self.changes, recurrence) + tuned.PRIOR_CHANGES / len(self.shares)
-            hazards = np.vstack([tuned.ALL_ARMS_HAZARD * hazards.max(axis=0), hazards])
-            mean, paid, *usual = (
-                (x - origin) / unit for x in (expected, rewards, self.level, known.mean)
-            )
-            for rows in chunks(len(new)):
-                _watch_rewards(
-                    *(self.odds, self.began, self.noise, self.tilts, hazards, first + rows.start),
-                    *(new[rows].contexts, arms[rows], mean[rows], paid[rows], *usual),
-                    *(is_binary, tuned.LEAST_NOISE * (known.scale / unit) ** 2),
-                    *(
-                        tuned.SHIFT,
-                        tuned.EVIDENCE_CAP,
-                        tuned.GAUSSIAN_CAP,
-                        tuned.BLUR,
-                        tuned.TILT_RATE,
-                    ),
-                )
-        found, limits = None, (tuned.FEATURE_SLACK, tuned.FEATURE_ALARM, tuned.FEATURE_WARMUP)
+        found = None
         for rows in chunks(len(new)):
+            if known.scale:
+                self._watch(new[rows], expected[rows], first + rows.start)
             raw = new.memory.rounds.contexts[new.slots[rows]]
-            feature, began = _watch_features(self.features, raw, first + rows.start, *limits)
+            feature, began = _watch_features(self.features, raw, first + rows.start)
             if feature >= 0:
                 found = Change(began, now, None, feature)
         row, kind = divmod(int(self.odds.argmax()), self.odds.shape[1])
@@ -115,7 +95,7 @@ class Detector:
         return found
 
     def dismiss(self, change: Change) -> None:
-        """Its trial is over, so the evidence for it is spent."""
+        """It has been taken up, so the evidence for it is spent."""
         rows = slice(None) if change.arm is None else [0, 1 + change.arm]
         self.odds[rows] = 0
         self.noise[slice(None) if change.arm is None else change.arm, 0] = 0
@@ -127,6 +107,18 @@ class Detector:
             self.changes += tuned.CONTAGION / len(self.shares)
         if change.arm is not None:
             self.changes[change.arm] += 1
+
+    def _watch(self, new: History, expected: np.ndarray, first: int) -> None:
+        known, is_binary = new.summary, new.summary.is_two_valued
+        origin, unit = (known.low, known.high - known.low) if is_binary else (0.0, known.scale)
+        recurrence = np.where(np.arange(_KINDS) == _RISE, tuned.RECOVERY, tuned.RECURRENCE)
+        hazards = np.outer(self.changes, recurrence) + tuned.PRIOR_CHANGES / len(self.shares)
+        hazards = np.vstack([tuned.ALL_ARMS_HAZARD * hazards.max(axis=0), hazards])
+        state = self.odds, self.began, self.noise, self.tilts
+        rounds = new.contexts, new.arms, (expected - origin) / unit, (new.rewards - origin) / unit
+        usual = (self.level - origin) / unit, (known.mean - origin) / unit
+        least_noise = tuned.LEAST_NOISE * (known.scale / unit) ** 2
+        _watch_rewards(*state, hazards, first, *rounds, *usual, is_binary, least_noise)
 
 
 @kernel
@@ -145,12 +137,9 @@ def _watch_rewards(
     overall: float,
     is_binary: bool,
     least_noise: float,
-    shift: float,
-    cap: float,
-    gaussian_cap: float,
-    blur: float,
-    rate: float,
 ) -> None:
+    """Rewards are 0 or 1, or else are in units of their deviation."""
+    most = tuned.EVIDENCE_CAP if is_binary else tuned.GAUSSIAN_CAP
     for at in range(len(arms)):
         now, arm, mean, reward = first + at, arms[at], expected[at], rewards[at]
         for row, kind in np.ndindex(odds.shape):
@@ -161,28 +150,31 @@ def _watch_rewards(
         noises[arm, 0], noises[arm, 1] = plays, noises[arm, 1] + (error**2 - noises[arm, 1]) / plays
         mean = min(max(mean, 1e-3), 1 - 1e-3) if is_binary else mean
         noise = max(mean * (1 - mean) if is_binary else noises[arm, 1], least_noise)
-        tilt, length, step = 0.0, 1.0, shift * math.sqrt(noise)
+        tilt, length, step = 0.0, 1.0, tuned.SHIFT * math.sqrt(noise)
         for j in range(x.shape[1]):
             tilt, length = tilt + tilts[arm, j] * x[at, j], length + x[at, j] ** 2
         for j in range(x.shape[1]):
-            tilts[arm, j] += rate * (error - tilt) / length * x[at, j]
+            tilts[arm, j] += tuned.TILT_RATE * (error - tilt) / length * x[at, j]
         # A poor arm must rise to the level of the others to matter.
-        means = max(mean + step, level), mean - step, mean + blur * (overall - mean), mean + tilt
+        means = (
+            max(mean + step, level),
+            mean - step,
+            mean + tuned.BLUR * (overall - mean),
+            mean + tilt,
+        )
         for kind, changed in enumerate(means):
             if is_binary:
                 changed = min(max(changed, mean / 2), max(mean, 0.9))  # surer than that is no news
                 evidence = math.log(changed / mean if reward > 0.5 else (1 - changed) / (1 - mean))
             else:
                 evidence = (error**2 - (reward - changed) ** 2) / (2 * noise)
-            ratio = math.exp(min(max(evidence, -cap), cap if is_binary else gaussian_cap))
+            ratio = math.exp(min(max(evidence, -tuned.EVIDENCE_CAP), most))
             for row in (0, 1 + arm):
                 odds[row, kind] = min(odds[row, kind] * ratio, 1e100)
 
 
 @kernel
-def _watch_features(
-    features: np.ndarray, x: np.ndarray, first: int, slack: float, alarm: float, warmup: int
-) -> tuple[int, int]:
+def _watch_features(features: np.ndarray, x: np.ndarray, first: int) -> tuple[int, int]:
     """Page-Hinkley tests for a new unit. Return a feature, and the round in which it changed.
 
     They watch the logarithms of two spreads: the distance from the feature's mean, and from its
@@ -192,7 +184,7 @@ def _watch_features(
         features: For each, its count, mean and last value; then for each spread, its mean
             logarithm, the sums of the tests for a wider and a narrower one, and when each began.
     """
-    found = -1, 0
+    found, slack = (-1, 0), tuned.FEATURE_SLACK
     for at, j in np.ndindex(x.shape):
         value, count, mean, last = x[at, j], features[j, 0, 0], features[j, 0, 1], features[j, 0, 2]
         if value == last:
@@ -204,11 +196,13 @@ def _watch_features(
             features[j, test, 0] += gap / count
             gap = min(max(gap, -2 * slack), 2 * slack)
             for side, sign in ((1, 1.0), (2, -1.0)):
-                total = max(features[j, test, side] + sign * gap - slack, 0.0) * (count > warmup)
+                total = max(features[j, test, side] + sign * gap - slack, 0.0) * (
+                    count > tuned.FEATURE_WARMUP
+                )
                 if not features[j, test, side]:
                     features[j, test, side + 2] = first + at
                 features[j, test, side] = total
-                if total > alarm:
+                if total > tuned.FEATURE_ALARM:
                     found, count = (j, int(features[j, test, side + 2])), 0
         features[j, 0, 0] = count
     return found

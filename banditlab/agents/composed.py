@@ -23,8 +23,8 @@ class ComposedAgent(Agent):
     _knowledge: Experience
 
     def changes(self) -> list[Change]:
-        """Each time that it forgot old rounds, because the world had changed: when that `began`
-        and was `noticed`, and the one `arm` or `feature` that changed, if there was just one."""
+        """The changes in the world that it has adopted, each with when it `began` and was
+        `noticed`, and the one `arm` or `feature` that changed, if there was just one."""
         with self._lock:
             return self._knowledge.changes
 

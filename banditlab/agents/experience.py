@@ -127,7 +127,7 @@ class Experience(Knowledge):
         }
 
     def restored(self, plain: dict[str, Any]) -> Self:
-        """It carries on exactly if the fields have today's layout, and is otherwise fitted again."""
+        """It carries on exactly if the fields have today's layout. If not, it is fitted again."""
         learner, fitted = self.learners[0], plain["fitted"]
         if plain["weights"] and learner.model.trainer:
             learner.model.trainer.start_from(plain["weights"])
@@ -202,7 +202,7 @@ class Experience(Knowledge):
     ) -> np.ndarray:
         challenger, new = self.learners[1], history[-len(by_incumbent) :]
         expected = challenger.update(history, len(new), rng)
-        # By its own scale, a challenger that had forgotten the large rewards would win on the small.
+        # By its own scale, a challenger that forgot the large rewards would win on the small.
         rewards = max((learner.rewards for learner in self.learners), key=lambda x: x.scale)
         self.judge.score(new.arms, self._errors(new, by_incumbent, expected), rewards)
         return expected

@@ -52,9 +52,9 @@ class Extremes:
     are_present: bool = False
 
     @classmethod
-    def none(cls, arms: int, *ordinary: float) -> Self:
+    def none(cls, arms: int, low: float = math.inf, high: float = -math.inf) -> Self:
         limits = np.array([[-np.inf], [np.inf]]).repeat(arms, axis=1)
-        return cls(limits, np.ones(arms), np.zeros((2, arms)), np.zeros(0), *ordinary)
+        return cls(limits, np.ones(arms), np.zeros((2, arms)), np.zeros(0), low, high)
 
     @classmethod
     def among(cls, history: History) -> Self:

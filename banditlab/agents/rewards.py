@@ -39,7 +39,7 @@ class RewardSummary:
 
     @property
     def bounds(self) -> tuple[float, float] | None:
-        """Where a mean must lie: between the rewards' two values, or above 0 if that is the least."""
+        """Where a mean must lie: between the two values, or above 0 if that is the least."""
         if self.is_two_valued:
             return self.low, self.high
         return (0.0, 1e4 * self.high) if self.low == 0 < self.high else None

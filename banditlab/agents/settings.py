@@ -26,12 +26,12 @@ class LearnerOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
     guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = GUARDS
-    """The guards that wrap the model and the policy. With [], the policy alone chooses."""
+    """What protects the model and the policy. With [], the policy alone chooses."""
     warmup: NonNegativeInt = 3
     """Plays that every arm gets before the policy is asked."""
     forced_exploration: NonNegativeFloat = 0.7
-    """An arm with fewer plays than this × √(rounds / arms) is played now and then, whatever the
-    policy says. 0 turns that off."""
+    """A quota: an arm with fewer plays than this × √(rounds / arms) is played now and then,
+    whatever the policy says. 0 turns that off."""
     retries: NonNegativeFloat = 1.0
     """An arm keeps a share of the plays of at least this × the chance that it has become better
     than it seems. 0 lets the policy give an arm up for good."""
@@ -39,7 +39,7 @@ class LearnerOptions(Options):
     """The lowest and the highest reward, if they are known. Others are clipped to the range."""
     exploration: str | Callable[..., Any] | None = None
     """Another policy, by name, or a function (posterior, allowed) that weighs the arms. The
-    warm-up and forced exploration still come first."""
+    warm-up and any quota still come first."""
 
     @field_validator("guards")
     @classmethod
@@ -106,7 +106,7 @@ class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
     linear: bool = True
     """Whether a linear path from the features runs beside the network."""
     radial: bool = True
-    """Whether the gated model has radial units, which tell where an arm has been played."""
+    """Whether the wide path has radial units, which tell where an arm has been played."""
     anchor: NonNegativeFloat = 0.3
     """Strength of the weight decay towards the network's starting weights."""
 
@@ -185,7 +185,7 @@ class PosteriorOptions(SamplingOptions, TrainingOptions):
     """The prior on each weight is Gaussian about its start. Its variance is the noise's, divided by
     this and by the number of the layer's inputs."""
     temperature: PositiveFloat = 0.007
-    """Multiplies the noise variance in the ELBO. Below 1, training draws narrower (cold) weights."""
+    """Multiplies the noise variance in the ELBO. Below 1, the posterior is narrower (cold)."""
     drawn: Literal["all", "last", "none"] = "all"
     """For ablations. last: decisions draw only the last layers. none: σ is 0, even in training."""
 

@@ -30,7 +30,7 @@ def upgrade(old: Plain) -> Plain:
 def _options(agent: str, old: Plain) -> Plain:
     gone = ["robust", *["model"] * (agent != "composed")]
     guards = ["change_detection" if x == "level_shift" else x for x in _guards_on(old)]
-    new = {"guards": list(dict.fromkeys(guards))}
+    new: Plain = {"guards": list(dict.fromkeys(guards))}
     new["retries"] = float(old["robust"] and old["forced_exploration"] > 0 and agent != "bbb-plain")
     if agent in _SIGMA_BY_CURVATURE:
         gone += _SIGMA_BY_GRADIENT.split()
@@ -85,7 +85,8 @@ def _experience(old: Plain, agent: str, options: Plain) -> Plain:
 
 
 def _weights(model: Plain | None) -> Plain | None:
-    if not model or not (trainer := model.get("body", model.get("network", model)).get("trainer")):
+    holder: Plain = model or {}
+    if not (trainer := holder.get("body", holder.get("network", holder)).get("trainer")):
         return None
     if "members" not in (network := trainer["network"]):
         return network["tensors"]

@@ -11,7 +11,8 @@ from numba.core.caching import FunctionCache
 # Every fast-math licence except those that assume away NaN and infinity.
 _SETTINGS: Any = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
 _SETTINGS["no_cfunc_wrapper"] = True  # nothing calls them from C, and it takes time to compile
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), *_HERE.parent.glob("tuned.py")]  # what any kernel may use
 _DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
 
 inline = njit(**_SETTINGS, forceinline=True)

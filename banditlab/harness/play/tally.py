@@ -117,7 +117,7 @@ class Tally:
         rows, steps = np.arange(len(arms)), slice(self.rounds, self.rounds + len(arms))
         paid, totals = rewards[rows, arms], reduce(operator.add, means.T)
         for row in np.flatnonzero(~((np.abs(paid) <= LARGEST) & np.isfinite(totals))):
-            self.add(steps.start + row, arms[row], paid.item(row), means[row], None)
+            self.add(steps.start + int(row), arms[row], paid.item(row), means[row], None)
             Inputs.reward(paid.item(row))  # one of these two names the fault
         self.action[steps], self.reward[steps], self.rounds = arms, paid, steps.stop
         self.chosen_mean[steps], self.best_mean[steps] = means[rows, arms], means.max(axis=1)

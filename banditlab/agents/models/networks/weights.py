@@ -132,7 +132,7 @@ class CurvatureWeights(GaussianWeights):
         self._set_variance(config.first_noise, 0.0)
 
     @property
-    def wants_curvature(self) -> bool:
+    def wants_curvature(self) -> bool:  # type: ignore[override]
         return not self.steps % tuned.CURVATURE_PERIOD
 
     def add_curvature(self, diagonal: np.ndarray, objective: Objective) -> None:
