@@ -178,9 +178,8 @@ class Experience(Knowledge):
             return
         since, before = history[began - now :], history[: alarm.began - now]
         if alarm.arm is not None and len(before) and since.rewards.min() > before.rewards.max():
-            alarm = alarm._replace(
-                arm=None
-            )  # the others may have risen too, and would never show it
+            # The others may have risen too, and would never show it.
+            alarm = alarm._replace(arm=None)
         starts = latest.starts.clip(began * _doubted_arms(alarm, latest, since))
         if alarm.feature is None and (starts == latest.starts).all():
             return
@@ -265,6 +264,6 @@ def _as_change(row: np.ndarray) -> Change:
 
 def _caution(reward: float) -> str:
     return (
-        f"the reward {reward:g} lies far beyond all the others, so it is held aside as a possible "
-        "glitch. If that arm pays another like it, both will count in full"
+        f"the reward {reward:.10g} lies far beyond all the others, so it is held aside as a "
+        "possible glitch. If that arm pays another like it, both will count in full"
     )

@@ -36,9 +36,6 @@ START_BOUND, POINT_START_LAST, BAYES_START_LAST = 1.5, 0.1, 1.0
 """Weights start within ± the bound / √inputs, and in the last layer within a share of that."""
 CURVATURE_PERIOD, CURVATURE_RATE = 4, 0.02
 """The curvature is measured once in so many minibatches, and averaged at this rate."""
-STATED_TEMPERATURE = 0.45
-"""The share of the noise under which the weights vary in `predict`. At 1, independent weights
-would overstate the uncertainty."""
 NETWORK_DRAWS = 6
 """They estimate the variance of a network that has no closed form for it."""
 
@@ -57,6 +54,8 @@ SATURATION = 0.5
 
 GATE_RECENCY, GATE_HEAD_START = 4, 25
 """Round t counts as (t + head start) ** recency in the members' shares."""
+DISAGREEMENT = 1.5
+"""`predict` adds this × a member's share × its squared gap from the base, to the variance."""
 LEAST_SHARE = 0.01
 """A member with less is not asked."""
 SHRINKAGE = 0.08

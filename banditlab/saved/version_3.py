@@ -86,7 +86,8 @@ def _experience(old: Plain, agent: str, options: Plain) -> Plain:
 
 def _weights(model: Plain | None) -> Plain | None:
     holder: Plain = model or {}
-    if not (trainer := holder.get("body", holder.get("network", holder)).get("trainer")):
+    holder = holder.get("body") or holder.get("network") or holder
+    if not (trainer := holder.get("trainer")):
         return None
     if "members" not in (network := trainer["network"]):
         return network["tensors"]

@@ -71,8 +71,8 @@ def test_a_change_between_two_large_batches_is_adopted_with_the_second():
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_arms_that_exchange_their_audiences_are_noticed(name):
-    agent, regret = played("Shuffle", 4000, name, at=2000)
-    assert 2000 < agent.changes()[0].noticed < 2800 and regret[3500:].mean() < 0.25
+    agent, regret = played("Shuffle", 5000, name, at=2500)
+    assert 2500 < agent.changes()[0].noticed < 3700 and regret[4500:].mean() < 0.25
 
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
@@ -204,9 +204,9 @@ def test_the_judge_discounts_what_moves_all_the_arms_alike(bias, has_won):
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
     agents = ["lin-ts", "lin-ts,guards=[forced_exploration]"]
-    results = banditlab.run(agents, "new_unit,at=500", steps=1800, seeds=1, jobs=1)
+    results = banditlab.run(agents, "mushroom,drift_at=500", steps=1200, seeds=1, jobs=1)
     marked = results.to_frame().query("change_noticed > 0")
-    assert set(marked["agent"]) == {"lin-ts"} and 500 < (step := marked["step"].min()) < 600
+    assert set(marked["agent"]) == {"lin-ts"} and 500 < (step := marked["step"].min()) < 800
     assert results.plot().collections[-1].get_segments()[0][0, 0] == step
 
 

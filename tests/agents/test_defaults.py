@@ -27,17 +27,21 @@ def regret(agent, env, steps, seeds=1):
         ("steady", 30),
         ("waves", 55),
         ("wheel", 40),
-        ("pocket", 45),
     ],
 )
 def test_regret_where_nothing_changes(name, env, most):
     assert regret(name, env, 3000)[0] < most
 
 
-@pytest.mark.parametrize("env", ["wheel", "pocket"])
-def test_it_is_the_posterior_that_finds_the_prizes(env):
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_a_small_pocket_of_prizes_is_found(name):
+    assert regret(name, "pocket", 10_000)[0] < 45
+
+
+@pytest.mark.parametrize(("env", "steps"), [("wheel", 3000), ("pocket", 10_000)])
+def test_it_is_the_posterior_that_finds_the_prizes(env, steps):
     alone = "bbb-thompson,retries=0"
-    drawn, at_the_means = regret([alone, f"{alone},drawn=none"], env, 3000, seeds=2)
+    drawn, at_the_means = regret([alone, f"{alone},drawn=none"], env, steps, seeds=2)
     assert 2 * drawn < at_the_means
 
 

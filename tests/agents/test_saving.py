@@ -164,10 +164,10 @@ def test_sizes_are_checked_before_anything_is_built(name, claim, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["auto", "bootstrap", "lin-ts", "ponder-thompson", "bbb-plain"])
-@pytest.mark.parametrize("memory", [100, 1000])
+@pytest.mark.parametrize("memory", [300, 1000])
 def test_what_an_agent_knows_is_enough_when_its_parts_are_rearranged(name, memory, tmp_path):
     agent = make_agent(name, *SPACES, seed=0, memory=memory, **QUICK.get(name, {}))
-    play(agent, 0, 400)
+    play(agent, 0, 700)
     agent.save(path := tmp_path / "a")
     content = archive.read_archive("saved agent", path, FORMAT_VERSION).content
     content["state"]["learner"]["fitted"] = {"layout": 0}

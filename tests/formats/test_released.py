@@ -147,7 +147,7 @@ def test_each_likelihood_and_guard_keeps_its_predictions(path):
     found = agent.predict(recordings.PROBES)
     if path.parts[-3] == f"v{FORMAT_VERSION}":
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
-    elif path.stem.startswith(("auto", "summed", "bbb-thompson", "bootstrap-clicks")):
+    elif path.stem in json.loads((path.parent / "errors.json").read_text()):
         assert_no_worse(agent, path, path.stem.rpartition("-")[2])
     else:
         np.testing.assert_allclose(found[0], expected[0], rtol=1e-3, atol=1e-5)

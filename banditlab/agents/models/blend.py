@@ -13,7 +13,7 @@ from banditlab.agents.kernels.linear import scatter
 from banditlab.agents.memory import History
 from banditlab.agents.models.gate import Gate
 from banditlab.agents.models.likelihoods import Likelihood, likelihood_for
-from banditlab.agents.models.members import Lesson, Member, MemberConfig, Predictor
+from banditlab.agents.models.members import Lesson, Member, MemberConfig, Predictor, Trained
 from banditlab.agents.models.model import Model, Posterior
 from banditlab.agents.models.training import Trainer
 
@@ -105,42 +105,37 @@ class Blend(Model):
 
     def train(self, history: History, count: int, rng: np.random.Generator) -> None:
         lesson = self._lesson(history, rng)
-        for member in self.members:
+        for member in self._trained:
             member.train(lesson, count)
 
     def pretrain(self, history: History, held_out: History, rng: np.random.Generator) -> Self:
-        for member in self.members:
+        for member in self._trained:
             member.pretrain(self._lesson(history, rng), held_out)
         return replace(self, gate=self.gate.faded(0.0))  # its past no longer tells
 
     def posterior(self) -> Posterior:
-        shares, predictors = self.shares.copy(), {}
-        spreads, by_prize = (
-            np.zeros((2, len(self.members), len(self.plays))),
-            np.zeros(len(self.members)),
-        )
-        # A network that has found nothing to explain cannot be far wrong.
-        stated = tuned.STATED_TEMPERATURE * max(1 - self.noise.sum() / len(self.noise), 0)
-        halves = np.ones(len(self.members))
+        shares, predictors, arms = self.shares.copy(), {}, len(self.plays)
+        spreads = np.zeros((len(self.members), arms))
+        by_prize, halves = np.zeros(len(self.members)), np.ones(len(self.members))
         for index, member in enumerate(self.members):
             if (predictor := member.predictor(share := shares[0, index])) is None:
                 shares[0, index] = 0
                 continue
             predictors[index] = predictor
             if predictor.temperature:
-                heats = np.array([[predictor.temperature], [stated + predictor.temperature]])
-                spreads[:, index] = share * heats * self.noise
+                spreads[index] = share * predictor.temperature * self.noise
                 # Rewards with two values hide no third.
                 by_prize[index] = self.likelihood.has_noise * tuned.PRIZE_VARIANCE
                 halves[index] = tuned.SATURATION * predictor.usual_variance
             elif index:
-                spreads[:, index] = share**2
-        reach = max(
-            tuned.REACH * math.sqrt(self.plays.sum()) / max(len(self.plays), tuned.FEWEST_SHARERS),
-            1,
-        )
-        prizes = by_prize, halves, self.plays / reach, tuned.SHARE_ANYWHERE
-        return _Blended(self.likelihood, predictors, shares, self._novelty, prizes, *spreads)
+                spreads[index] = share**2
+        reach = tuned.REACH * math.sqrt(self.plays.sum()) / max(arms, tuned.FEWEST_SHARERS)
+        networks = spreads, by_prize, halves, self.plays / max(reach, 1), tuned.SHARE_ANYWHERE
+        return _Blended(self.likelihood, predictors, shares, self._novelty, networks)
+
+    @property
+    def _trained(self) -> list[Trained]:
+        return [member for member in self.members if isinstance(member, Trained)]
 
     @property
     def _novelty(self) -> np.ndarray:
@@ -229,11 +224,8 @@ class _Blended(Posterior):
     predictors: dict[int, Predictor]
     shares: np.ndarray
     novelty: np.ndarray
-    prizes: tuple[np.ndarray, np.ndarray, np.ndarray, float]
-    drawn: np.ndarray
-    """Members × arms: what multiplies a network's variance in the draws for a decision."""
-    stated: np.ndarray
-    """The same in `predict` and `sample`. Decisions do better with a colder posterior."""
+    networks: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
+    """The last arguments of `_with_networks`."""
     is_gaussian = True
 
     def __post_init__(self) -> None:
@@ -241,14 +233,16 @@ class _Blended(Posterior):
         self.is_rowwise = all(predictor.is_rowwise for predictor in self.predictors.values())
 
     def mean(self, x: np.ndarray) -> np.ndarray:
-        return self.likelihood.moments(*self._mixed(x, self.stated)[:2])[0]
+        return self.likelihood.moments(*self._mixed(self._moments(x))[:2])[0]
 
     def std(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.likelihood.moments(*self._mixed(x, self.stated)[:2])[1]
+        mean, variance, _ = self._mixed(moments := self._moments(x))
+        return self.likelihood.moments(mean, variance + np.square(self._gaps(moments)).sum(0))[1]
 
     def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        mixed, departures = self._departures(x, self.stated, draws, rng)
-        return self.as_rewards(mixed[0] + departures)
+        mixed, departures = self._departures(x, moments := self._moments(x), draws, rng)
+        by_gaps = np.tensordot(rng.standard_normal((draws, len(moments))), self._gaps(moments), 1)
+        return self.as_rewards(mixed[0] + departures + by_gaps)
 
     def draw(
         self, x: np.ndarray, decisions: int, draws: int, width: float, rng: np.random.Generator
@@ -256,33 +250,41 @@ class _Blended(Posterior):
         shape = decisions, draws, len(x), len(self.novelty)
         if len(x) == 1:
             return scatter(*self.gaussians(x, width), rng.standard_normal(shape))
-        mixed, departures = self._departures(x, self.drawn, decisions * draws, rng)
+        mixed, departures = self._departures(x, self._moments(x), decisions * draws, rng)
         deviations = np.sqrt(mixed[1].clip(1e-300))
         _for_draws(mixed, width, self.is_bounded * tuned.SHRINKAGE)
         return (mixed[0] + mixed[1] / deviations * departures).reshape(shape)
 
     def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-        _for_draws(mixed := self._mixed(x, self.drawn), width, self.is_bounded * tuned.SHRINKAGE)
+        mixed = self._mixed(self._moments(x))
+        _for_draws(mixed, width, self.is_bounded * tuned.SHRINKAGE)
         return mixed[0], mixed[1]
 
     def as_rewards(self, values: np.ndarray) -> np.ndarray:
         return self.likelihood.rewards(values)
 
     def _moments(self, x: np.ndarray) -> np.ndarray:
-        moments = np.zeros((len(self.drawn), 3, len(x), len(self.novelty)))
+        moments = np.zeros((self.shares.shape[1], 3, len(x), len(self.novelty)))
         for index, predictor in self.predictors.items():
             predictor.fill(x, moments[index])
         return moments
 
-    def _mixed(self, x: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        return _with_networks(self._moments(x), self.shares, self.novelty, spreads, *self.prizes)
+    def _mixed(self, moments: np.ndarray) -> np.ndarray:
+        return _with_networks(moments, self.shares, self.novelty, *self.networks)
+
+    def _gaps(self, moments: np.ndarray) -> np.ndarray:
+        """Each member's deviation for the error of its form, judged by how far it is from the base.
+
+        `predict` and `sample` state it. Decisions do better with a colder posterior.
+        """
+        factors = np.sqrt(tuned.DISAGREEMENT * self.likelihood.has_noise * self.shares[0])
+        return factors[:, None, None] * (moments[:, 0] - moments[0, 0])
 
     def _departures(
-        self, x: np.ndarray, spreads: np.ndarray, draws: int, rng: np.random.Generator
+        self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """`_mixed`, and draws × rows × arms from its mean that have its variance."""
-        moments = self._moments(x)
-        mixed = _with_networks(moments, self.shares, self.novelty, spreads, *self.prizes)
+        mixed = self._mixed(moments)
         total, familiarity = np.zeros((draws, *mixed[0].shape)), mixed[2]
         for index, predictor in self.predictors.items():
             by_layer, by_network = predictor.departures(x, draws, rng)

@@ -58,10 +58,16 @@ class Member(ABC):
     def predictor(self, share: float) -> Predictor | None:
         """None if it would add nothing, with this share."""
 
-    def train(self, lesson: Lesson, count: int) -> None:  # noqa: B027
-        """Take the gradient steps that are due after `count` rounds."""
 
-    def pretrain(self, lesson: Lesson, held_out: History) -> None:  # noqa: B027
+class Trained(Member):
+    """A member that also learns by gradient steps."""
+
+    @abstractmethod
+    def train(self, lesson: Lesson, count: int) -> None:
+        """Take the steps that are due after `count` rounds."""
+
+    @abstractmethod
+    def pretrain(self, lesson: Lesson, held_out: History) -> None:
         """Take as many as help on the rounds `held_out`."""
 
 

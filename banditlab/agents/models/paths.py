@@ -12,7 +12,7 @@ from banditlab.agents.kernels import linear, mlp
 from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.memory import History
 from banditlab.agents.models.layer import Layer, LayerConfig
-from banditlab.agents.models.members import Lesson, Member, Predictor, played
+from banditlab.agents.models.members import Lesson, Member, Predictor, Trained, played
 from banditlab.agents.models.model import require_finite
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.network import Network, Objective
@@ -116,7 +116,7 @@ class DeepPathConfig:
 
 
 @dataclass(frozen=True)
-class NetworkPath(Member):
+class NetworkPath(Trained):
     """The deep path for any network: it gives the outputs itself."""
 
     trainer: Trainer

@@ -13,7 +13,7 @@ from banditlab.agents import tuned
 from banditlab.agents.kernels import softmax
 from banditlab.agents.memory import History
 from banditlab.agents.models.likelihoods import Likelihood
-from banditlab.agents.models.members import Lesson, Member, Predictor, played
+from banditlab.agents.models.members import Lesson, Predictor, Trained, played
 from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.networks.fused import FusedNetwork
 from banditlab.agents.models.networks.network import Batch, Network, Objective
@@ -49,7 +49,7 @@ class SoftmaxConfig:
 
 
 @dataclass(frozen=True)
-class Softmax(Member):
+class Softmax(Trained):
     trainer: Trainer
     arms: int
     """At the last refit. One that was added since has yet to take its share."""
