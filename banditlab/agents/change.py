@@ -218,7 +218,7 @@ class Judge:
     """
 
     recent: np.ndarray
-    """3 × arms, with the latest rounds counting most: plays, and each one's summed errors."""
+    """Learners × 2 × arms: sums of errors, and of their `_sizes`. The latest rounds count most."""
     lead: float = 0.0
     rounds: int = 0
     noise: float = 0.0
@@ -226,23 +226,27 @@ class Judge:
 
     @classmethod
     def build(cls, arms: int) -> Self:
-        return cls(np.zeros((3, arms)))
+        return cls(np.zeros((2, 2, arms)))
 
     def after(self, has_won: bool) -> Self:
         """For the next trial."""
-        return type(self)(self.recent[[0, 1 + has_won, 0]] * [[1], [1], [0]])
+        return type(self)(self.recent[[int(has_won)] * 2] * [[[1], [1]], [[0], [1]]])
 
-    def follow(self, arms: np.ndarray, errors: np.ndarray) -> None:
-        """Given a row of errors for the incumbent, and one for any challenger."""
-        self.recent *= math.exp(-len(arms) / tuned.COMMON_ROUNDS)
-        for sums, values in zip(self.recent, [None, *errors], strict=False):
-            sums += np.bincount(arms, values, len(sums))
+    def follow(self, new: History, errors: np.ndarray, rewards: RewardSummary) -> np.ndarray:
+        """Take a row of errors for each learner, and return their sizes."""
+        sizes = _sizes(errors + new.rewards, rewards)
+        self.recent *= math.exp(-len(new.arms) / tuned.COMMON_ROUNDS)
+        for sums, *values in zip(self.recent, errors, sizes, strict=False):
+            sums += [np.bincount(new.arms, x, sums.shape[1]) for x in values]
+        if len(errors) == 1:  # a challenger will start as if it had made no errors
+            self.recent[1, 1] = self.recent[0, 1]
+        return sizes
 
-    def score(self, arms: np.ndarray, errors: np.ndarray, rewards: RewardSummary) -> None:
-        self.follow(arms, errors)
-        others = self.recent.sum(axis=1, keepdims=True) - self.recent * (self.recent.shape[1] > 1)
-        common = others[1:] / (others[0] + tuned.COMMON_PRIOR)
-        old, new = (errors - common[:, arms]) ** 2
+    def score(self, rounds: History, errors: np.ndarray, rewards: RewardSummary) -> None:
+        arms, sizes = rounds.arms, self.follow(rounds, errors, rewards)
+        others = self.recent.sum(axis=2, keepdims=True) - self.recent * (self.recent.shape[2] > 1)
+        common = others[:, 0] / (others[:, 1] + tuned.COMMON_PRIOR)
+        old, new = (errors - sizes * common[:, arms]) ** 2
         self.rounds += len(arms)
         rate = min(len(arms) / min(self.rounds, tuned.RECENT_ROUNDS), 1)
         self.noise += rate * (float(np.minimum(old, new).mean()) - self.noise)
@@ -267,3 +271,10 @@ class Judge:
             return True
         is_hopeless = self.rounds > tuned.SHORTEST_TRIAL and self.lead <= tuned.LEAST_LEAD
         return False if is_hopeless or not left else None
+
+
+def _sizes(expected: np.ndarray, rewards: RewardSummary) -> np.ndarray:
+    """How far a shared movement takes each: rates move in proportion, and amounts all alike."""
+    if not rewards.is_two_valued:
+        return np.ones(expected.shape)
+    return ((expected - rewards.low) / (rewards.high - rewards.low)).clip(0, 1)

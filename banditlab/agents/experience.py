@@ -158,7 +158,7 @@ class Experience(Knowledge):
         if self._is_on_trial:
             expected = self._try_challenger(history, by_incumbent, rng)
         else:
-            self.judge.follow(new.arms, self._errors(new, by_incumbent))
+            self.judge.follow(new, self._errors(new, by_incumbent), incumbent.rewards)
         alarm = self.detector.alarm(
             latest.as_seen(new).through(latest.scaler, latest.rewards), expected
         )
@@ -203,7 +203,7 @@ class Experience(Knowledge):
         expected = challenger.update(history, len(new), rng)
         # By its own scale, a challenger that forgot the large rewards would win on the small.
         rewards = max((learner.rewards for learner in self.learners), key=lambda x: x.scale)
-        self.judge.score(new.arms, self._errors(new, by_incumbent, expected), rewards)
+        self.judge.score(new, self._errors(new, by_incumbent, expected), rewards)
         return expected
 
     def _errors(self, new: History, *expected: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from quick import QUICK
 import banditlab
 from banditlab.agents import access, tuned
 from banditlab.agents.change import Judge
+from banditlab.agents.memory import Observations
 from banditlab.agents.rewards import RewardSummary
 from banditlab.harness.play.loop import play
 
@@ -196,10 +197,20 @@ def test_the_judge_discounts_what_moves_all_the_arms_alike(bias, has_won):
     rewards = RewardSummary.empty(2).added(arms, rng.normal(size=10), np.ones(10))
     while judge.verdict is None:
         noise = rng.normal(size=10)
-        judge.score(
-            arms, np.array([noise + np.take(bias, arms), noise + rng.normal(0, 0.2, 10)]), rewards
-        )
+        errors = np.array([noise + np.take(bias, arms), noise + rng.normal(0, 0.2, 10)])
+        judge.score(Observations(None, arms, np.zeros(10), None), errors, rewards)
     assert judge.verdict == has_won and judge.rounds <= tuned.LONGEST_TRIAL
+
+
+def test_the_judge_discounts_rates_that_all_rise_in_proportion():
+    rng, judge, arms = np.random.default_rng(0), Judge.build(2), np.arange(20) % 2
+    rewards = RewardSummary.empty(2).added(arms, 1.0 * arms, np.ones(20))
+    while judge.verdict is None:
+        rates = rng.choice([0.02, 0.9], 20)
+        paid = 1.0 * (rng.random(20) < rates)
+        errors = np.array([rates / 2, rates]) - paid
+        judge.score(Observations(None, arms, paid, None), errors, rewards)
+    assert not judge.verdict
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
