@@ -171,8 +171,9 @@ def test_a_real_table_in_time_order_loses_nothing_to_the_guard(data_folder):
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_it_carries_on_exactly_from_the_middle_of_a_trial(name, tmp_path):
     rng, agent = np.random.default_rng(0), make(name, 2, 2)
-    x = rng.normal(size=(900, 2))
-    rewards = rng.random((900, 2)) < 0.5 + 0.3 * np.sign(x[:, :1] * [1, -1] * (400.5 - np.c_[:900]))
+    x = rng.normal(size=(1500, 2))
+    signs = np.sign(x[:, :1] * [1, -1] * (400.5 - np.c_[:1500]))
+    rewards = rng.random((1500, 2)) < 0.5 + 0.3 * signs
     done = 0
     while done < 400 or not agent._knowledge.judge.favours_challenger:
         actions_of(agent, x[done : done + 1], rewards[done : done + 1])
@@ -204,12 +205,15 @@ def test_the_judge_discounts_what_moves_all_the_arms_alike(bias, has_won):
 
 def test_the_judge_discounts_rates_that_all_rise_in_proportion():
     rng, judge, arms = np.random.default_rng(0), Judge.build(2), np.arange(20) % 2
-    rewards = RewardSummary.empty(2).added(arms, 1.0 * arms, np.ones(20))
+    rewards, batches = RewardSummary.empty(2).added(arms, 1.0 * arms, np.ones(20)), 0
     while judge.verdict is None:
-        rates = rng.choice([0.02, 0.9], 20)
+        rates = rng.choice([0.02, 0.7], 20)
         paid = 1.0 * (rng.random(20) < rates)
-        errors = np.array([rates / 2, rates]) - paid
-        judge.score(Observations(None, arms, paid, None), errors, rewards)
+        errors, rounds = np.array([rates / 2, rates]) - paid, Observations(None, arms, paid, None)
+        if (batches := batches + 1) < 10:  # before the alarm
+            judge.follow(rounds, errors[:1], rewards)
+        else:
+            judge.score(rounds, errors, rewards)
     assert not judge.verdict
 
 
