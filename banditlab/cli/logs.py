@@ -182,7 +182,7 @@ def decide(
     seed: Annotated[int | None, Option(help="For the draws. [default: new ones each time]")] = None,
 ) -> None:
     """Choose an action for each row of a table, and write the rows with their propensities."""
-    from banditlab.data.writing import table_format
+    from banditlab.data.reading.writing import table_format
     from banditlab.offline.decisions import NewRows, offering, table_agent
 
     require_new(out)

@@ -6,17 +6,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from banditlab.data.cells import as_text, simplified
-from banditlab.data.encoded import Features
-from banditlab.data.encoder import Encoder
-from banditlab.data.frames import columns_for, other_columns
-from banditlab.data.inference import infer_features
-from banditlab.data.opening import open_source
-from banditlab.data.options import ReadingOptions
-from banditlab.data.selection import Selection
-from banditlab.data.sources import naming
-from banditlab.data.targets import sorted_classes
-from banditlab.data.vectors import known_names
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.reading.cells import as_text, simplified
+from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import naming
+from banditlab.data.reading.vectors import known_names
+from banditlab.data.typing.encoded import Features
+from banditlab.data.typing.frames import columns_for, other_columns
+from banditlab.data.typing.inference import infer_features
+from banditlab.data.typing.targets import sorted_classes
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_ARMS
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from banditlab.data.candidates import CandidateEncoder
-from banditlab.data.cells import MISSING_LABELS, as_text
-from banditlab.data.encoded import Features
-from banditlab.data.inference import infer_features
-from banditlab.data.options import Name, ReadingOptions
-from banditlab.data.selection import Selection, require_filled, require_named
-from banditlab.data.sources import Source
-from banditlab.data.suspects import giving_away
+from banditlab.data.reading.cells import MISSING_LABELS, as_text
+from banditlab.data.reading.options import Name, ReadingOptions
+from banditlab.data.reading.selection import Selection, require_filled, require_named
+from banditlab.data.reading.sources import Source
+from banditlab.data.typing.encoded import Features
+from banditlab.data.typing.inference import infer_features
+from banditlab.data.typing.suspects import giving_away
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_ARMS
 

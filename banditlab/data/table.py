@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
-from banditlab.data.cells import MISSING_LABELS, as_text
-from banditlab.data.encoded import AS_ASKED, Features
-from banditlab.data.inference import infer_features
-from banditlab.data.options import Name, Names, ReadingOptions
-from banditlab.data.selection import Selection
-from banditlab.data.sources import Source
-from banditlab.data.targets import Payoff, Targets, from_label, from_rewards
+from banditlab.data.reading.cells import MISSING_LABELS, as_text
+from banditlab.data.reading.options import Name, Names, ReadingOptions
+from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import Source
+from banditlab.data.typing.encoded import AS_ASKED, Features
+from banditlab.data.typing.inference import infer_features
+from banditlab.data.typing.targets import Payoff, Targets, from_label, from_rewards
 from banditlab.errors import UsageError
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.groups import GroupOptions, load_groups
-from banditlab.data.opening import open_source
-from banditlab.data.sources import naming
+from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.sources import naming
 from banditlab.envs.base import BanditEnv
 from banditlab.envs.rows import RowOrder, bounded_space, fingerprint, repetition_caution
 from banditlab.envs.table import SourceOptions, with_source

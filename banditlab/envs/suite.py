@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 import pandas as pd
 from pydantic import PositiveInt
 
-from banditlab.data.cells import find_column, simplified
 from banditlab.data.datasets import suite
 from banditlab.data.datasets.uci import DownloadOptions, targets_of
-from banditlab.data.options import Name, ReadingOptions
+from banditlab.data.reading.cells import find_column, simplified
+from banditlab.data.reading.options import Name, ReadingOptions
 from banditlab.envs.rows import OrderOptions
 from banditlab.envs.table import TableEnv
 from banditlab.errors import UsageError

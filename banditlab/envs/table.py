@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from banditlab.data.encoded import Features
-from banditlab.data.opening import open_source
-from banditlab.data.sources import naming
-from banditlab.data.suspects import log_column, recoding
+from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.sources import naming
 from banditlab.data.table import ColumnOptions, Table, load_table
-from banditlab.data.targets import USE_A_LOG, Targets
+from banditlab.data.typing.encoded import Features
+from banditlab.data.typing.suspects import log_column, recoding
+from banditlab.data.typing.targets import USE_A_LOG, Targets
 from banditlab.envs.rows import Order, RowsEnv, repetition_caution
 from banditlab.options import Options
 

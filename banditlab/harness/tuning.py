@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from banditlab.data.writing import write_table
+from banditlab.data.reading.writing import write_table
 from banditlab.errors import UsageError, needs_extra, resumable
 from banditlab.files import sole_writer, write_file
 from banditlab.harness.preparation import prepare

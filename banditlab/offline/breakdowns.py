@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from banditlab.data.cells import find_column
-from banditlab.data.records import LISTS, holds
+from banditlab.data.reading.cells import find_column
+from banditlab.data.reading.records import LISTS, holds
 from banditlab.errors import UsageError
 from banditlab.offline.comparison import Comparison
 from banditlab.offline.folds import periods

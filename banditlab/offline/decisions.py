@@ -12,15 +12,15 @@ from tqdm import tqdm
 from banditlab.agents import access
 from banditlab.agents.base import Agent
 from banditlab.agents.policies.choices import draw_arms, evenly
-from banditlab.data.availability import Offers
 from banditlab.data.candidates import read_new_arms
-from banditlab.data.cells import simplified
-from banditlab.data.frames import columns_for, unseen_levels
-from banditlab.data.opening import open_source
-from banditlab.data.options import ReadingOptions
-from banditlab.data.selection import Selection
-from banditlab.data.sources import naming
-from banditlab.data.writing import arrow_table, write_table
+from banditlab.data.reading.cells import simplified
+from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import naming
+from banditlab.data.reading.writing import arrow_table, write_table
+from banditlab.data.typing.availability import Offers
+from banditlab.data.typing.frames import columns_for, unseen_levels
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.items import knows_arm_features, with_arms

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.agents.batches import round_hashes
-from banditlab.data.records import LISTS, holds
+from banditlab.data.reading.records import LISTS, holds
 from banditlab.offline.diagnosis import misfit
 from banditlab.offline.logged import Logged
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from banditlab.data.encoded import DATES
-from banditlab.data.suspects import column_values
-from banditlab.data.times import read_times
+from banditlab.data.typing.encoded import DATES
+from banditlab.data.typing.suspects import column_values
+from banditlab.data.typing.times import read_times
 from banditlab.errors import UsageError
 from banditlab.offline.logged import Logged
 

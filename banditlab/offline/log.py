@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.data.sources import naming
+from banditlab.data.reading.sources import naming
 from banditlab.errors import UsageError
 from banditlab.offline.logged import Logged
 from banditlab.offline.options import LogOptions

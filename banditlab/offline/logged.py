@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.candidates import ArmTable
-from banditlab.data.encoded import AS_ASKED, Features
+from banditlab.data.typing.encoded import AS_ASKED, Features
 
 _ESTIMATED = (
     "no propensity was given, so it is estimated from the log's columns. Results are wrong if "

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from banditlab.data.options import Name, Names, ReadingOptions
+from banditlab.data.reading.options import Name, Names, ReadingOptions
 
 
 def _number_or_name(given: Any) -> Any:

@@ -5,7 +5,7 @@ import numpy as np
 from banditlab.agents import access
 from banditlab.agents.base import Agent
 from banditlab.agents.batches import round_hashes
-from banditlab.data.targets import class_indices
+from banditlab.data.typing.targets import class_indices
 from banditlab.offline.pairing import Pairing
 
 _MOST_ROWS, _THRESHOLD = 200_000, -3.5

@@ -10,8 +10,8 @@ import pandas as pd
 
 from banditlab.agents import AGENTS
 from banditlab.agents.access import was_fitted
-from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
-from banditlab.data.targets import class_indices, sorted_classes
+from banditlab.data.reading.cells import MISSING_LABELS, as_text, find_column, simplified
+from banditlab.data.typing.targets import class_indices, sorted_classes
 from banditlab.errors import UsageError
 from banditlab.loading import load_agent
 from banditlab.offline.fitting import is_agent_file, is_instance

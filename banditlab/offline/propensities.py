@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import WideConfig
-from banditlab.data.features import EncodedRows
+from banditlab.data.encoding.features import EncodedRows
 
 _FITTED_ROWS, _CHUNK_ROWS = 30_000, 10_000
 _RIDGES = 1000.0, 100.0, 10.0, 1.0, 0.1

@@ -11,19 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.availability import Offers
 from banditlab.data.candidates import ArmTable
-from banditlab.data.cells import MISSING_LABELS, as_text, find_column, simplified
-from banditlab.data.encoded import Features
-from banditlab.data.frames import other_columns
-from banditlab.data.inference import infer_features
-from banditlab.data.opening import open_source
-from banditlab.data.selection import Selection, require_filled, require_named
-from banditlab.data.sources import Column, Source, naming
-from banditlab.data.suspects import PROPENSITY_NAME, giving_away, recoding
-from banditlab.data.targets import class_indices, require_distinct, sorted_classes
-from banditlab.data.times import read_times
-from banditlab.data.vectors import known_names
+from banditlab.data.reading.cells import MISSING_LABELS, Column, as_text, find_column, simplified
+from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.selection import Selection, require_filled, require_named
+from banditlab.data.reading.sources import Source, naming
+from banditlab.data.reading.vectors import known_names
+from banditlab.data.typing.availability import Offers
+from banditlab.data.typing.encoded import Features
+from banditlab.data.typing.frames import other_columns
+from banditlab.data.typing.inference import infer_features
+from banditlab.data.typing.suspects import PROPENSITY_NAME, giving_away, recoding
+from banditlab.data.typing.targets import class_indices, require_distinct, sorted_classes
+from banditlab.data.typing.times import read_times
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS, MOST_LOG_CELLS, MOST_WEIGHT
 from banditlab.offline import vowpal

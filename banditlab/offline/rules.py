@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from banditlab.agents import access
-from banditlab.data.features import CategoryColumn
-from banditlab.data.targets import class_indices
+from banditlab.data.encoding.features import CategoryColumn
+from banditlab.data.typing.targets import class_indices
 from banditlab.offline.comparison import Comparison, choices_for
 from banditlab.offline.dependence import dependence
 from banditlab.offline.folds import at_random

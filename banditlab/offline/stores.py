@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.data.bags import TEXT_BUCKETS, ListColumn
-from banditlab.data.cells import MISSING, as_text, simplified
-from banditlab.data.columns import MOST_LEVELS, why_useless_text
-from banditlab.data.encoded import Features
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import EncodedRows
-from banditlab.data.records import LISTS, MOST_FIELDS, fields, frame_of, holds
-from banditlab.data.sources import FrameSource
+from banditlab.data.encoding.bags import TEXT_BUCKETS, ListColumn
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import MOST_LEVELS, EncodedRows
+from banditlab.data.reading.cells import MISSING, as_text, simplified
+from banditlab.data.reading.records import LISTS, MOST_FIELDS, fields, frame_of, holds
+from banditlab.data.reading.sources import FrameSource
+from banditlab.data.typing.columns import why_useless_text
+from banditlab.data.typing.encoded import Features
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 from banditlab.offline.logged import Logged

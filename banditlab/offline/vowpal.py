@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banditlab.data.candidates import ArmTable
-from banditlab.data.layout import open_bytes
-from banditlab.data.opening import existing_path, read_lines
-from banditlab.data.records import frame_of
-from banditlab.data.selection import Selection
-from banditlab.data.sources import FrameSource
-from banditlab.data.vowpal import Decision, Record, read_dsjson, read_text
+from banditlab.data.reading.layout import open_bytes
+from banditlab.data.reading.opening import existing_path, read_lines
+from banditlab.data.reading.records import frame_of
+from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import FrameSource
+from banditlab.data.reading.vowpal import Decision, Record, read_dsjson, read_text
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 from banditlab.offline.options import LogOptions

@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 from uuid import UUID
 
-from banditlab.data.records import MOST_FIELDS, fields, require_depth
+from banditlab.data.reading.records import MOST_FIELDS, fields, require_depth
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_FEATURES
 

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from banditlab.data.records import parse_json
+from banditlab.data.reading.records import parse_json
 from banditlab.errors import StoreUnavailable, UnknownDecision, UsageError
 from banditlab.serving.contexts import MOST_BYTES
 from banditlab.serving.gatekeeper import Gatekeeper

@@ -11,9 +11,9 @@ from banditlab.agents import AGENTS, access, make_agent
 from banditlab.agents.base import Agent
 from banditlab.agents.registry import saved_name
 from banditlab.agents.settings import LearnerOptions
-from banditlab.data.cells import MISSING
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import NumberColumn
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import NumberColumn
+from banditlab.data.reading.cells import MISSING
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS, MOST_FEATURES
 from banditlab.loading import agent_from, load_agent

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditlab.data.bags import bucket, items, text_features
-from banditlab.data.columns import level_key
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
-from banditlab.data.records import MOST_FIELDS, fields
-from banditlab.data.vectors import vector_name
+from banditlab.data.encoding.bags import bucket, items, text_features
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import CategoryColumn, FittedColumn, NumberColumn
+from banditlab.data.reading.cells import level_key
+from banditlab.data.reading.records import MOST_FIELDS, fields
+from banditlab.data.reading.vectors import vector_name
 from banditlab.limits import LARGEST, MOST_FEATURES
 
 _SIGHTINGS = 3  # before a field is learned from, or any category of it past the first few

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from pydantic import NonNegativeInt, PositiveInt
 
 from banditlab.archive import pack, read_archive
-from banditlab.data.writing import write_table
+from banditlab.data.reading.writing import write_table
 from banditlab.display.figures import saved_panels
 from banditlab.errors import RunsFailed, UsageError, resumable
 from banditlab.files import slug, sole_writer, write_file

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from banditlab.data.cells import MISSING
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn, NumberColumn
-from banditlab.data.transformer import Transformer
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import CategoryColumn, NumberColumn
+from banditlab.data.encoding.transformer import Transformer
+from banditlab.data.reading.cells import MISSING
 from banditlab.errors import UsageError
 
 GAPS = [None, np.nan, pd.NA, pd.NaT, "", " N/A ", "?", -999, "-999.0", -999.0, "ΚΕΝΟΣ"]

@@ -243,7 +243,7 @@ def test_the_encoding_is_found_and_named(encoding, tmp_path):
 
 
 def test_a_letter_far_down_sets_the_encoding_and_the_option_overrules_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("banditlab.data.layout._HEAD_BYTES", 64)
+    monkeypatch.setattr("banditlab.data.reading.layout._HEAD_BYTES", 64)
     text = ("city,plan\n" + "Rome,a\n" * 30 + "Łódź,b\n").encode("cp1250")
     assert "cp1252" in read(tmp_path, text).describe()
     assert "city=Łódź" in read(tmp_path, text, encoding="cp1250").feature_names

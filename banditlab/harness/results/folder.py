@@ -14,7 +14,7 @@ from typing import Self
 import pandas as pd
 
 from banditlab.agents.registry import built_in_name
-from banditlab.data.writing import write_table
+from banditlab.data.reading.writing import write_table
 from banditlab.errors import UsageError, resumable
 from banditlab.files import slug, sole_writer, write_file
 from banditlab.harness.failure import Failure

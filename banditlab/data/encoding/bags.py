@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from banditlab.data.records import LISTS, fields
+from banditlab.data.reading.records import LISTS, fields
 from banditlab.limits import LARGEST
 
 TEXT_BUCKETS = 128

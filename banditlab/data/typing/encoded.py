@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from banditlab.data.bags import ListColumn, TextColumn
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn, EncodedRows, NumberColumn
+from banditlab.data.encoding.bags import ListColumn, TextColumn
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import CategoryColumn, EncodedRows, NumberColumn
 
 AS_ASKED = "as asked"
 DATES = "dates; derive numbers from them"

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from banditlab.data.cells import simplified
-from banditlab.data.records import LISTS
+from banditlab.data.reading.cells import simplified
+from banditlab.data.reading.records import LISTS
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 

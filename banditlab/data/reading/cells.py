@@ -1,12 +1,13 @@
 """Reading a column of text: missing values, and numbers as people write them."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal as Exact
 from functools import lru_cache
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from banditlab.errors import UsageError, unknown
 
+Column: TypeAlias = pd.Series | pa.ChunkedArray
 Decimal = Literal[".", ","]
 
 MISSING_LABELS = frozenset(
@@ -23,6 +25,7 @@ MISSING_LABELS = frozenset(
 # These also name real classes (the action "none", the sign "-"), so a label keeps them.
 MISSING = MISSING_LABELS | {"none", "nil", "missing", "-", "--", "–", "—", "."}
 
+_TRUTHS = {"true", "false", "yes", "no"}
 _TRUTH_OF = dict.fromkeys(["true", "yes", "1", "1.0"], True)
 _TRUTH_OF |= dict.fromkeys(["false", "no", "0", "0.0"], False)
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+(e\+1[0-4])?)?")
@@ -191,3 +194,19 @@ def as_numbers(text: pa.Array, decimal: Decimal) -> np.ndarray:
 
 def _cast(text: pa.Array) -> np.ndarray:
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def level_key(text: str) -> str:
+    """The same for what software respells: Unicode forms, and the letter case of yes and no."""
+    level = unicodedata.normalize("NFKC", text)
+    return level.lower() if level.lower() in _TRUTHS else level
+
+
+def category_text(text: pa.Array) -> pa.Array:
+    """With one spelling for each level: its first, or for a boolean true or false."""
+    coded, spellings = text.dictionary_encode(), {"true": "true", "false": "false"}
+    levels = [
+        spellings.setdefault(level_key(level), unicodedata.normalize("NFC", level))
+        for level in coded.dictionary.to_pylist()
+    ]
+    return pa.array(levels, text.type).take(coded.indices)

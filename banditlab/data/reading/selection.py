@@ -9,13 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.cells import MISSING, find_column
-from banditlab.data.columns import NumberReader, Readings
-from banditlab.data.features import require_usable
-from banditlab.data.options import ReadingOptions
-from banditlab.data.rows import choose_rows
-from banditlab.data.sources import Column, Source
-from banditlab.data.vectors import vector_name
+from banditlab.data.reading.cells import MISSING, Column, find_column
+from banditlab.data.reading.numbers import NumberReader, Readings, require_usable
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.rows import choose_rows
+from banditlab.data.reading.sources import Source
+from banditlab.data.reading.vectors import vector_name
 from banditlab.errors import UsageError
 
 _TRUTHS = ["false", "true", "no", "yes", "n", "y"]

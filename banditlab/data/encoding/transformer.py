@@ -16,12 +16,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data import cells
-from banditlab.data.bags import ListColumn, TextColumn, encode_cells
-from banditlab.data.columns import NumberReader, level_key, missing_codes
-from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
-from banditlab.data.records import fields, flattened
-from banditlab.data.vectors import spread, vector_name
+from banditlab.data.encoding.bags import ListColumn, TextColumn, encode_cells
+from banditlab.data.encoding.features import CategoryColumn, FittedColumn, NumberColumn
+from banditlab.data.reading import cells
+from banditlab.data.reading.cells import level_key
+from banditlab.data.reading.numbers import NumberReader, missing_codes
+from banditlab.data.reading.records import fields, flattened
+from banditlab.data.reading.vectors import spread, vector_name
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
 

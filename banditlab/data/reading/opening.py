@@ -11,11 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from banditlab.data import header
-from banditlab.data.layout import open_bytes
-from banditlab.data.options import ReadingOptions
-from banditlab.data.records import frame_of, parse_json
-from banditlab.data.sources import ArrowSource, FrameSource, ParquetSource, Source, TextSource
+from banditlab.data.reading import header
+from banditlab.data.reading.layout import open_bytes
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.records import frame_of, parse_json
+from banditlab.data.reading.sources import (
+    ArrowSource,
+    FrameSource,
+    ParquetSource,
+    Source,
+    TextSource,
+)
 from banditlab.errors import UsageError
 
 _JSON = {".json", ".jsonl", ".ndjson"}

@@ -4,9 +4,8 @@ import warnings
 
 import pandas as pd
 
-from banditlab.data.cells import MISSING, as_text, readings
-from banditlab.data.selection import require_named
-from banditlab.data.sources import Column
+from banditlab.data.reading.cells import MISSING, Column, as_text, readings
+from banditlab.data.reading.selection import require_named
 from banditlab.errors import UsageError
 
 _UNIX = 6e8, 4e9  # seconds from 1970 to 1989, and to 2096

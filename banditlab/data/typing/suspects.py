@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from banditlab.data.encoded import Features
-from banditlab.data.features import CategoryColumn, NumberColumn
+from banditlab.data.encoding.features import CategoryColumn, NumberColumn
+from banditlab.data.typing.encoded import Features
 
 PROPENSITY_NAME = re.compile(r"propensit|pscore|^(\w+[ _])?(p|prob|probability|chance)$", re.I)
 _ACTION_NAME = re.compile(

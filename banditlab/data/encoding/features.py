@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.bags import ListColumn, TextColumn
-from banditlab.data.columns import MOST_LEVELS, category_text, level_key
-from banditlab.errors import UsageError
-from banditlab.limits import LARGEST
+from banditlab.data.encoding.bags import ListColumn, TextColumn
+from banditlab.data.reading.cells import category_text, level_key
+from banditlab.data.reading.numbers import require_usable
+
+MOST_LEVELS = 50
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,3 @@ class EncodedRows:
 
     def arrays(self) -> Iterator[np.ndarray]:
         yield from (self.number_positions, self.numbers, self.hot)
-
-
-def require_usable(name: str, values: np.ndarray) -> None:
-    if (too_large := np.abs(values) > LARGEST).any():
-        row = int(too_large.argmax())
-        raise UsageError(
-            f"column {name!r} has {values[row]:g} in data row {row + 1}; numbers must be finite "
-            f"and within ±{LARGEST:g}. Correct it, or list it in the option missing"
-        )

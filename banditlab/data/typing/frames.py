@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from banditlab.data.cells import as_text, simplified
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn, NumberColumn, require_usable
-from banditlab.data.selection import Selection
-from banditlab.data.sources import Column
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import CategoryColumn, NumberColumn
+from banditlab.data.reading.cells import Column, as_text, simplified
+from banditlab.data.reading.numbers import require_usable
+from banditlab.data.reading.selection import Selection
 
 
 def columns_for(table: Selection, encoder: Encoder) -> pd.DataFrame:

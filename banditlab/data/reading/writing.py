@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from banditlab.data.cells import Decimal, is_number
+from banditlab.data.reading.cells import Decimal, is_number
 from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START, atomic
 

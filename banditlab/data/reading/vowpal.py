@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from banditlab.data.records import fields, parse_json, require_depth
+from banditlab.data.reading.records import fields, parse_json, require_depth
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS
 

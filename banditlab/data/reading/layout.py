@@ -13,9 +13,9 @@ from typing import Any
 import charset_normalizer
 import pyarrow as pa
 
-from banditlab.data import header
-from banditlab.data.options import ReadingOptions
-from banditlab.data.writing import CODECS
+from banditlab.data.reading import header
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.writing import CODECS
 from banditlab.errors import UsageError
 
 _SEPARATORS = ",;\t|"

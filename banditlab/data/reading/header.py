@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from banditlab.data.cells import MISSING, find_column, simplified
+from banditlab.data.reading.cells import MISSING, find_column, simplified
 from banditlab.errors import UsageError
 
 HEAD_ROWS = 200

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow.compute as pc
 
-from banditlab.data.cells import as_text
-from banditlab.data.sources import Column, Source
+from banditlab.data.reading.cells import Column, as_text
+from banditlab.data.reading.sources import Source
 from banditlab.errors import UsageError
 
 _SUMMARY = "^((grand )?totals?|sum|average|mean):?$"

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from banditlab.data.cells import simplified
-from banditlab.data.vectors import known_names
+from banditlab.data.reading.cells import simplified
+from banditlab.data.reading.vectors import known_names
 from banditlab.options import Options, as_list
 
 Name = Annotated[str, BeforeValidator(lambda given: str(given))]

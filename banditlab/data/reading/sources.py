@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,16 +15,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from banditlab.data.cells import simplified
-from banditlab.data.layout import find_layout, open_bytes
-from banditlab.data.options import ReadingOptions
-from banditlab.data.records import MOST_FIELDS, flattened, holds
-from banditlab.data.vectors import is_vector_column, spread
-from banditlab.data.writing import arrow_table
+from banditlab.data.reading.cells import Column, simplified
+from banditlab.data.reading.layout import find_layout, open_bytes
+from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.records import MOST_FIELDS, flattened, holds
+from banditlab.data.reading.vectors import is_vector_column, spread
+from banditlab.data.reading.writing import arrow_table
 from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START
 
-Column: TypeAlias = pd.Series | pa.ChunkedArray
 _BYTES_AT_A_TIME = 175_000_000
 _WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # too long for a float
 _AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from banditlab.data.bags import ListColumn, TextColumn
-from banditlab.data.cells import Decimal
-from banditlab.data.features import CategoryColumn, FittedColumn, NumberColumn
-from banditlab.data.transformer import Transformer
+from banditlab.data.encoding.bags import ListColumn, TextColumn
+from banditlab.data.encoding.features import CategoryColumn, FittedColumn, NumberColumn
+from banditlab.data.encoding.transformer import Transformer
+from banditlab.data.reading.cells import Decimal
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from banditlab.data.cells import as_text
-from banditlab.data.records import LISTS, holds
-from banditlab.data.sources import Column
-from banditlab.data.targets import class_for, class_indices
+from banditlab.data.reading.cells import Column, as_text
+from banditlab.data.reading.records import LISTS, holds
+from banditlab.data.typing.targets import class_for, class_indices
 from banditlab.errors import UsageError, unknown
 
 _LONGEST_CELL = 100_000

@@ -7,15 +7,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from banditlab.data import columns as kinds
-from banditlab.data.bags import ListColumn, TextColumn, encode_cells
-from banditlab.data.cells import as_text
-from banditlab.data.encoded import AS_ASKED, DATES, Features
-from banditlab.data.encoder import Encoder
-from banditlab.data.features import CategoryColumn, EncodedRows, FittedColumn, NumberColumn
-from banditlab.data.records import LISTS, holds
-from banditlab.data.selection import Selection
-from banditlab.data.sources import Column
+from banditlab.data.encoding.bags import ListColumn, TextColumn, encode_cells
+from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.encoding.features import (
+    MOST_LEVELS,
+    CategoryColumn,
+    EncodedRows,
+    FittedColumn,
+    NumberColumn,
+)
+from banditlab.data.reading.cells import Column, as_text
+from banditlab.data.reading.numbers import Readings
+from banditlab.data.reading.records import LISTS, holds
+from banditlab.data.reading.selection import Selection
+from banditlab.data.typing import columns as kinds
+from banditlab.data.typing.encoded import AS_ASKED, DATES, Features
 from banditlab.errors import UsageError
 from banditlab.limits import MOST_FEATURES
 
@@ -60,7 +66,7 @@ class _Inference:
         self.dropped = {name: why for name, why in dropped.items() if name not in table.targets}
         self.notes, self.cautions, self.width = list[str](), list[str](), 0
         self.fitted: dict[int, tuple[FittedColumn, Any]] = {}
-        self.in_doubt: dict[int, kinds.Readings] = {}
+        self.in_doubt: dict[int, Readings] = {}
 
         others = [p for p, x in enumerate(names) if x not in table.targets and x not in dropped]
         _require_width(len(others))
@@ -117,7 +123,7 @@ class _Inference:
                 self.dropped[name or f"column {position + 1}"] = reason
             return
         merged = kinds.merged_by_rounding(values)
-        if merged is not None and len(merged) <= kinds.MOST_LEVELS and not forced:
+        if merged is not None and len(merged) <= MOST_LEVELS and not forced:
             (given,) = self.table.columns([name])
             self._add_category(position, as_text(given, self.table.missing))
             return

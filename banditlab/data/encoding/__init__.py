@@ -1,0 +1,1 @@
+"""Fitted columns, which turn cells into features."""

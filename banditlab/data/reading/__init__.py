@@ -1,0 +1,1 @@
+"""From files, frames and records to named columns of cells, and back to files."""

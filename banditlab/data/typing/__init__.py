@@ -1,0 +1,1 @@
+"""What each column is: numbers, categories, times, targets, or of no use."""

@@ -1,0 +1,72 @@
+"""Deciding what a column is: numbers, categories, or of no use to an agent."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from banditlab.data.encoding.features import MOST_LEVELS
+from banditlab.data.reading.cells import are_dates, is_number
+
+_FEW = 20  # this many distinct values make a category, whatever they look like
+_ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|no|nr|number)$|[a-z]I[dD]$|^(?i:(row.?)?index)$")
+
+
+def why_useless_numbers(name: str, values: np.ndarray) -> str | None:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return "empty"
+    if len(present) == len(values) and present.min() == present.max():
+        return "constant"
+    if len(values) > _FEW and (values == np.round(values)).all():
+        counts_rows = (np.diff(values) == 1).all()
+        if counts_rows or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):
+            return "an id"
+    return None
+
+
+def are_all_dates(text: pa.Array) -> bool:
+    levels = pc.unique(text).drop_null()
+    return (len(levels) > 1 or text.null_count > 0) and are_dates(levels)
+
+
+def why_useless_text(text: pa.Array) -> str | None:
+    levels = pc.unique(text).drop_null()
+    present = len(text) - text.null_count
+    if len(levels) == 1 and not text.null_count:
+        return "constant"
+    if len(levels) > max(_FEW, present / 2) or len(levels) == present > _FEW / 2:
+        return "an id or free text"
+    return None
+
+
+def is_mostly_numbers(text: pa.Array) -> bool:
+    """Whether this looks like numbers with some typing errors, and not like categories."""
+    levels = pc.unique(text).drop_null()[:10_000]
+    numeric = pc.or_(is_number(levels, "."), is_number(levels, ","))
+    has_fractions = pc.any(pc.match_substring_regex(levels.filter(numeric), "[.,]")).as_py()
+    if pc.any(pc.match_substring_regex(levels, "^#(DIV/0!|VALUE!|REF!|NUM!|NAME.)$")).as_py():
+        return numeric.true_count > 0
+    return (len(levels) > 5 or bool(has_fractions)) and numeric.true_count > 0.7 * len(levels)
+
+
+def common_unit(text: pa.Array) -> str | None:
+    """As in "72.5 kg", where there are too many values for a category."""
+    levels = pc.unique(text).drop_null()[:10_000]
+    if len(levels) <= _FEW:
+        return None
+    units = pc.extract_regex(levels, r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL²³/]{0,9})$").drop_null()
+    if len(units) < 0.9 * len(levels):
+        return None
+    found = pc.unique(units.field("unit"))
+    return found[0].as_py() if len(found) == 1 else None
+
+
+def merged_by_rounding(values: np.ndarray) -> np.ndarray | None:
+    """The distinct values of a sample, if float32 would make many of them alike."""
+    distinct = np.unique(values[:: 1 + len(values) // 20_000])
+    with np.errstate(over="ignore"):
+        kept = len(np.unique(distinct.astype(np.float32)))
+    is_code = len(distinct) <= MOST_LEVELS and (distinct[np.isfinite(distinct)] % 1 == 0).all()
+    return distinct if kept < len(distinct) * (1 if is_code else 0.5) else None
