@@ -165,6 +165,10 @@ def note_fitted(agent: Agent, digest: str) -> None:
     agent._fitted_logs += f"{digest} "
 
 
+def fitted_logs(agent: Agent) -> list[str]:
+    return agent._fitted_logs.split()
+
+
 def was_fitted(agent: object, digest: str) -> bool:
     return isinstance(agent, Agent) and digest in agent._fitted_logs
 

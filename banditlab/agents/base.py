@@ -254,7 +254,7 @@ class Agent(ABC):
         """
         with self._lock:
             data = self._saved().to_bytes()
-        write_file(Path(path), data)
+        write_file(Path(path), data, private=True)
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # a copy, since pickling goes on after the lock is let go

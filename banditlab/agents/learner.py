@@ -170,12 +170,14 @@ class Learner:
         return expected
 
     def _may_rest(self, history: History) -> bool:
-        """A full memory drops rounds, and only a refit forgets them."""
+        """Errors must be few in all, or a long rest would hide a rare one that keeps coming.
+
+        A full memory drops rounds, and only a refit forgets them.
+        """
         (before, earlier), (since, later) = self.errors.tolist()
         is_late = before > tuned.FEWEST_TO_REST and len(history) < history.memory.capacity
-        return (
-            self.config.rests and is_late and later * before < tuned.RESTING_ERROR * earlier * since
-        )
+        is_small = later * before < tuned.RESTING_ERROR * earlier * min(since, before)
+        return self.config.rests and is_late and is_small
 
     def _refit(self, history: History, rng: np.random.Generator) -> None:
         rounds, memory = len(history), history.memory

@@ -179,7 +179,7 @@ class SamplingOptions(Options):
     """Multiplies the standard deviation of the last layers' draws. Higher explores more."""
 
 
-@with_defaults(forced_exploration=0.0)
+@with_defaults(forced_exploration=0.0, draws=12, width=0.5)
 class PosteriorOptions(SamplingOptions, TrainingOptions):
     anchor: PositiveFloat = 0.3
     """The prior on each weight is Gaussian about its start. Its variance is the noise's, divided by
