@@ -16,6 +16,7 @@ import numpy as np
 import safetensors.numpy
 
 from banditlab.errors import UsageError
+from banditlab.files import is_database
 
 
 class Archive(NamedTuple):
@@ -47,6 +48,8 @@ def unpack(kind: str, data: bytes, name: object, newest: int = 1) -> Archive:
 
 
 def read_archive(kind: str, path: Path, newest: int = 1) -> Archive:
+    if is_database(path):
+        raise UsageError(f"{path} is a database, not a {kind}")
     try:
         data = path.read_bytes()
     except OSError as error:

@@ -1,5 +1,6 @@
 """Mistakes that the user can put right, and the wording that they share."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -8,6 +9,9 @@ from pathlib import Path
 
 class UsageError(ValueError):
     """The command prints this message alone, with no traceback, and exits 2."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class UnknownDecision(UsageError, LookupError):
@@ -20,6 +24,12 @@ class StoreUnavailable(OSError):
 
 class RunsFailed(RuntimeError):
     """Runs raised or died. The command prints this message alone, and exits 1."""
+
+
+def without_passwords(text: str) -> str:
+    """Those in a database's URL, even after it was taken for a path."""
+    text = re.sub(r"\b(\w{2,}:[/\\]+[^\s:/@]*):\S*@", r"\1:***@", text)
+    return re.sub(r"(?<=[?&]password=)[^\s&'\",]+", "***", text)
 
 
 @contextmanager

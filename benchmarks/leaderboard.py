@@ -58,11 +58,9 @@ def leaderboard() -> None:
 def release() -> None:
     named = {problem: name for name, problem in problems().items()}
     for agent in ("bbb-thompson", "auto"):
-        agents, many = [f"{agent}@5433f56", agent], 30 if agent == "bbb-thompson" else 10
+        agents = [f"{agent}@5433f56", agent]
         trials = pd.concat(
-            measure(
-                agents, [problem], range(100, 100 + (many if name in NOISY else 3)), SUITE["steps"]
-            )
+            measure(agents, [problem], range(100, 130 if name in NOISY else 110), SUITE["steps"])
             for problem, name in named.items()
         )
         for column in ("score", "seconds"):

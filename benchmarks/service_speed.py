@@ -1,9 +1,11 @@
-"""`banditlab serve` under load: `rate` beside a bare endpoint, and `growth` as its store fills.
+"""`banditlab serve` under load: its `rate` beside a bare endpoint and the last release, and its
+`growth` as the store fills and is learned again.
 
 It needs Linux and wrk, which loads the server from another process. With no name, it runs both.
 """
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -21,11 +23,13 @@ import psutil
 import sqlalchemy as sa
 import uvicorn
 from fastapi import FastAPI
+from trials import ROOT, checkout
 
 import banditlab
 from banditlab.store import tables
 
-SECONDS, TURNS, CLIENTS = 4, 5, 8
+SECONDS, TURNS, CLIENTS = 3, 7, 8
+RELEASE = "5433f56"
 ARMS = ["coupon", "email", "call"]
 REQUESTS = """
 wrk.method, wrk.headers["Content-Type"] = "POST", "application/json"
@@ -58,13 +62,18 @@ def bare(path: str, port: int) -> None:
     uvicorn.run(app, port=port, log_level="warning")
 
 
+def python(*words: object, code: Path) -> psutil.Popen:
+    command, env = [sys.executable, *map(str, words)], os.environ | {"PYTHONPATH": str(code)}
+    return psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=code, env=env)
+
+
 @contextmanager
-def server(*words: object):
+def server(*words: object, code: Path = ROOT):
     """Yield its address, its process, and the seconds that it took to start."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         url = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
     began = time.perf_counter()
-    process = psutil.Popen([sys.executable, *map(str, [*words, port])], stdout=subprocess.DEVNULL)
+    process = python(*words, port, code=code)
     try:
         while not get(url, "/health") and process.poll() is None:
             time.sleep(0.05)
@@ -74,13 +83,17 @@ def server(*words: object):
         process.wait()
 
 
-def serving(store: Path, window: float):
-    return server("-m", "banditlab", "serve", store, "--reward-window", window, "--port")
+def serving(store: Path, window: float, code: Path = ROOT):
+    return server("-m", "banditlab", "serve", store, "--reward-window", window, "--port", code=code)
 
 
-def get(url: str, path: str) -> bytes:
+def get(url: str, path: str, body: bytes | None = None) -> bytes:
     try:
-        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path).read()
+        return (
+            urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            .open(url + path, body)
+            .read()
+        )
     except OSError:
         return b""
 
@@ -114,7 +127,7 @@ def fill(store: Path, first: int, last: int) -> None:
         }
         made = {"id": f"{rng.integers(2**63):x}", "arm": ARMS[arm], "propensity": 1 / 3}
         paid = {"reward": float(rng.random() < 0.1 + 0.2 * (age // 20 == arm)), "rewarded_at": when}
-        details = {"context": json.dumps(context), "available": json.dumps(ARMS)}
+        details = {"context": json.dumps(context), "available": json.dumps(ARMS), "choices": 3}
         return made | paid | details | {"made_at": when, "closes_at": when}
 
     for start in range(first, last, 10_000):
@@ -128,12 +141,13 @@ def fill(store: Path, first: int, last: int) -> None:
 
 def rate(folder: Path) -> None:
     """With a window of an hour the learner is idle. With a short one it learns every decision."""
-    fill(store := folder / "rate.db", 0, 20_000)
-    starting = {
-        "bare": server(__file__, "bare", folder / "bare.db"),
-        "idle learner": serving(shutil.copy(store, folder / "idle.db"), 3600),
-        "learning": serving(store, 0.1),
-    }
+    old, store = checkout(RELEASE), folder / "rate.db"
+    python(__file__, "fill", store, code=old).wait()
+    starting = {"bare": server(__file__, "bare", folder / "bare.db")}
+    for learner, window in {"idle learner": 3600, "learning": 0.1}.items():
+        for release, code in {"0.3.0": old, "today": ROOT}.items():
+            copy = shutil.copy(store, folder / f"{len(starting)}.db")
+            starting[f"{release}, {learner}"] = serving(copy, window, code)
     with ExitStack() as stack:
         urls = {name: stack.enter_context(x)[0] for name, x in starting.items()}
         for clients in (1, CLIENTS):
@@ -148,7 +162,7 @@ def growth(folder: Path) -> None:
     for size in (100_000, 1_000_000):
         fill(store, stored, stored := size)
         with serving(store, 3600) as (url, process, seconds):
-            requests, _ = load(url, 1)
+            requests, idle = np.median([load(url, 1) for _ in range(3)], axis=0)
             began, _ = time.perf_counter(), get(url, "/status")
             print(
                 f"{size:,} decisions: restart {seconds:.1f} s, a decision {1e3 / requests:.2f} ms, "
@@ -156,11 +170,30 @@ def growth(folder: Path) -> None:
                 f"{process.memory_info().rss / 2**20:.0f} MB",
                 flush=True,
             )
+            relearning(url, process, idle)
+
+
+def relearning(url: str, process: psutil.Process, idle: float) -> None:
+    began, latencies = time.perf_counter(), []
+    get(url, "/agent", b'{"agent": "auto"}')
+    while b"banditlab_relearning 1" in get(url, "/metrics"):
+        latencies.append(load(url, 1)[1])
+    peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+    print(
+        f"  relearning: {time.perf_counter() - began:.0f} s, {peak / 1024:.0f} MB at most; p99 "
+        f"{np.median(latencies):.1f} ms, and {max(latencies):.1f} in its worst {SECONDS} s, "
+        f"against {idle:.1f} when idle"
+    )
+    made = json.loads(get(url, "/decide", b'{"context": {}}'))
+    began, _ = time.perf_counter(), get(url, "/erase", json.dumps({"ids": [made["id"]]}).encode())
+    print(f"  an erasure: {time.perf_counter() - began:.1f} s", flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["bare"]:
         bare(sys.argv[2], int(sys.argv[3]))
+    elif sys.argv[1:2] == ["fill"]:
+        fill(Path(sys.argv[2]), 0, 20_000)
     else:
         with tempfile.TemporaryDirectory() as scratch:
             for part in sys.argv[1:] or ("rate", "growth"):

@@ -94,7 +94,7 @@ def command(tmp_path, monkeypatch, capsys):
             if not workers:
                 patch.setattr(runner, "run_in_workers", run_here)
             main()
-        assert stop.value.code == status
+        assert stop.value.code in (status if isinstance(status, tuple) else [status])
         return capsys.readouterr()
 
     return command

@@ -1,7 +1,7 @@
 """What the files in formats/ were made from. Run it to record those of a new format version:
 
 python tests/recordings.py tests/formats/v4
-python tests/recordings.py tests/formats/store-v1
+python tests/recordings.py tests/formats/store-v2
 """
 
 import json
@@ -196,8 +196,8 @@ def record_store(folder):
                 service.reward(made[-1].id, made[-1].arm == context["user"]["city"].lower())
         service.add_arm("c")
         service.retire_arm("c")
-        service.reward(made[0].id, 5)
-    path.with_suffix(".db.lock").unlink(missing_ok=True)
+        service.reward(made[0].id, made[0].arm == "a")
+        service.decide({}, unit="gone"), service.erase(unit="gone")
     (folder / "expected.json").write_text(json.dumps(made) + "\n")
 
 

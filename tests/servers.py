@@ -1,13 +1,18 @@
 """Services for tests to talk to, on loopback."""
 
+import json
+import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import httpx
+import psycopg
 import uvicorn
 import warm
 
@@ -65,3 +70,21 @@ def eventually(condition, seconds=60):
 def learned_rewards(service):
     """Those in the memory of the agent that is deciding."""
     return sorted(access.memory_of(status_of(service).policy.agent).rewards.tolist())
+
+
+def version_1_store(store):
+    """Fill a new store, of either kind, with what release 0.3.0 recorded. Return its decisions."""
+    folder = Path(__file__).parent / "formats/store-v1"
+    if "://" not in store:
+        shutil.copy(folder / "offers.db", store)
+        return json.loads((folder / "expected.json").read_text())
+    source = sqlite3.connect(f"{(folder / 'offers.db').as_uri()}?immutable=1", uri=True)
+    with closing(source), psycopg.connect(store) as target:
+        target.execute((folder / "postgresql.sql").read_text())
+        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+            rows = source.execute(f"SELECT * FROM {table}")
+            names = [column[0] for column in rows.description if column[0] != "number"]
+            marks = ["%s::int::bool" if name.startswith("is_") else "%s" for name in names]
+            insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(marks)})"
+            target.cursor().executemany(insert, [row[-len(names) :] for row in rows])
+    return json.loads((folder / "expected.json").read_text())

@@ -90,6 +90,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "decide": logs.decide,
     "explain": logs.explain,
     "serve": serving.serve,
+    "backup": serving.backup,
+    "erase": serving.erase,
+    "replace-agent": serving.replace_agent,
     "reproduce": studies.reproduce,
     "examples": examples.examples,
 }

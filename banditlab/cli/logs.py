@@ -19,7 +19,7 @@ LogFile = Annotated[
     str, Argument(metavar="LOG", help="A table with a row for each decision, or a service's store.")
 ]
 AgentFile = Annotated[Path, Argument(metavar="AGENT", help="A file from banditlab fit.")]
-Rows = Annotated[Path, Argument(metavar="TABLE", help="Rows that have the agent's columns.")]
+Rows = Annotated[str, Argument(metavar="TABLE", help="Rows that have the agent's columns.")]
 Action = Annotated[str, Option(metavar="COLUMN", help="The actions that were taken.")]
 Reward = Annotated[str, Option(metavar="COLUMN", help="The rewards that they earned.")]
 Propensity = Annotated[

@@ -1,5 +1,6 @@
-"""The command that serves live decisions."""
+"""The commands that serve live decisions, and look after a store."""
 
+from contextlib import closing
 from functools import partial
 from typing import Annotated
 
@@ -7,11 +8,13 @@ from typer import Argument, Option
 
 from banditlab.errors import needs_extra
 
+Store = Annotated[
+    str, Argument(metavar="STORE", help="A SQLite file, or postgresql://user@host/database.")
+]
+
 
 def serve(
-    store: Annotated[
-        str, Argument(metavar="STORE", help="A SQLite file, or postgresql://user@host/database.")
-    ],
+    store: Store,
     arms: Annotated[
         list[str] | None, Option("--arm", metavar="NAME", help="An arm to choose from. Repeat it.")
     ] = None,
@@ -31,6 +34,9 @@ def serve(
     floor: Annotated[
         float | None, Option(help="The share of play that is spread over all arms. [default: 0.01]")
     ] = None,
+    retention: Annotated[
+        float | None, Option(metavar="SECONDS", help="Erase older decisions. [default: inf]")
+    ] = None,
     text: Annotated[
         list[str] | None,
         Option(metavar="FIELD", help="A field of free text to learn from. Repeat it."),
@@ -47,4 +53,44 @@ def serve(
     from banditlab.serving.service import Service
 
     rules = {"reward_window": reward_window, "default_reward": default_reward, "floor": floor}
+    rules["retention"] = retention
     serve(partial(Service, store, arms, agent, text=text, **rules), host, port, token)
+
+
+def backup(
+    store: Store,
+    copy: Annotated[str, Argument(metavar="COPY", help="A new file, or an empty database.")],
+) -> None:
+    """Copy a service's store, even while it serves. To restore it, copy the backup in turn."""
+    from banditlab.store.backup import back_up
+    from banditlab.store.connecting import connect
+
+    with closing(connect(store)) as source, closing(connect(copy)) as target:
+        back_up(source, target)
+        print(target.name)
+
+
+def erase(
+    store: Store,
+    units: Annotated[
+        list[str] | None, Option("--unit", help="Erase this unit's decisions. Repeat it.")
+    ] = None,
+    ids: Annotated[list[str] | None, Option("--id", help="Erase this decision. Repeat it.")] = None,
+) -> None:
+    """Remove decisions from a service's store for good. Its agent then learns without them."""
+    from banditlab.serving import opening, repairs
+
+    with opening.existing_store(store) as database:
+        print(f"Erased {repairs.erase(database, units, ids):,} decision(s).")
+
+
+def replace_agent(
+    store: Store,
+    agent: Annotated[str, Argument(metavar="SPEC|FILE", help="A new agent, or a saved one.")],
+) -> None:
+    """Give a service another agent, which takes over once it has learned the store."""
+    from banditlab.serving import opening, repairs
+
+    with opening.existing_store(store) as database:
+        repairs.replace_agent(database, agent)
+    print("It will take over once a server has taught it the store.")

@@ -10,9 +10,9 @@ from banditlab.data.encoding.encoder import Encoder
 from banditlab.data.reading.cells import as_text, simplified
 from banditlab.data.reading.opening import open_source
 from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.records import known_names
 from banditlab.data.reading.selection import Selection
 from banditlab.data.reading.sources import naming
-from banditlab.data.reading.vectors import known_names
 from banditlab.data.typing.encoded import Features
 from banditlab.data.typing.frames import columns_for, other_columns
 from banditlab.data.typing.inference import infer_features

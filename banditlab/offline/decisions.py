@@ -159,4 +159,5 @@ class NewRows:
         table = source.as_given().filter(pa.array(self.selection.keep))
         for name, column in zip(added, arrow_table(added).columns, strict=True):
             table = table.append_column(name, column)
-        write_table(out, table, source.separator or ",", self.selection.number_reader.mark)
+        marks = source.separator or ",", self.selection.number_reader.mark
+        write_table(out, table, *marks, private=True)

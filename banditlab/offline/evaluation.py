@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from numbers import Real
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -216,7 +217,7 @@ def _report(
 
 
 def _subject(log: Logged) -> str:
-    subject = f"The outcome is {log.outcome!r}, in {len(log):,} rows of {log.source}"
+    subject = f"The outcome is {log.outcome!r}, in {len(log):,} rows of {PurePath(log.source).name}"
     for name, times in dates(log):
         first, last = times.min(), times.max()
         if times.dtype.kind != "M":

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from banditlab.errors import UsageError
+from banditlab.files import is_database
 from banditlab.offline.decisions import NewRows, table_agent
 from banditlab.offline.items import knows_arm_features
-from banditlab.offline.log import Log, contents
+from banditlab.offline.log import Log, contents, read_any
+from banditlab.offline.options import LogOptions
 from banditlab.offline.pairing import Pairing
 from banditlab.offline.rules import rules_table
 from banditlab.options import whole_number
@@ -77,6 +79,8 @@ def explain(
         options: For reading a file, such as `separator`.
     """
     agent, rng = table_agent(agent), np.random.default_rng(0)
+    if is_database(rows):
+        rows = Log(read_any(rows, LogOptions.parse(options)))
     if whole_number("rules", rules, least=0) and not isinstance(rows, Log):
         raise UsageError("rules are valued on a log's rewards, so give a log from read_log")
     source = (

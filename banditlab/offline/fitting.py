@@ -50,7 +50,7 @@ def fit(agent: Any, log: Log, *, seed: int | None = None, progress: bool = True)
     with one_thread(), bar:
         train(agent, logged, logged.in_order, bar.update)
     if isinstance(agent, Agent):
-        access.note_fitted(agent, logged.digest)
+        access.note_fitted(agent, logged.digest + (f"@{logged.store}" if logged.store else ""))
     return agent
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.data.reading.sources import naming
 from banditlab.errors import UsageError
+from banditlab.files import is_database
 from banditlab.offline.logged import Logged
 from banditlab.offline.options import LogOptions
 from banditlab.offline.reading import read
@@ -58,22 +58,13 @@ def contents(log: object) -> Logged:
 
 
 def read_any(table: object, options: LogOptions) -> Logged:
-    if not _is_store(table):
+    if not is_database(table):
         return read(table, options)
     from banditlab.offline.stores import read_store  # late, since SQLAlchemy is slow to load
-    from banditlab.store.database import connect
+    from banditlab.store.connecting import connect
 
     with closing(connect(table)) as database:
         return read_store(database, options)
-
-
-def _is_store(table: object) -> bool:
-    if isinstance(table, str) and table.startswith(("postgres", "sqlite")) and "://" in table:
-        return True
-    if not (isinstance(table, str | Path) and (path := Path(table).expanduser()).is_file()):
-        return False
-    with naming(table), path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
 
 
 def read_log(

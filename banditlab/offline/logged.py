@@ -46,6 +46,8 @@ class Logged:
     """For each row of the table, whether it is in the log."""
     index: pd.Index | None = None
     """That of the DataFrame which it was read from."""
+    store: str | None = None
+    """The id of the service's store that it was read from."""
     reading_cautions: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

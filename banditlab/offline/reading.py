@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from banditlab.data.candidates import ArmTable
 from banditlab.data.reading.cells import MISSING_LABELS, Column, as_text, find_column, simplified
 from banditlab.data.reading.opening import open_source
+from banditlab.data.reading.records import known_names
 from banditlab.data.reading.selection import Selection, require_filled, require_named
 from banditlab.data.reading.sources import Source, naming
-from banditlab.data.reading.vectors import known_names
 from banditlab.data.typing.availability import Offers
 from banditlab.data.typing.encoded import Features
 from banditlab.data.typing.frames import other_columns
@@ -29,6 +29,7 @@ from banditlab.limits import MOST_ARMS, MOST_LOG_CELLS, MOST_WEIGHT
 from banditlab.offline import vowpal
 from banditlab.offline.logged import Logged
 from banditlab.offline.options import LogOptions
+from banditlab.offline.samples import numbered_units
 
 _FEWEST_PLAYS = 5  # of an arm that is spelled as a missing value is
 
@@ -213,9 +214,7 @@ def _weights(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _units(name: str, column: Column, options: LogOptions) -> np.ndarray:
-    """A row with no unit, such as a guest's, is a unit of its own."""
-    units = pd.factorize(as_text(column, options.spellings(MISSING_LABELS)).to_pandas())[0]
-    units[units < 0] = units.max() + 1 + np.arange((units < 0).sum())
+    units = numbered_units(as_text(column, options.spellings(MISSING_LABELS)).to_pandas())
     if not units.any():
         raise UsageError(f"the unit {name!r} is the same in every row, so no interval is possible")
     return units

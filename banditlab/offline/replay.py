@@ -12,9 +12,8 @@ from banditlab.envs.base import require_action
 from banditlab.envs.rows import bounded_space, fingerprint
 from banditlab.envs.table import with_source
 from banditlab.errors import UsageError
-from banditlab.offline.log import Log, contents
+from banditlab.offline.log import Log, contents, read_any
 from banditlab.offline.options import LogOptions
-from banditlab.offline.reading import read
 
 _MOST_REJECTED = 100  # passes through the log with no row accepted
 
@@ -43,7 +42,7 @@ class LogEnv(gymnasium.Env):
         if (chosen.path is None) == (chosen.data is None):
             raise UsageError("give either path=FILE or, from Python, a log or a DataFrame")
         is_read = isinstance(chosen.data, Log)
-        log = contents(chosen.data) if is_read else read(chosen.path or chosen.data, chosen)
+        log = contents(chosen.data) if is_read else read_any(chosen.path or chosen.data, chosen)
         if not (log.counts.all() or log.available is not None):
             unplayed = log.arm_names[log.counts.argmin()]
             raise UsageError(f"the log never played the arm {unplayed!r}, so it cannot be replayed")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from banditlab.agents import access
-from banditlab.data.encoding.features import CategoryColumn
+from banditlab.data.encoding.features import CategoryColumn, NumberColumn
 from banditlab.data.typing.targets import class_indices
 from banditlab.offline.comparison import Comparison, choices_for
 from banditlab.offline.dependence import dependence
@@ -143,7 +143,9 @@ def _worded(rule: _Rule, log: Logged) -> str:
     owners = [column for column in encoder.columns for _ in column.feature_names]
     for feature, threshold, is_above in rule.conditions:
         name, column = encoder.feature_names[feature], owners[feature]
-        if name == column.name:
+        if isinstance(column, NumberColumn) and name == column.name and column.origin:
+            parts.append(f"{name} {'>' if is_above else '≤'} {column.origin + threshold:.15g}")
+        elif name == column.name:
             parts.append(f"{name} {'>' if is_above else '≤'} {threshold:.6g}")
         elif isinstance(column, CategoryColumn) and name.startswith(f"{column.name}="):
             level = name.removeprefix(f"{column.name}=")

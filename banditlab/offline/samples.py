@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +59,10 @@ class Sample:
 def effective_count(weights: np.ndarray) -> float:
     """Kish's: how many equal weights would give a mean the same variance."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def numbered_units(names: pd.Series) -> np.ndarray:
+    """From 0. A row with no unit, such as a guest's, is a unit of its own."""
+    units = pd.factorize(names)[0]
+    units[units < 0] = units.max(initial=-1) + 1 + np.arange((units < 0).sum())
+    return units

@@ -1,17 +1,22 @@
 """The thread beside a service. In one server it learns, and in others it fetches snapshots."""
 
 import logging
+import math
 import threading
 import time
+from contextlib import suppress
 
 from banditlab.errors import StoreUnavailable
 from banditlab.serving.learner import Learner
 from banditlab.serving.policy import Policy
+from banditlab.serving.saving import Saver
 from banditlab.serving.start import Start
-from banditlab.store import agents, decisions, settings
+from banditlab.store import agents, decisions, removal, settings
 from banditlab.store.database import Database
+from banditlab.store.lease import Lease
 
 _IDLE_SECONDS, _SECONDS_AFTER_FAILURE = 0.2, 1.0
+_EXPIRY_SHARE, _LONGEST_EXPIRY_GAP = 0.1, 86_400.0  # of the retention, between erasures
 _LOGGER = logging.getLogger("banditlab")
 
 
@@ -20,34 +25,44 @@ class Background:
 
     def __init__(self, database: Database) -> None:
         self.database, self.settings = database, settings.read(database)
-        _, saved = agents.read(database, "start") or (0, b"")
-        self.start = Start.of(saved, self.settings.text)
-        self.policy = self._checkpoint()
+        self.lease, self._refreshing = Lease(database, self.settings), threading.Lock()
         self.failure: Exception | None = None
         """What stopped its latest step, if anything did."""
-        self._learner = Learner(database, self.start, self.policy) if database.lead() else None
-        self._stamp, self._steps, self._is_stopping = 0, 0, False
-        self._woken, self._stepped, self._refreshing = (
-            threading.Event(),
-            threading.Condition(),
-            threading.Lock(),
-        )
+        self._stamp, self._steps, self._horizon, self._is_stopping = 0, 0, -math.inf, False
+        self._woken, self._stepped = threading.Event(), threading.Condition()
+        learner, saver = self._resumed()
+        if not learner.policy.position:  # with no checkpoint, it would else serve knowing nothing
+            with suppress(Exception):  # it will recur in the thread, which reports it
+                while learner.step(self.settings):
+                    pass
+        self.policy = learner.policy
+        self._learning = (learner, saver) if self.lease.keep(self.refresh()) else None
         self._thread = threading.Thread(target=self._run, name="banditlab learner", daemon=True)
         self._thread.start()
 
     @property
     def is_learner(self) -> bool:
-        return self._learner is not None
+        return self._learning is not None
+
+    @property
+    def is_relearning(self) -> bool:
+        learning = self._learning
+        has_successor = learning is not None and learning[0].successor is not None
+        return has_successor or self.policy.revision < self.settings.required
 
     def refresh(self) -> settings.Settings:
         with self._refreshing:  # or an older reading could replace a newer one
             self.settings = settings.read(self.database)
             return self.settings
 
-    def wait_for(self, position: int, arms: int) -> None:
+    def wake(self) -> None:
+        self.refresh()
+        self._woken.set()
+
+    def wait_for(self, known: settings.Settings) -> None:
         with self._stepped:
             first = self._steps
-            while self.policy.position < position or self.policy.arms < arms:
+            while self.policy.lags(known):
                 if self._is_stopping:
                     raise StoreUnavailable("the service was closed")
                 if self.failure and self._steps > first + 1:
@@ -72,8 +87,9 @@ class Background:
             if not self._is_stopping:
                 self._woken.wait(pause)
         try:
-            if self._learner and not self._learner.is_replaying:
-                self._learner.save()
+            if self._learning:
+                self._learning[1].save(self._learning[0].policy)
+                self.lease.give_up()
         except StoreUnavailable as error:
             _LOGGER.warning(
                 "no checkpoint was saved, so the next start learns more again: %s", error
@@ -82,44 +98,55 @@ class Background:
     def _step(self) -> float:
         """Return how long to pause."""
         try:
-            is_busy = self._learn() if self.database.lead() else self._follow()
+            is_busy = self._learn() if self.lease.keep(self.refresh()) else self._follow()
         except Exception as error:
+            is_fault = not isinstance(error, StoreUnavailable)
             if repr(error) != repr(self.failure):
-                is_fault = not isinstance(error, StoreUnavailable)
                 _LOGGER.error("learning has paused: %s", error, exc_info=is_fault)
             # The store may come back as an older copy, or with another learner.
-            self.failure, self._learner = error, None
-            self.database.resign()
+            self.failure, self._learning = error, None
+            if is_fault:
+                with suppress(StoreUnavailable):
+                    self.lease.give_up()
             time.sleep(_SECONDS_AFTER_FAILURE)
             return 0.0
         self.failure = None
         return 0.0 if is_busy else _IDLE_SECONDS
 
     def _learn(self) -> bool:
-        learner = self._learner = self._learner or Learner(
-            self.database, self.start, self._checkpoint()
-        )
-        has_backlog = decisions.close_some(self.database, time.time())
-        known = self.refresh()
-        learner.learn_some(list(known.arms), known.closed)
-        is_behind = learner.policy.position < known.closed
-        if not learner.is_replaying:
-            if not is_behind or learner.policy.position >= self.policy.position:
-                self.policy = learner.policy
-            learner.save_if_due()
+        learner, saver = self._learning = self._learning or self._resumed()
+        known, now = self.settings, time.time()
+        horizon = max(now - known.retention, 0.0)
+        gap = min(_EXPIRY_SHARE * known.retention, _LONGEST_EXPIRY_GAP)
+        if abs(horizon - self._horizon) > gap:
+            self._horizon = horizon
+            removal.expire(
+                self.database, horizon
+            )  # it also ends any scrubbing that a crash cut off
+        decisions.restart_windows(self.database, now, known.reward_window)
+        has_backlog = decisions.close_some(self.database, now)
+        is_behind = learner.step(self.refresh())
+        if not is_behind or learner.policy.position >= self.policy.position:
+            self.policy = learner.policy
+        if learner.policy.revision >= self.settings.required:
+            saver.save_if_due(learner.policy)
         return is_behind or has_backlog
 
     def _follow(self) -> bool:
+        self._learning = None
         if found := agents.read(self.database, "snapshot", after=self._stamp):
-            self._stamp, policy = found[0], Policy.from_bytes(found[1], self.start.vocabulary)
-            if policy.position >= self.policy.position:
-                self.policy = policy
-        known = self.refresh()
-        if self.policy.position < known.closed or self.policy.arms < len(known.arms):
+            self._stamp, new = found[0], Policy.from_bytes(found[1])
+            if (new.revision, new.position) >= (self.policy.revision, self.policy.position):
+                self.policy = new
+        if self.policy.lags(known := self.settings) or self.policy.revision < known.revision:
             agents.ask_for_snapshot(self.database)
         time.sleep(_IDLE_SECONDS / 10)  # even if it is woken
         return False
 
-    def _checkpoint(self) -> Policy:
-        found = agents.read(self.database, "checkpoint")
-        return Policy.from_bytes(found[1], self.start.vocabulary) if found else self.start.policy()
+    def _resumed(self) -> tuple[Learner, Saver]:
+        if found := agents.read(self.database, "checkpoint"):
+            policy = Policy.from_bytes(found[1])
+        else:
+            start = Start.read(self.database)
+            policy = start.policy(self.settings, start.encoder)
+        return Learner(self.database, policy), Saver(self.database, policy)

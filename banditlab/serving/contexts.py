@@ -4,17 +4,21 @@ import json
 import math
 import reprlib
 from collections.abc import Iterable, Mapping
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
 from uuid import UUID
 
-from banditlab.data.reading.records import MOST_FIELDS, fields, require_depth
+import numpy as np
+
+from banditlab.data.reading.records import fields, require_depth
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_FEATURES
 
 MOST_BYTES = 1_000_000  # of a context, or of a request's body
+MOST_FIELDS = 1000
 LONGEST_NAME = 200  # of an id, an arm or a field
 MOST_VALUES = MOST_FEATURES + MOST_FIELDS
 
@@ -56,6 +60,20 @@ def names(kind: str, given: Any) -> list[str]:
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         raise UsageError(f"{kind} must be a list of names, not {reprlib.repr(given)}")
     return [name(f"each of {kind}", item) for item in given]
+
+
+def moment(kind: str, given: Any) -> float:
+    """Seconds since 1970. As in Python, a time with no zone is local."""
+    with suppress(ValueError):
+        given = datetime.fromisoformat(given) if isinstance(given, str) else given
+        given = given.timestamp() if isinstance(given, datetime) else given
+    given = int(given) if isinstance(given, np.integer) else given
+    if not isinstance(given, int | float) or isinstance(given, bool) or given != given:
+        raise UsageError(
+            f"{kind} must be seconds since 1970, or a time such as 2026-03-31T14:05Z, not "
+            f"{reprlib.repr(given)}"
+        )
+    return float(min(max(given, -LARGEST), LARGEST))
 
 
 class _Walk:

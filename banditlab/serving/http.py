@@ -10,13 +10,14 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
+from banditlab.agents import AGENTS
 from banditlab.data.reading.records import parse_json
-from banditlab.errors import StoreUnavailable, UnknownDecision, UsageError
+from banditlab.errors import StoreUnavailable, UnknownDecision, UsageError, unknown
 from banditlab.serving.contexts import MOST_BYTES
 from banditlab.serving.gatekeeper import Gatekeeper
 from banditlab.serving.metrics import Metrics
 from banditlab.serving.page import render_status
-from banditlab.serving.service import Service, require_working, status_of
+from banditlab.serving.service import Service, require_working
 from banditlab.version import __version__
 
 
@@ -28,11 +29,33 @@ class DecideBody(_Body):
     context: dict[str, Any] = Field(description="Numbers, categories, lists and nested objects.")
     id: str | int | None = Field(None, description="The same id always gets the same answer.")
     available: list[str | int] | None = Field(None, description="The arms that may be chosen.")
+    unit: str | int | None = Field(None, description="Whom it is for, such as a user.")
+    record: bool = Field(True, description="With false it only asks, and nothing is stored.")
 
 
-class RewardBody(_Body):
+class CorrectBody(_Body):
     id: str | int
     reward: float
+
+
+class RewardBody(CorrectBody):
+    event: str | int | None = Field(
+        None, description="A retry has the same event, and counts once."
+    )
+
+
+class VoidBody(_Body):
+    start: float | str = Field(description="Seconds since 1970, or an ISO time.")
+    end: float | str
+
+
+class EraseBody(_Body):
+    unit: str | int | list[str | int] | None = None
+    ids: list[str | int] | None = None
+
+
+class AgentBody(_Body):
+    agent: str = Field(description="A built-in agent's SPEC.")
 
 
 class ArmBody(_Body):
@@ -47,6 +70,10 @@ class Decided(BaseModel):
 
 class Rewarded(BaseModel):
     outcome: Literal["accepted", "repeated", "late"]
+
+
+class Counted(BaseModel):
+    decisions: int
 
 
 class Arms(BaseModel):
@@ -79,14 +106,14 @@ def build_app(service: Service, token: str | None = None) -> FastAPI:
     async def decide(request: Request) -> Response:
         """Choose an arm. The decision is stored before it is given."""
         body: Any = await _read(request, DecideBody)
-        made = await run_in_threadpool(service.decide, body.context, body.id, body.available)
+        made = await run_in_threadpool(service.decide, **vars(body))
         return JSONResponse(made._asdict())
 
     @app.post("/reward", response_model=Rewarded, openapi_extra=_documenting(RewardBody))
     async def reward(request: Request) -> Response:
-        """Store a reward. The first within the window counts. An unknown id gets 404."""
+        """Add a reward to a decision's total. An unknown id gets 404."""
         body: Any = await _read(request, RewardBody)
-        outcome = await run_in_threadpool(service.reward, body.id, body.reward)
+        outcome = await run_in_threadpool(service.reward, **vars(body))
         return JSONResponse({"outcome": outcome})
 
     @app.get("/arms")
@@ -107,6 +134,7 @@ def build_app(service: Service, token: str | None = None) -> FastAPI:
         service.retire_arm(name)
         return arms()
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     def health() -> dict[str, str]:
         """200 if it can decide. It needs no token, so it gives no detail."""
@@ -118,20 +146,62 @@ def build_app(service: Service, token: str | None = None) -> FastAPI:
 
     @app.get("/status")
     def status() -> dict[str, Any]:
-        """Counts, each arm's share, the changes noticed, and the lift over uniform play."""
+        """Counts, each arm's share, the lift and any trouble."""
         return service.status()
 
     @app.get("/", response_class=HTMLResponse)
     def page() -> str:
         """The status as a page."""
-        return render_status(status_of(service))
+        return render_status(service)
 
     @app.get("/metrics", response_class=Response)
     def prometheus() -> Response:
         """For Prometheus."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
+    _add_repairs(app, service)
     return app
+
+
+def _add_repairs(app: FastAPI, service: Service) -> None:
+    @app.post("/correct", openapi_extra=_documenting(CorrectBody))
+    async def correct(request: Request) -> Counted:
+        """Set a decision's total reward."""
+        await run_in_threadpool(service.correct, **vars(await _read(request, CorrectBody)))
+        return Counted(decisions=1)
+
+    @app.post("/void", openapi_extra=_documenting(VoidBody))
+    async def void(request: Request) -> Counted:
+        """Leave a period's decisions out of learning and of the log."""
+        body = await _read(request, VoidBody)
+        return Counted(decisions=await run_in_threadpool(service.void, **vars(body)))
+
+    @app.post("/erase", openapi_extra=_documenting(EraseBody))
+    async def erase(request: Request) -> Counted:
+        """Remove some units' decisions, or those with these ids."""
+        body = await _read(request, EraseBody)
+        return Counted(decisions=await run_in_threadpool(service.erase, **vars(body)))
+
+    @app.post("/agent", status_code=202, openapi_extra=_documenting(AgentBody))
+    async def replace_agent(request: Request) -> dict[str, str]:
+        """Go over to another agent, once it has learned the store."""
+        spec = (await _read(request, AgentBody)).agent
+        if (name := spec.partition(",")[0].strip()) not in AGENTS:  # a caller may name no file
+            raise UsageError(unknown("agent", name[:80], AGENTS))
+        await run_in_threadpool(service.replace_agent, spec)
+        return {"status": "relearning"}
+
+    @app.delete("/agent", status_code=202)
+    def roll_back() -> dict[str, str]:
+        """Undo the latest change of agent."""
+        service.roll_back()
+        return {"status": "relearning"}
+
+    @app.post("/flush")
+    def flush() -> dict[str, str]:
+        """Answer once the agent has learned every closed decision, and every change to them."""
+        service.flush()
+        return {"status": "ok"}
 
 
 async def _read(request: Request, kind: type[_Kind]) -> _Kind:

@@ -7,15 +7,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from banditlab.errors import StoreUnavailable
-from banditlab.serving.service import Service
+from banditlab.serving.service import Service, status_of
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _COUNTERS = {
     "closed": ("closed_decisions", "Decisions whose windows have closed."),
-    "learned": ("learned_decisions", "Decisions that this server's agent has learned from."),
+    "learned": ("learned_decisions", "Decisions that this server's agent has passed."),
+    "erased": ("erased_decisions", "Decisions that were erased."),
     "missing": ("missing_rewards", "Decisions that were given the default reward."),
     "late": ("late_rewards", "Rewards that came after the window had closed."),
-    "repeated": ("repeated_rewards", "Rewards for a decision that had one already."),
+    "repeated": ("repeated_rewards", "Rewards that were retries."),
 }
 
 
@@ -36,15 +37,19 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            status = self._service.status()
+            found = status_of(self._service)
         except StoreUnavailable:
-            status = {}
-        yield GaugeMetricFamily("banditlab_store_up", "Whether the store answers.", bool(status))
-        if not status:
+            found = None
+        yield GaugeMetricFamily("banditlab_store_up", "Whether the store answers.", bool(found))
+        if not found:
             return
+        # A counter must never fall, so these include what was voided or erased.
+        status = found.summary()
+        status |= {"closed": found.settings.closed, "learned": found.policy.position}
+        by_arm = found.table.groupby("arm")[["decisions", "voided", "erased"]].sum().sum(axis=1)
         made = CounterMetricFamily("banditlab_decisions", "Decisions made.", labels=["arm"])
-        for arm in status["arms"]:
-            made.add_metric([arm["name"]], arm["decisions"])
+        for name in found.settings.arms:
+            made.add_metric([name], by_arm.get(name, 0))
         yield made
         for key, (name, meaning) in _COUNTERS.items():
             yield CounterMetricFamily(f"banditlab_{name}", meaning, status[key])
@@ -52,7 +57,19 @@ class Metrics(Collector):
             "mean_reward": ("Of the closed decisions.", status["mean_reward"] or 0.0),
             "changes": ("Changes in the world that were noticed.", len(status["changes"])),
             "is_learner": ("Whether this server is the one that learns.", status["is_learner"]),
-            "learning_paused": ("Whether a failure holds learning up.", bool(status["failure"])),
+            "learning_paused": (
+                "Whether the learner has failed or stopped.",
+                bool(status["failure"]) or status["is_stalled"],
+            ),
+            "relearning": ("Whether the store is being learned again.", status["is_relearning"]),
+            "unreadable_values": (
+                "Values that count as missing.",
+                sum(status["unreadable"].values()),
+            ),
+            "extreme_rewards": (
+                "Rewards far beyond all the others.",
+                len(status["extreme_rewards"]),
+            ),
         }
         for name, (meaning, value) in gauges.items():
             yield GaugeMetricFamily(f"banditlab_{name}", meaning, value)

@@ -1,83 +1,126 @@
 """From a service's arguments to its store, whether that is new or exists."""
 
+import math
 import time
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from pydantic import Field
 
+from banditlab.agents import access
+from banditlab.agents.base import Agent
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
-from banditlab.offline.fitting import is_agent_file
 from banditlab.options import Options
 from banditlab.serving import contexts
-from banditlab.serving.start import Start, first_agent, label_of
-from banditlab.store import agents, decisions, settings
-from banditlab.store.database import Database, connect
+from banditlab.serving.given import is_spec, label_of_spec, read_given
+from banditlab.serving.start import Start
+from banditlab.store import decisions, settings, version_1
+from banditlab.store.connecting import connect
+from banditlab.store.database import Database
+
+_TO_REPLACE = "Leave agent out, or change it with replace_agent (banditlab replace-agent)"
 
 
 class Rules(Options):
     reward_window: float = Field(600.0, gt=0, le=1e9)
     default_reward: float = Field(0.0, ge=-LARGEST, le=LARGEST)
     floor: float = Field(0.01, ge=1e-6, le=1)
+    retention: float = Field(math.inf, gt=0, allow_inf_nan=True)
+
+    def require_consistent(self, agent: Agent) -> None:
+        require_in_range("default_reward", self.default_reward, agent)
+        if self.retention < self.reward_window:
+            raise UsageError(
+                f"retention is {self.retention:g} s, so decisions would be erased before their "
+                f"reward_window of {self.reward_window:g} s has closed"
+            )
 
 
 def open_store(store: object, arms: Any, agent: Any, text: Any, rules: Rules) -> Database:
     """Bad arguments change nothing, and leave no file behind."""
-    arms = None if arms is None else contexts.names("arms", arms)
-    if arms and len(set(arms)) < len(arms):
+    arms = [] if arms is None else contexts.names("arms", arms)
+    if len(set(arms)) < len(arms):
         raise UsageError(f"arms lists {max(arms, key=arms.count)!r} more than once")
     if text is not None:
         text = sorted(set(contexts.names("text", [text] if isinstance(text, str) else text)))
     database = connect(store)
     try:
         if not settings.exists(database) and (arms or agent is not None):
-            agent = "auto" if agent is None else agent
-            saved, arms = first_agent(agent, arms or [])
-            require_in_range(
-                "default_reward", rules.default_reward, Start.of(saved, ()).reward_range
+            given = read_given("auto" if agent is None else agent, arms)
+            rules.require_consistent(given.agent)
+            names = contexts.names(
+                "arms", dict.fromkeys([*(given.agent.arm_names or []), *arms]).keys()
             )
-            chosen = dict(rules) | {"agent": label_of(agent), "text": text or []}
-            settings.create(database, saved, contexts.names("arms", arms), **chosen)
-        settings.require_readable(database)
-        _bring_up_to_date(database, arms or [], agent, text, rules)
+            chosen = dict(rules) | {"text": text or []}
+            settings.create(database, given.label, given.saved, names, **chosen)
+        _make_current(database)
+        _bring_up_to_date(database, arms, agent, text, rules)
     except BaseException:
         database.close()
         raise
     return database
 
 
-def require_in_range(name: str, reward: float, limits: tuple[float, float] | None) -> None:
-    """One that the agent would refuse must not be stored, or learning could never pass it."""
-    if limits and not limits[0] <= reward <= limits[1]:
-        raise UsageError(
-            f"{name} must be from {limits[0]:g} to {limits[1]:g} for this agent, not {reward:g}"
-        )
+@contextmanager
+def existing_store(store: object) -> Iterator[Database]:
+    """For a change that its servers will take up."""
+    with closing(connect(store)) as database:
+        _make_current(database)
+        yield database
+
+
+def require_in_range(name: str, reward: float, agent: Agent) -> None:
+    """One that the agent would refuse must not be stored."""
+    low, high = access.required_range(agent) or (-LARGEST, LARGEST)
+    if not low <= reward <= high:
+        raise UsageError(f"{name} must be from {low:g} to {high:g} for this agent, not {reward:g}")
+
+
+def _make_current(database: Database) -> None:
+    version = settings.version_of(database)
+    database.hold()
+    if version == 1:
+        version_1.upgrade(database)
 
 
 def _bring_up_to_date(
     database: Database, arms: list[str], agent: Any, text: list[str] | None, rules: Rules
 ) -> None:
-    known = settings.read(database)
-    if is_agent_file(agent) and not Path(agent).exists():  # the store has its own copy
-        agent = None
-    fixed = {"agent": (known.agent, agent and label_of(agent)), "text": (list(known.text), text)}
-    for name, (stored, given) in fixed.items():
-        if given is not None and given != stored:
-            raise UsageError(
-                f"{database.name} was made with {name}={stored!r}, which cannot change to "
-                f"{given!r}. Leave {name} out, or fit an agent on this store and start a new store "
-                "from that agent"
-            )
-    changed = {x: y for x, y in rules if x in rules.model_fields_set and y != getattr(known, x)}
-    if "default_reward" in changed and (saved := agents.read(database, "start")):
-        require_in_range(
-            "default_reward", rules.default_reward, Start.of(saved[1], ()).reward_range
+    known, start = settings.read(database), Start.read(database)
+    if agent is not None and not _is_same_agent(agent, known, start):
+        raise UsageError(
+            f"{database.name} has another agent, which is {known.agent!r}. {_TO_REPLACE}"
         )
+    if text is not None and text != list(known.text):
+        raise UsageError(
+            f"{database.name} was made with text={list(known.text)!r}, which cannot change to "
+            f"{text!r}. Leave text out"
+        )
+    if arms and known.arms.keys().isdisjoint(arms):
+        raise UsageError(
+            f"{database.name} has none of these arms, so it seems to be another service's store: "
+            f"its own are {', '.join(list(known.arms)[:10])}. Use another store, or call add_arm"
+        )
+    stored = {name: getattr(known, name) for name in Rules.model_fields}
+    changed = {x: y for x, y in rules if x in rules.model_fields_set and y != stored[x]}
     if changed:
+        Rules.parse(stored | changed).require_consistent(start.agent)
         while decisions.close_some(database, time.time()):  # under the settings that they had
             pass
         settings.change(database, **changed)
     for name in arms:
         if name not in known.arms:  # a retired one stays retired
             settings.add_arm(database, name)
+
+
+def _is_same_agent(agent: Any, known: settings.Settings, start: Start) -> bool:
+    if is_spec(agent):
+        return label_of_spec(agent) == known.agent
+    try:
+        return read_given(agent, list(known.arms), known.store_id).is_same_as(start.saved)
+    except UsageError as error:
+        raise UsageError(
+            f"{error}. The store has its own copy of its agent. {_TO_REPLACE}"
+        ) from None

@@ -3,17 +3,19 @@
 import threading
 from functools import partial
 
+from banditlab.data.typing.encoded import NO_ROOM
 from banditlab.display.estimates import draw_periods
 from banditlab.display.numbers import number
 from banditlab.display.page import image, render_page
-from banditlab.serving.status import Status
+from banditlab.serving.service import Service, status_of
 
 _MOST_ARMS_DRAWN = 9
 _DRAWING = threading.Lock()  # matplotlib is not safe in threads
 
 
-def render_status(status: Status) -> str:
-    table, summary, panels = status.table, status.summary(), []
+def render_status(service: Service) -> str:
+    summary, status = service.status(), status_of(service)
+    table, panels = status.table, []
     if len(table):
         period = "a minute" if status.minutes == 1 else f"in {status.minutes:,} minutes"
         sums = table.groupby("time")[["decisions", "closed", "reward", "missing", "late"]].sum()
@@ -38,6 +40,7 @@ def render_status(status: Status) -> str:
         status=summary,
         settings=status.settings,
         images=images,
-        is_full=status.policy.vocabulary.is_full,
+        left_out=", ".join(f"{x} ({why})" for x, why in list(summary["left_out"].items())[:10]),
+        is_full=NO_ROOM in summary["left_out"].values(),
         number=lambda value: "-" if value is None else number(value),
     )

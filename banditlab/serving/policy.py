@@ -1,7 +1,8 @@
-"""What a service decides with: an agent, its vocabulary, and how far it has learned."""
+"""What a service decides with: an agent, its encoder, and how far it has learned."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from banditlab.agents import access
 from banditlab.agents.base import Agent
 from banditlab.agents.models.model import require_finite
 from banditlab.archive import damage_reported, pack, unpack
+from banditlab.data.encoding.encoder import Encoder
 from banditlab.loading import agent_from
 from banditlab.saved.file import SavedAgent
-from banditlab.serving.vocabulary import Feature, Key, Vocabulary
+from banditlab.store.settings import Settings
+from banditlab.store.tables import FORMAT_VERSION
 
 _KIND, _NAME = "checkpoint of a service", "the store's checkpoint"
 
@@ -29,46 +32,64 @@ class Policy:
     """The learner updates the agent in place, which other threads may read meanwhile."""
 
     agent: Agent
-    vocabulary: Vocabulary
+    encoder: Encoder
+    arms: tuple[str, ...]
+    """The agent's, in order."""
+    start: int
+    revision: int
+    """The store's, when it began to learn."""
     position: int = 0
-    """That of the last decision that it has learned from."""
+    """That of the last decision that it has passed."""
+    fitted_at: int = 0
+    """The position at which its encoder was last found to be good enough."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why some fields then had no features."""
+    unreadable: dict[str, int] = field(default_factory=dict)
+    """For each field, how many of its values could not be read."""
+    largest: tuple[tuple[float, str], ...] = ()
+    """A few rewards, with their decisions' ids."""
     changes: tuple[Noticed, ...] = ()
 
-    @property
-    def width(self) -> int:
-        return access.inputs_of(self.agent).features
+    @cached_property
+    def actions(self) -> dict[str, int]:
+        return {name: action for action, name in enumerate(self.arms)}
 
-    @property
-    def arms(self) -> int:
-        return access.inputs_of(self.agent).arms
+    def lags(self, known: Settings) -> bool:
+        """Whether it has yet to take in something that must not wait."""
+        is_behind = self.position < known.closed or self.revision < known.required
+        return is_behind or not known.arms.keys() <= self.actions.keys()
 
-    def chances(self, context: dict[str, Any], allowed: np.ndarray, floor: float) -> np.ndarray:
+    def chances(self, context: dict[str, Any], allowed: list[str], floor: float) -> np.ndarray:
         """An arm that the agent has yet to be given gets an even share."""
-        row, chances = self.vocabulary.encode(context, self.width), allowed / allowed.sum()
+        actions = np.array([self.actions.get(name, -1) for name in allowed])
+        chances, is_known = np.full(len(allowed), 1 / len(allowed)), actions >= 0
+        mask = np.zeros(len(self.arms), bool)
+        mask[actions := actions[is_known]] = True
+        (row,) = self.encoder.transform_requests([context])
         try:
-            require_finite((known := access.chances(self.agent, row, allowed)).sum())
+            require_finite((known := access.chances(self.agent, row, mask)[actions]).sum())
         except FloatingPointError:  # the caller still needs an arm
             return chances
-        chances[: len(known)] *= floor
-        chances[: len(known)] += (1 - floor) * allowed[: len(known)].sum() / allowed.sum() * known
+        chances[is_known] *= floor + (1 - floor) * len(actions) * known
         return chances
 
     def to_bytes(self, can_learn: bool = True) -> bytes:
         """Unless it `can_learn`, it leaves out the agent's memory, which is most of it."""
-        content = {
-            "agent": np.frombuffer(access.to_bytes(self.agent, can_learn), np.uint8),
-            "features": [[*x.key, x.centre, x.scale] for x in self.vocabulary.features],
-            "position": self.position,
-            "changes": self.changes,
-        }
-        return zlib.compress(pack(_KIND, content), 1)
+        content = {x.name: getattr(self, x.name) for x in fields(self)}
+        content["agent"] = np.frombuffer(access.to_bytes(self.agent, can_learn), np.uint8)
+        content["encoder"] = self.encoder.describe()
+        return zlib.compress(pack(_KIND, content, FORMAT_VERSION), 1)
 
     @classmethod
-    def from_bytes(cls, data: bytes, first: Vocabulary) -> Self:
+    def from_bytes(cls, data: bytes) -> Self:
         with damage_reported(_KIND, _NAME):
-            content = unpack(_KIND, zlib.decompress(data), _NAME).content
-            agent = agent_from(SavedAgent.from_bytes(content["agent"].tobytes(), _NAME), _NAME)
-            features = [Feature(Key(*x[:3]), *x[3:]) for x in content["features"]]
-            vocabulary = Vocabulary(first.encoder, first.text, features)
-            changes = tuple(Noticed(*change) for change in content["changes"])
-            return cls(agent, vocabulary, content["position"], changes)
+            content = unpack(_KIND, zlib.decompress(data), _NAME, FORMAT_VERSION).content
+            saved = SavedAgent.from_bytes(content["agent"].tobytes(), _NAME)
+            content |= {
+                "agent": agent_from(saved, _NAME),
+                "encoder": Encoder.rebuild(content["encoder"]),
+                "arms": tuple(content["arms"]),
+                "largest": tuple(map(tuple, content["largest"])),
+                "changes": tuple(Noticed(*change) for change in content["changes"]),
+            }
+            return cls(**content)

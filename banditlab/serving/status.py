@@ -1,25 +1,24 @@
 """How a service is doing, from the store's tallies."""
 
-import math
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
-from scipy.special import ndtri
 
-from banditlab.offline.intervals import MISS, Interval, sequential_tail
 from banditlab.serving.background import Background
-from banditlab.store import tallies
+from banditlab.store import lease, tallies
 from banditlab.store.tables import COUNTS, SUMS
 
+_FAR = 100.0  # times the next largest reward
 _PERIODS = 60
 
 
 class Status:
     def __init__(self, background: Background) -> None:
         self.background, self.policy = background, background.policy
-        self.settings = background.refresh()
         table = tallies.over_time(background.database, _PERIODS)
+        self.settings = background.refresh()
         self.minutes = int(table["minutes"].max()) if len(table) else 1
         self.table = table.assign(
             time=pd.to_datetime(table["period"] * self.minutes, unit="m"),
@@ -28,14 +27,14 @@ class Status:
         self.totals = self.table[[*SUMS, "open", "decisions"]].sum()
 
     def summary(self) -> dict[str, Any]:
-        totals, lift, failure = self.totals, self.lift(), self.background.failure
+        totals, failure = self.totals, self.background.failure
+        backlog = self.settings.closed - self.policy.position
         by_arm = self.table.groupby("arm")[["decisions", "closed", "reward"]].sum()
         by_arm = by_arm.reindex(list(self.settings.arms), fill_value=0)
         return {
             **{name: int(totals[name]) for name in ("decisions", "open", *COUNTS)},
-            "learned": self.policy.position,
+            "learned": max(int(totals["closed"]) - backlog, 0),
             "mean_reward": _ratio(totals["reward"], totals["closed"]),
-            "lift": lift and lift._asdict(),
             "arms": [
                 {
                     "name": name,
@@ -53,26 +52,23 @@ class Status:
                 }
                 for time, arm in self.policy.changes
             ],
-            "features": self.policy.vocabulary.width,
+            "agent": self.settings.agent,
+            "features": len(self.policy.encoder.columns and self.policy.encoder.feature_names),
+            "left_out": self.policy.left_out,
+            "unreadable": self.policy.unreadable,
+            "extreme_rewards": self._extreme_rewards(),
             "is_learner": self.background.is_learner,
+            "is_relearning": self.background.is_relearning,
+            "is_stalled": self.background.lease.silence(self.settings) > 2 * lease.SECONDS,
             "failure": failure and str(failure),
         }
 
-    def lift(self) -> Interval | None:
-        """Over uniform play, with an interval that holds however often it is looked at.
-
-        As in `evaluate`, it allows for one more decision with the largest weight and the most
-        extreme reward, since so rare a decision may not have been seen yet.
-        """
-        span = self.table["highest"].max() + self.table["minus_lowest"].max()
-        if (count := self.totals["closed"]) < 2 or span <= 0:
-            return None
-        mean = self.totals["lift"] / count
-        variance = max(self.totals["lift_squares"] / count - mean**2, 0) / (count - 1)
-        unseen = (max(1 / self.settings.floor, self.table["weight"].max()) - 1) * span / count
-        reach = -ndtri(sequential_tail(count, MISS)) * math.sqrt(variance + unseen**2)
-        ends = (min(max(x, -span), span) for x in (mean, mean - reach, mean + reach))
-        return Interval(*map(float, ends))
+    def _extreme_rewards(self) -> list[dict[str, Any]]:
+        largest = self.policy.largest
+        for count, ((larger, _), (smaller, _)) in enumerate(pairwise(largest), 1):
+            if 0 < _FAR * abs(smaller) < abs(larger):
+                return [{"id": id, "reward": reward} for reward, id in largest[:count]]
+        return []
 
 
 def _ratio(part: float, whole: float) -> float | None:

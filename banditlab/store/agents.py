@@ -1,9 +1,11 @@
-"""The agents that a store keeps: the start, the latest checkpoint and the latest snapshot."""
+"""The agents that a store keeps: those to start from, a checkpoint and a snapshot."""
 
 import sqlalchemy as sa
 
+from banditlab.errors import UsageError
 from banditlab.store.database import Database
-from banditlab.store.tables import agents
+from banditlab.store.settings import revise
+from banditlab.store.tables import agents, settings, starts
 
 
 def read(database: Database, kind: str, after: int = -1) -> tuple[int, bytes] | None:
@@ -14,10 +16,32 @@ def read(database: Database, kind: str, after: int = -1) -> tuple[int, bytes] | 
     return None if row is None or row.data is None else (row.stamp, row.data)
 
 
-def write(database: Database, kind: str, data: bytes) -> None:
+def write(database: Database, kind: str, data: bytes, revision: int) -> None:
+    """Unless it is out of date, when it may hold what has since been erased."""
     values = {"data": data, "stamp": agents.c.stamp + 1, "is_wanted": False}
-    with database.writing() as connection:
-        connection.execute(agents.update().where(agents.c.kind == kind).values(values))
+    with database.writing_alone() as connection:
+        if revision >= connection.execute(sa.select(settings.c.required)).scalar_one():
+            connection.execute(agents.update().where(agents.c.kind == kind).values(values))
+
+
+def read_start(database: Database) -> tuple[int, bytes]:
+    latest = sa.select(starts.c.revision, starts.c.data).order_by(starts.c.revision.desc())
+    with database.reading() as connection:
+        return connection.execute(latest.limit(1)).one()._tuple()
+
+
+def replace_start(database: Database, label: str, data: bytes) -> None:
+    with database.writing_alone() as connection:
+        row = {"revision": revise(connection), "label": label, "data": data}
+        connection.execute(starts.insert(), row)
+
+
+def roll_back(database: Database) -> None:
+    with database.writing_alone() as connection:
+        if not (latest := connection.scalar(sa.select(sa.func.max(starts.c.revision)))):
+            raise UsageError("the service has its first agent, so there is nothing to roll back")
+        connection.execute(starts.delete().where(starts.c.revision == latest))
+        revise(connection)
 
 
 def is_snapshot_wanted(database: Database) -> bool:

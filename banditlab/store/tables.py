@@ -13,20 +13,27 @@ from sqlalchemy import (
     Text,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = MetaData()
 
 settings = Table(
     "banditlab_settings",
     SCHEMA,
     Column("format_version", Integer, primary_key=True, autoincrement=False),
-    Column("agent", Text),  # as the user named it
+    Column("store_id", Text),  # by which an agent that was fitted on this store is known
     Column("text", Text),  # a JSON list of fields
     Column("reward_window", Double),
     Column("default_reward", Double),
     Column("floor", Double),
+    Column("retention", Double),
     Column("closed", BigInteger),  # the highest position so far
-    Column("total_reward", Double),  # of those decisions
+    Column(
+        "revision", BigInteger
+    ),  # it rises whenever something that may have been learned changes
+    Column("required", BigInteger),  # the revision that must be learned without delay
+    Column("is_scrubbed", Boolean),  # false from an erasure until its traces are gone
+    Column("learner", Text),  # the server that holds the lease on learning
+    Column("beat", BigInteger),  # it rises while that server is alive
 )
 arms = Table(
     "banditlab_arms",
@@ -46,10 +53,13 @@ decisions = Table(
     Column("available", Text),  # a JSON list of names
     Column("arm", Text),
     Column("propensity", Double),
-    Column("reward", Double),
+    Column("reward", Double),  # the total
     Column("rewarded_at", Double),  # null if the reward is the default
-    # Given when the window closes, counting from 1 with no gap. It is the order of learning.
+    # Given when the window closes, counting from 1. It is the order of learning.
     Column("position", BigInteger),
+    Column("choices", Integer),  # how many arms were available
+    Column("unit", Text),
+    Column("is_void", Boolean),  # true or null
 )
 is_open, is_closed = decisions.c.position.is_(None), decisions.c.position.is_not(None)
 Index("banditlab_open", decisions.c.closes_at, sqlite_where=is_open, postgresql_where=is_open)
@@ -60,29 +70,40 @@ Index(
     sqlite_where=is_closed,
     postgresql_where=is_closed,
 )
-unused_rewards = Table(
-    "banditlab_unused_rewards",
+has_unit, counts = decisions.c.unit.is_not(None), decisions.c.is_void.is_(None)
+Index("banditlab_units", decisions.c.unit, sqlite_where=has_unit, postgresql_where=has_unit)
+Index("banditlab_times", decisions.c.made_at)
+rewards = Table(
+    "banditlab_rewards",
     SCHEMA,
-    Column("id", Text),
+    Column("id", Text, index=True),
+    Column("event", Text),
     Column("reward", Double),
     Column("received_at", Double),
-    Column("reason", Text),  # late or repeated
+    Column("kind", Text),  # accepted, late or correction; or from version 1, unused
 )
-COUNTS = ("closed", "missing", "late", "repeated")
-SUMS = (*COUNTS, "reward", "lift", "lift_squares")
-EXTREMES = ("highest", "minus_lowest", "weight")
+COUNTS = ("closed", "voided", "erased", "missing", "late", "repeated")
+SUMS = (*COUNTS, "reward")
 # By the minute of the decision, so that watching a service never reads all its decisions.
 tallies = Table(
     "banditlab_tallies",
     SCHEMA,
     Column("minute", BigInteger, primary_key=True),
     Column("arm", Text, primary_key=True),
-    *(Column(name, Double) for name in (*SUMS, *EXTREMES)),
+    *(Column(name, Double) for name in SUMS),
+)
+# The agents that it was given to start from. The last is in use.
+starts = Table(
+    "banditlab_starts",
+    SCHEMA,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("label", Text),
+    Column("data", LargeBinary),
 )
 agents = Table(
     "banditlab_agents",
     SCHEMA,
-    Column("kind", Text, primary_key=True),  # start, checkpoint or snapshot
+    Column("kind", Text, primary_key=True),  # checkpoint or snapshot
     Column("stamp", BigInteger),  # it rises with each one that is written
     Column("is_wanted", Boolean),
     Column("data", LargeBinary),

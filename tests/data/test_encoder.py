@@ -1,4 +1,4 @@
-"""One row and many rows take different paths, which must agree."""
+"""A row has the same features alone as among others, in a record or in a frame."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -143,7 +143,7 @@ def test_a_frame_of_any_type_agrees_with_its_rows(dtype):
 
 
 def test_an_ordinary_row_never_builds_a_frame(monkeypatch):
-    monkeypatch.delattr(Transformer, "_many")
+    monkeypatch.delattr(Transformer, "_from_frame")
     row = {"age": "$1,234.50", "home town": "unseen", "7": None, "code": 1234.0}
     for form in (row, [row], pd.Series(row), pd.DataFrame([row])):
         encoder = make_encoder()

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from banditlab import TableEnv
-from banditlab.data import sources
+from banditlab.data.reading import sources
 
 CLEAN = """age,income,city,member,choice
 34,52000.5,Zürich,True,basic

@@ -99,8 +99,12 @@ def test_a_vector_gives_a_feature_for_each_element(tmp_path):
     frame = pd.DataFrame({"emb": [[0.5, 1], [2, 3], [4, 6]], "x": [1, 5, 2], "plan": list("aba")})
     frame.assign(ragged=[[1], [1, 2], [3]]).to_parquet(path := tmp_path / "t.parquet")
     env = TableEnv(path, label="plan")
-    assert env.feature_names == ["emb[0]", "emb[1]", "x"] and "length" in env.dropped["ragged"]
-    assert env.encoder.transform({"x": 7, "emb": np.array([8, 9])}).tolist() == [[8, 9, 7]]
+    assert env.feature_names == ["emb[0]", "emb[1]", "x", "ragged[0]"]
+    assert env.dropped == {"ragged[1]": "too rare"}
+    row = {"x": 7, "emb": np.array([8, 9]), "ragged": [4, 5]}
+    assert env.encoder.transform(row).tolist() == [[8, 9, 7, 4]]
+    with pytest.raises(ValueError, match=r"need one column 'emb\[1\]'"):
+        env.encoder.transform(row | {"emb": [8]})
     assert TableEnv(frame, label="plan", drop="emb").feature_names == ["x"]
 
 
@@ -146,12 +150,11 @@ def test_a_row_of_units_is_skipped_but_an_odd_first_row_is_not(tmp_path):
         assert len(read(tmp_path, f"rating,city,plan\n{first}\n{body}").features) == 4
 
 
-def test_long_codes_stay_apart_or_draw_a_warning(tmp_path):
+def test_long_codes_and_close_numbers_stay_apart(tmp_path):
     env = read(tmp_path, "store_id,plan\n" + "900000001,a\n900000002,b\n" * 2)
     assert env.encoder.transform([{"store_id": 900000002}]).tolist() == [[0, 1]]
     frame = pd.DataFrame({"at": 9e8 + np.arange(200) * 2, "plan": list("ab") * 100})
-    with pytest.warns(UserWarning, match="'at' differ beyond the seven digits"):
-        TableEnv(frame, label="plan")
+    assert len(np.unique(TableEnv(frame, label="plan").encoder.transform(frame))) == 200
 
 
 def test_versions_indices_and_units_are_told_from_dates_ids_and_levels():

@@ -3,14 +3,18 @@
 import itertools
 import os
 import random
+import signal
+import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from collections import deque
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 import sqlalchemy as sa
-from servers import Command, client_for, eventually, in_thread, learned_rewards
+import warm
+from servers import Command, client_for, eventually, in_thread, learned_rewards, version_1_store
 
 from banditlab import Service
 from banditlab.serving.service import status_of
@@ -21,10 +25,14 @@ QUICK = "--agent", "lin-ts"
 
 
 class Load:
-    """Each decision's reward is a number of its own, so it can be found in the agent's memory."""
+    """Each decision earns a number of its own, so it can be found in the agent's memory.
+
+    That comes in two rewards, each of which is sent until it is acknowledged, and then once more.
+    Some are late, and some decisions are corrected or erased, so the store is often learned again.
+    """
 
     def __init__(self):
-        self.numbers, self.made, self.rewarded = itertools.count(1), {}, []
+        self.numbers, self.made, self.erased, self.unsent = itertools.count(1), {}, set(), deque()
 
     @contextmanager
     def on(self, *urls):
@@ -46,19 +54,36 @@ class Load:
                 context = {"age": number % 50, "week": f"w{number // 500}"}
                 made = client.post("/decide", json={"context": context, "id": number})
                 self.made[number] = tuple(made.raise_for_status().json().values())
-                reply = client.post("/reward", json={"id": number, "reward": number})
-                self.rewarded += [number] * (reply.json()["outcome"] == "accepted")
+                self.unsent += self._sequel(number)
+                while len(self.unsent) > 60:
+                    request = self.unsent.popleft()
+                    try:
+                        client.post(request[0], json=request[1]).raise_for_status()
+                    except httpx.HTTPError:
+                        self.unsent.append(request)
+                        raise
+
+    def _sequel(self, number):
+        if number % 40 == 0:
+            self.erased.add(number)
+            return [("/erase", {"ids": [number]})]
+        if number % 40 == 20:
+            return [("/correct", {"id": number, "reward": number})]
+        parts = {"reward": number - 0.25}, {"reward": 0.25, "event": "last"}
+        return [("/reward", {"id": number} | part) for part in parts * 2]
 
     def check(self, store):
         time.sleep(0.3)
         with Service(store) as service:
+            for route, body in self.unsent:
+                getattr(service, route[1:])(**body)
             service.flush()
-            learned, status = learned_rewards(service), service.status()
-            assert all(service.decide({}, id=x) == made for x, made in self.made.items())
-        paid = [reward for reward in learned if reward]
-        assert len(learned) == status["decisions"] >= len(self.made) > 20
-        assert len(paid) == len(set(paid)) == len(learned) - status["missing"]
-        assert self.rewarded and set(self.rewarded) <= set(paid)
+            learned, status, log = learned_rewards(service), service.status(), service.log()
+            kept = {x: made for x, made in self.made.items() if x not in self.erased}
+            assert all(service.decide({}, id=x) == made for x, made in kept.items())
+        assert learned == sorted(log.rewards) and len(learned) == status["decisions"]
+        assert [x for x in learned if x] == sorted(kept)
+        assert len(kept) > 20 and status["erased"] == len(self.erased)
 
 
 def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
@@ -66,29 +91,82 @@ def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
     for kill in range(KILLS):
         with Command(store, *FLAGS, *QUICK * (KILLS < 5)) as server, load.on(server.url):
             # Some live until about when a checkpoint is written.
-            time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 0.6))
+            time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 0.9))
             server.process.kill()
     load.check(store)
 
 
-def test_when_the_learner_is_killed_the_other_server_learns(postgres):
+UPGRADE = """
+import os, sys, sqlalchemy, banditlab
+left = int(sys.argv[2])
+def count(connection, cursor, statement, *_):
+    global left
+    if not statement.lstrip().startswith(("SELECT", "PRAGMA", "select", "show")):
+        left -= 1
+        left or os._exit(9)
+sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", count)
+banditlab.Service(sys.argv[1]).close()
+"""
+
+
+def test_kills_during_an_upgrade_lose_nothing(store):
+    """After each of its statements in turn, or with few kills after some of them."""
+    made = version_1_store(store)
+    for statements in range(3, 60, 1 if KILLS > 5 else 8):
+        with warm.Popen([sys.executable, "-c", UPGRADE, store, statements]) as process:
+            if not process.wait():
+                break
+    assert statements > 15
+    with Service(store) as service:
+        service.flush()
+        assert [list(service.decide({}, id=id)) for id, *_ in made] == made
+        assert (
+            learned_rewards(service) == sorted(service.log().rewards) and len(service.log()) == 60
+        )
+
+
+@pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_another_server_takes_over_from_a_learner_that_has_stopped(store, mishap, monkeypatch):
+    monkeypatch.setattr("banditlab.store.lease.SECONDS", 3.0)
+    with Command(store, *FLAGS, *QUICK) as first, Service(store) as second:
+        assert first.client.get("/status").json()["is_learner"]
+        assert not second.status()["is_learner"]
+        with status_of(second).background.database.writing_alone():  # so it holds no lock
+            os.kill(first.process.pid, mishap)
+        second.reward(second.decide({}).id, 5)
+        time.sleep(0.3)
+        second.flush()
+        assert second.status()["is_learner"] and learned_rewards(second) == [5]
+
+
+def test_two_servers_under_load_lose_nothing_when_the_learner_is_killed(postgres):
     store, load = postgres.new_database(), Load()
-    with ExitStack() as stack:
-        servers = [
-            stack.enter_context(x) for x in [Command(store, *FLAGS, *QUICK) for _ in range(2)]
-        ]
-
-        def status(server):
-            return server.client.get("/status").json()
-
-        follower, learner = sorted(servers, key=lambda server: status(server)["is_learner"])
-        assert status(learner)["is_learner"] and not status(follower)["is_learner"]
-        with load.on(learner.url, follower.url):
-            eventually(lambda: status(follower)["learned"] > 20)
-            learner.process.kill()
-            made = len(load.made)
-            eventually(lambda: status(follower)["learned"] > made + 20)
+    with (
+        Command(store, *FLAGS, *QUICK) as learner,
+        Command(store) as follower,
+        load.on(learner.url, follower.url),
+    ):
+        eventually(lambda: follower.client.get("/status").json()["learned"] > 100)
+        learner.process.kill()
+        made = len(load.made)
+        eventually(lambda: len(load.made) > made + 50)
     load.check(store)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_neither_uses_the_service_nor_harms_it(store, clock):
+    with Service(store, ["a", "b"], "lin-ts") as service:
+        if not (child := os.fork()):
+            try:
+                service.decide({})
+            except ValueError as error:
+                service.close()
+                os._exit("fork" not in str(error))
+            os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        service.reward(service.decide({}).id, 1)
+        clock.close_windows(service)
+        assert learned_rewards(service) == [1]
 
 
 @contextmanager
@@ -123,7 +201,7 @@ def crashed_database(service, request):
 
 
 def test_a_write_that_is_held_up_fails_and_does_not_wait_for_ever(store, monkeypatch):
-    monkeypatch.setattr("banditlab.store.database._WAIT", 1)
+    monkeypatch.setattr("banditlab.store.database.WAIT", 1)
     with Service(store, ["a", "b"], "uniform") as service:
         made = service.decide({})
         with status_of(service).background.database.writing() as held:

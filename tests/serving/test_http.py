@@ -4,13 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from servers import Command, in_thread
+from servers import Command, eventually, in_thread, learned_rewards
 
 from banditlab import Service
-from banditlab.serving.service import status_of
+from banditlab.serving.background import Background
+from banditlab.serving.policy import Policy
+from banditlab.store import agents
+from banditlab.store.connecting import connect
 
 ARMS = ["coupon", "email"]
 
@@ -30,6 +34,25 @@ def test_a_decision_and_its_reward(client):
     assert [reply.status_code for reply in replies] == [200, 404]
     assert client.post("/arms", json={"name": "a/b"}).json() == {"arms": [*ARMS, "a/b"]}
     assert client.delete("/arms/a/b").json() == {"arms": ARMS}
+
+
+def test_each_repair_has_a_route(file, clock):
+    with Service(file, ARMS, "lin-ts") as service, in_thread(service) as client:
+        for n in range(4):
+            client.post("/decide", json={"context": {}, "id": n, "unit": f"u{n}"})
+            client.post("/reward", json={"id": n, "reward": n, "event": "click"})
+            clock.now += 601
+        client.post("/decide", json={"context": {}, "record": False})
+        repairs = {
+            "/correct": {"id": 0, "reward": 9},
+            "/void": {"start": clock.now - 601, "end": "2100-01-01T00:00Z"},
+            "/erase": {"unit": "u1"},
+        }
+        assert all(client.post(x, json=y).json() == {"decisions": 1} for x, y in repairs.items())
+        assert client.post("/agent", json={"agent": "thompson"}).status_code == 202
+        assert client.post("/flush").is_success and learned_rewards(service) == [2, 9]
+        assert client.delete("/agent").is_success and client.head("/health").is_success
+        assert client.get("/status").json()["agent"] == "lin-ts"
 
 
 def context(text):
@@ -64,6 +87,13 @@ def context(text):
         ("/reward", '{"id": "a", "reward": NaN}', "reward"),
         ("/reward", '{"id": "a", "reward": ' + "9" * 400 + "}", "reward"),
         ("/arms", '{"name": " "}', "name"),
+        (*context('{}, "unit": ""'), "unit"),
+        ("/correct", '{"id": "a", "reward": NaN}', "reward"),
+        ("/void", '{"start": "yesterday", "end": 5}', "start"),
+        ("/void", '{"start": 6, "end": 5}', "before start"),
+        ("/erase", "{}", "unit or ids"),
+        ("/agent", '{"agent": "/etc/other.agent"}', "unknown agent"),
+        ("/agent", '{"agent": "greedy,network=os:getcwd"}', "your own code"),
     ],
     ids=lambda value: repr(value[:40]),
 )
@@ -123,8 +153,8 @@ def test_the_command_saves_a_checkpoint_when_it_is_stopped(file):
         server.process.terminate()
         assert server.process.wait() == 0
     assert [path.name for path in file.parent.glob("*.db*") if path.stat().st_size] == [file.name]
-    with Service(file) as service:
-        assert status_of(service).background._checkpoint().position == 1
+    with closing(connect(file)) as database:
+        assert Policy.from_bytes(agents.read(database, "checkpoint")[1]).position == 1
 
 
 HOSTILE = ["<script>document.title='run'</script>", '"><img src=x>', "$\\frac$ {{ 7*7 }}\n#"]
@@ -156,6 +186,49 @@ def test_metrics_count_what_happened(watched):
         {"route": "/reward", "status": "404"},
         1,
     )
+
+
+def scraped(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(x.name, *x.labels.values()): x.value for family in families for x in family.samples}
+
+
+def test_no_counter_falls(store, clock):
+    with Service(store, ARMS, "thompson") as service, in_thread(service) as client:
+        made, before = [service.decide({}, unit=n % 9).id for n in range(700)], scraped(client)
+        changes = [
+            lambda: setattr(clock, "now", clock.now + 601),
+            *[lambda: None] * 10,  # while windows are closing
+            service.flush,
+            lambda: service.reward(made[0], 1),
+            lambda: service.erase(unit=3),
+            lambda: service.void(0, clock.now),
+            lambda: service.erase(unit=4),
+            service.flush,
+        ]
+        for change in changes:
+            change()
+            after = scraped(client)
+            assert all(after[x] >= y for x, y in before.items() if x[0].endswith("_total"))
+            before = after
+        assert sum(after["banditlab_decisions_total", arm] for arm in ARMS) == 700
+
+
+def test_trouble_is_on_the_page_and_in_the_metrics(file, clock, monkeypatch):
+    with Service(file, ARMS, "lin-ts") as service, in_thread(service) as client:
+        for n in range(40):
+            service.reward(service.decide({"spend": n * 1.5 if n else "lots"}, id=n).id, n % 2)
+        assert 'warning">' not in client.get("/").text
+        service.reward(7, 1.8e9)
+        clock.close_windows(service)
+        monkeypatch.setattr("banditlab.store.lease.SECONDS", 0.05)
+        monkeypatch.setattr(Background, "_step", lambda self: 0.05)
+        eventually(lambda: service.status()["is_stalled"])
+        page, found = client.get("/").text, scraped(client)
+    for words in ("learner has stopped", "<code>spend</code> could not", "<code>7</code> has a"):
+        assert words in page
+    for name in ("learning_paused", "unreadable_values", "extreme_rewards"):
+        assert found[f"banditlab_{name}",] == 1
 
 
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")

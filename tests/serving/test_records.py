@@ -1,5 +1,8 @@
 """Contexts that have no schema."""
 
+import json
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +14,8 @@ import banditlab
 from banditlab import Service
 from banditlab.agents import access
 from banditlab.errors import UsageError
-from banditlab.serving.vocabulary import MOST_LEVELS, Sightings, Vocabulary
+from banditlab.offline.decisions import NewRows
+from banditlab.serving.service import status_of
 
 ARMS = ["no", "yes"]
 SIGNS = {
@@ -65,11 +69,58 @@ def test_a_saved_agent_keeps_what_it_knew_and_learns_a_new_field(file, clock):
         assert share({"age": 22, "city": "Oslo"}, "coupon") > 0.5
         assert play(service, clock, SIGNS["nested"], 400, ["call", "email"]) > 0.7
         assert len(learned_rewards(service)) == 1500 + 45 + 400
-    banditlab.fit("lin-ts", read(campaign(100)), progress=False).save(path)
-    with pytest.raises(UsageError, match="bbb-thompson, trained on 1,500 rounds"):
-        Service(file, agent=path)
-    path.unlink()
     Service(file, agent=path).close()
+    banditlab.fit("bbb-thompson", read(campaign(1500)[::-1].assign(age=1)), progress=False).save(
+        path
+    )
+    for other in (path, path.with_name("fittde.agent")):
+        with pytest.raises(UsageError, match="replace_agent"):
+            Service(file, agent=other)
+
+
+def test_a_request_is_read_as_the_training_file_was(file, clock):
+    rng = np.random.default_rng(0)
+    spend, arms = rng.choice([20, 1400], 400) + rng.random(400), rng.choice(ARMS, 400)
+    table = pd.DataFrame({"spend": [f"${x:,.2f}" for x in spend], "action": arms})
+    table.assign(reward=(spend > 100) == (arms == "yes")).to_csv(
+        path := file.with_name("a.csv"), index=False
+    )
+    agent = banditlab.fit("bbb-thompson", banditlab.read_log(path, propensity=0.5), progress=False)
+    with Service(file, agent=agent) as service:
+        for arm, large in zip(ARMS, (20, 1400), strict=True):
+            for context in ({"spend": f"${large:,.2f}"}, {"Spend": large}):
+                assert sum(service.decide(context).arm == arm for _ in range(10)) > 7
+        service.decide({"spend": "a lot"})
+        clock.close_windows(service)
+        assert (service.status()["unreadable"], service.status()["features"]) == ({"spend": 1}, 1)
+
+
+@pytest.mark.parametrize("first", [[0, 0, 0], [1, 2, 3], ["test", "n/a?", [1]]])
+def test_a_fields_first_values_fix_nothing(first, file, clock, little_training):
+    with Service(file, ARMS) as service:
+        for value in first:
+            service.decide({"income": value})
+        clock.close_windows(service)
+        assert play(service, clock, lambda yes, n: {"income": 2e6 + 3e6 * yes + n}, 200) > 0.8
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"ids": list(range(4100))},
+        {f"k{n}": 1 for n in range(990)},
+        {"ids": list(map(str, range(4100)))},
+    ],
+    ids=["numbers", "keys", "text"],
+)
+def test_rare_fields_cost_little_in_the_agent_and_in_the_log(odd, file, clock):
+    with Service(file, ARMS, "thompson") as service:
+        for _ in range(3):
+            service.decide(odd)
+        clock.close_windows(service)
+        play(service, clock, SIGNS["category"], 100)
+        assert service.status()["features"] <= 16 >= len(service.log().encoder.feature_names)
+        assert "city=Oslo" in status_of(service).policy.encoder.feature_names
 
 
 def test_an_agent_from_arrays_reads_a_list(file):
@@ -81,32 +132,78 @@ def test_an_agent_from_arrays_reads_a_list(file):
     assert access.rounds_learned(agent) == 200
 
 
-def test_features_stay_few_when_every_value_or_name_is_new():
-    sightings, known = Sightings(), Vocabulary(None, ())
-    for start in range(0, 30_000, 1000):
-        records = [
-            {"id": f"r{n}", f"key {n}": 1, "user": f"u{n % 700}"}
-            for n in range(start, start + 1000)
-        ]
-        known = sightings.extended(known, records)
-    assert known.width == 20 + MOST_LEVELS and len(sightings._values) < 60_000
-    users = np.array([known.encode({"user": f"u{n}"}, 200) for n in range(700)])
-    assert (users.sum(axis=1) == 1).all() and users.sum(axis=0).max() < 20
+def test_features_stay_few_when_every_value_or_name_is_new(file, clock):
+    with Service(file, ARMS, "uniform") as service:
+        for n in range(1500):
+            service.decide({"id": f"r{n}", f"key {n}": 1, "user": f"u{n % 300}"})
+        clock.close_windows(service)
+        assert service.status()["features"] == 51
+        assert service.status()["left_out"]["id"] == "an id or free text"
+
+
+def random_record(rng, kinds):
+    cells = {
+        "number": lambda: round(rng.normal(), 3),
+        "whole": lambda: int(rng.integers(100)),
+        "time": lambda: 1.8e9 + 60 * rng.random(),
+        "money": lambda: f"${rng.random() * 5000:,.2f}",
+        "code": lambda: f"0{rng.integers(5)}50",
+        "level": lambda: str(rng.choice(["Oslo", "oslo ", "Quito", "NA", "é"])),
+        "truth": lambda: bool(rng.integers(2)),
+        "tags": lambda: rng.choice(list("abc"), rng.integers(3)).tolist(),
+        "vector": lambda: rng.normal(size=rng.integers(2, 4)).round(2).tolist(),
+        "object": lambda: {"a": int(rng.integers(9)), "b": {"c": str(rng.choice(["x", "y"]))}},
+        "gap": lambda: None,
+    }
+    record = {}
+    for name, (kind, presence, noise) in kinds.items():
+        if rng.random() < presence:
+            own = rng.choice(list(cells)) if rng.random() < noise else list(cells)[kind]
+            record[name.upper() if rng.random() < 0.1 else name] = cells[own]()
+    return record
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_record_encodes_alike_by_every_path(seed, file, clock):
+    """Odd seeds put cells of the wrong kind in, which only a service takes."""
+    rng = np.random.default_rng(seed)
+    kinds = {x: (rng.integers(10), rng.choice([1, 0.8, 0.3]), seed % 2 / 20) for x in "pqrstu"}
+    records = [random_record(rng, kinds) for _ in range(120)]
+    with Service(file, ARMS, "uniform") as service:
+        for record in records:
+            service.decide(record)
+        clock.close_windows(service)
+        log, encoder = service.log(), status_of(service).policy.encoder
+    assert encoder.columns and set(encoder.columns) == set(log.encoder.columns)
+    features = log.encoder.transform_requests(records)
+    np.testing.assert_array_equal(log.contexts, features)
+    if seed % 2:
+        return
+    alone = np.vstack([log.encoder.transform(record) for record in records])
+    own = [{"action": ARMS[n % 2], "reward": n % 3} for n in range(120)]
+    lines = (json.dumps(record | more) for record, more in zip(records, own, strict=True))
+    (path := file.with_name("log.jsonl")).write_text("\n".join(lines))
+    from_file = banditlab.read_log(path, propensity=0.5)
+    assert from_file.encoder.feature_names == log.encoder.feature_names
+    frame = pd.DataFrame([{x.lower(): y for x, y in record.items()} for record in records])
+    as_decide = NewRows(SimpleNamespace(encoder=log.encoder, arm_names=ARMS), path, {})
+    others = log.encoder.transform(frame), as_decide.contexts(np.arange(120))
+    for found in (alone, log.encoder.transform(records), from_file.contexts, *others):
+        np.testing.assert_array_equal(found, features)
 
 
 def test_values_from_pandas_and_numpy_are_taken(file, clock):
-    row = pd.Series(
-        {"a": np.int64(1), "b": np.nan, "c": pd.NA, "d": np.ones(2), "e": pd.Timestamp(0)}
-    )
+    gaps = {"b": np.nan, "c": pd.NA, "e": pd.Timestamp(0)}
     with Service(file, ARMS, "lin-ts") as service:
-        for _ in range(4):
+        for n in range(1, 5):
+            row = pd.Series(gaps | {"a": np.int64(n), "d": np.full(2, n)})
             service.reward(service.decide(row, available=np.array(ARMS)).id, np.True_)
         clock.close_windows(service)
-        assert service.status()["features"] == 4
+        assert service.status()["features"] == 3
 
 
 def test_a_store_with_more_features_than_a_log_takes_is_still_a_log(file, clock, monkeypatch):
-    monkeypatch.setattr("banditlab.offline.stores.MOST_FEATURES", 40)
+    monkeypatch.setattr("banditlab.data.typing.inference.MOST_FEATURES", 40)
     with Service(file, ARMS, "uniform") as service:
         for number in range(4):
             service.decide({"a": [number] * 30} | ({"b": [number] * 20} if number else {}))

@@ -17,22 +17,72 @@ from banditlab.errors import UsageError
 ARMS = ["coupon", "email"]
 
 
-def test_the_first_reward_in_the_window_is_learned_once_it_closes(store, clock):
+def test_rewards_add_up_and_late_ones_count_and_a_retry_counts_once(store, clock):
     with Service(store, ARMS, "lin-ts", default_reward=-1) as service:
         paid, _, late = (service.decide({"age": age}).id for age in (20, 30, 40))
-        assert [service.reward(paid, x) for x in (5, 6)] == ["accepted", "repeated"]
+        sent = [(1,), (30, "order"), (1,), (99, "order"), (30,), (30, "again"), (-30, "refund")]
+        outcomes = [service.reward(paid, *x)[0] for x in sent]
+        assert "".join(outcomes) == "aarrraa"
         service.flush()
         assert (learned_rewards(service), len(service.log())) == ([], 0)
-        clock.now += 601
-        assert service.reward(late, 7) == "late"
+        clock.close_windows(service)
+        assert learned_rewards(service) == [-1, -1, 31]
+        assert [service.reward(x, 7) for x in (late, late, paid)] == ["late", "repeated", "late"]
+        assert service.log().rewards.tolist() == [38, -1, 7]
         service.flush()
-        assert service.reward(paid, 8) == "repeated"
-        assert learned_rewards(service) == [-1, -1, 5]
-        assert service.log().rewards.tolist() == [5, -1, -1]
-        counts = {"decisions": 3, "open": 0, "learned": 3, "missing": 2, "late": 1, "repeated": 2}
-        assert counts.items() <= service.status().items()
+        assert learned_rewards(service) == [-1, 7, 38]
+        counts = {"decisions": 3, "open": 0, "learned": 3, "missing": 2, "late": 2, "repeated": 4}
+        assert (counts | {"mean_reward": 44 / 3}).items() <= service.status().items()
         with pytest.raises(LookupError, match="no decision has the id 'other'"):
             service.reward("other", 1)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_clickbait_loses_to_an_arm_whose_purchases_follow(file, clock, is_late):
+    rng, purchases = np.random.default_rng(100), []
+    with Service(file, ARMS, "bbb-thompson", floor=0.5) as service:
+        for number in range(400):
+            made = service.decide({})
+            if rng.random() < (0.6 if made.arm == "coupon" else 0.3):
+                service.reward(made.id, 1)
+                purchases += [made.id] * (made.arm == "email")
+            if number % 100 == 99:
+                clock.now += 601 * is_late
+                service.flush()
+                while purchases:
+                    service.reward(purchases.pop(), 5)
+                clock.close_windows(service)
+        assert sum(service.decide({}, record=False).arm == "email" for _ in range(200)) > 125
+        values = banditlab.evaluate(service.log(), [], estimator="snips").summary()
+    assert values.set_index("policy")["value"]["always email"] > 1.3
+
+
+def test_a_late_reward_is_learned_without_a_flush(file, clock):
+    with Service(file, ARMS, "lin-ts") as service:
+        made = service.decide({})
+        clock.close_windows(service)
+        service.reward(made.id, 3)
+        eventually(lambda: learned_rewards(service) == [3])
+
+
+def test_a_trial_call_is_not_stored(file, clock):
+    with Service(file, ARMS, "lin-ts") as service:
+        made = service.decide({"age": 1}, record=False)
+        clock.close_windows(service)
+        assert made.arm in ARMS and service.status()["decisions"] == 0
+        with pytest.raises(LookupError):
+            service.reward(made.id, 1)
+
+
+def test_a_clock_that_jumps_ahead_and_back_leaves_no_window_open(store, clock):
+    with Service(store, ARMS, "lin-ts") as service:
+        clock.now += 1e7
+        made = service.decide({})
+        clock.now -= 1e7
+        service.flush()
+        assert service.reward(made.id, 1) == "accepted"
+        clock.close_windows(service)
+        assert learned_rewards(service) == [1]
 
 
 def test_the_same_id_gets_the_same_answer(store):
@@ -54,7 +104,7 @@ def test_a_restart_learns_nothing_twice_and_skips_nothing(store, clock, monkeypa
                     clock.close_windows(service)
             assert learned_rewards(service) == list(range(start + 7))
             if start == 10:  # as if each later one were killed
-                monkeypatch.setattr("banditlab.serving.learner.Learner.save", lambda self: None)
+                monkeypatch.setattr("banditlab.serving.saving.Saver.save", lambda *_: None)
     clock.now += 601
     assert banditlab.read_log(store).rewards.tolist() == list(range(40))
 
@@ -167,6 +217,8 @@ def test_a_reward_that_the_agent_would_refuse_is_not_stored(file):
         with pytest.raises(UsageError, match="reward must be from 0 to 1"):
             service.reward(made.id, 2)
         assert service.reward(made.id, 1) == "accepted"
+        with pytest.raises(UsageError, match="total reward must be from 0 to 1"):
+            service.reward(made.id, 0.5)
     with pytest.raises(UsageError, match="default_reward must be from 0 to 1"):
         Service(file, default_reward=-1)
 
@@ -183,6 +235,8 @@ def test_a_reward_that_the_agent_would_refuse_is_not_stored(file):
         ({"arms": ARMS, "agent": "auto,widht=1"}, "did you mean 'width'"),
         ({"arms": ARMS, "reward_window": 0}, "reward_window"),
         ({"arms": ARMS, "floor": 0}, "floor"),
+        ({"arms": ARMS, "retention": 60}, "erased before"),
+        ({"arms": ARMS, "retention": float("nan")}, "retention"),
         ({"arms": ARMS, "default_reward": float("nan")}, "default_reward"),
     ],
 )
@@ -196,8 +250,10 @@ def test_a_store_remembers_its_settings_and_refuses_another_agent(file, clock):
     with Service(file, ARMS, "lin-ts", reward_window=5, default_reward=3) as service:
         service.decide({})
     clock.now += 6
-    with pytest.raises(UsageError, match="made with agent='lin-ts'"):
+    with pytest.raises(UsageError, match=r"which is 'lin-ts'.*replace_agent"):
         Service(file, agent="auto")
+    with pytest.raises(UsageError, match="another service's store"):
+        Service(file, ["red", "blue"])
     with Service(file, default_reward=4) as service:
         service.decide({})
         clock.now += 6
@@ -205,8 +261,8 @@ def test_a_store_remembers_its_settings_and_refuses_another_agent(file, clock):
     with pytest.raises(UsageError, match="has been closed"):
         service.decide({})
     with closing(sqlite3.connect(file)) as connection, connection:
-        connection.execute("UPDATE banditlab_settings SET format_version = 2")
-    with pytest.raises(UsageError, match="has format 2"):
+        connection.execute("UPDATE banditlab_settings SET format_version = 3")
+    with pytest.raises(UsageError, match="has format 3"):
         Service(file)
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from banditlab.data.reading.records import LISTS, fields
 from banditlab.limits import LARGEST
 
 TEXT_BUCKETS = 128
-_MOST_ITEMS, _ITEM_BUCKETS = 200, 56
+_MOST_ITEMS, _ITEM_BUCKETS, _FEATURES_FOR_A_ROW = 200, 56, 2
 # Chinese and Japanese have no spaces, so there a sign is a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|\d+|[^\W\d\u3040-\u9fff]+|[^\w\s]")
 
@@ -81,9 +82,13 @@ class ListColumn:
 
     @classmethod
     def fit(cls, name: str, cells: Iterable[Any]) -> Self:
-        counts = Counter(item for cell in cells for item, _ in items(_listed(cell)))
-        commonest = sorted(counts, key=lambda item: (-counts[item], item))[:_MOST_ITEMS]
-        return cls(name, tuple(sorted(commonest)), _ITEM_BUCKETS * (len(counts) > _MOST_ITEMS))
+        """A list that most rows lack earns a few features for each row that has it."""
+        found = [[item for item, _ in items(_listed(cell))] for cell in cells]
+        counts, filled = Counter(chain.from_iterable(found)), sum(map(bool, found))
+        room = _FEATURES_FOR_A_ROW * filled if 2 * filled < len(found) else _MOST_ITEMS
+        commonest = sorted(counts, key=lambda item: (-counts[item], item))[: min(room, _MOST_ITEMS)]
+        buckets = min(room, _ITEM_BUCKETS) * (len(counts) > len(commonest))
+        return cls(name, tuple(sorted(commonest)), buckets)
 
     @property
     def feature_names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """From a table's columns to an agent's features."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,8 +10,9 @@ import pandas as pd
 
 from banditlab.data.encoding.bags import ListColumn, TextColumn
 from banditlab.data.encoding.features import CategoryColumn, FittedColumn, NumberColumn
-from banditlab.data.encoding.transformer import Transformer
+from banditlab.data.encoding.transformer import Complaint, Transformer
 from banditlab.data.reading.cells import Decimal
+from banditlab.data.reading.records import fields
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,22 @@ class Encoder:
         """Rows × features. Columns are matched by name; others are ignored."""
         return self._transformer(rows)
 
+    def transform_requests(
+        self, records: Sequence[Mapping], complain: Complaint = lambda name, cell: None
+    ) -> np.ndarray:
+        """The same for records that cannot be refused: what cannot be read counts as missing."""
+        features = np.zeros((len(records), self._transformer.width), np.float32)
+        for record, row in zip(records, features, strict=True):
+            self._transformer.write(dict(fields(record)), row, complain)
+        return features
+
     @cached_property
     def _transformer(self) -> Transformer:
         return Transformer(self.columns, self.missing, self.decimal, self.optional)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the transformer, so that use changes neither its pickle nor its digest."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if name != "_transformer"}
 
 
 def _rebuilt_column(described: dict[str, Any]) -> FittedColumn:

@@ -23,11 +23,14 @@ class NumberColumn:
     name: str
     median: float
     flags_gaps: bool
+    origin: float = 0.0
+    """It is taken off values that differ only beyond the seven digits which a feature keeps."""
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray) -> Self:
+    def fit(cls, name: str, values: np.ndarray, is_centred: bool = False) -> Self:
         gaps = np.isnan(values)
-        return cls(name, 0.0 if gaps.all() else float(np.median(values[~gaps])), bool(gaps.any()))
+        median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+        return cls(name, median, bool(gaps.any()), median * is_centred)
 
     @property
     def feature_names(self) -> list[str]:
@@ -36,7 +39,7 @@ class NumberColumn:
     def encode(self, values: np.ndarray) -> list[np.ndarray]:
         require_usable(self.name, values)
         gaps = np.isnan(values)
-        filled = np.where(gaps, self.median, values).astype(np.float32)
+        filled = (np.where(gaps, self.median, values) - self.origin).astype(np.float32)
         return [filled, gaps] if self.flags_gaps else [filled]
 
 

@@ -1,5 +1,6 @@
 """Reading a column of text: missing values, and numbers as people write them."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
@@ -57,21 +58,29 @@ def find_column(name: object, columns: Iterable[Any]) -> Any:
 
 def as_text(column: pd.Series | pa.ChunkedArray, missing: Collection[str]) -> pa.Array:
     """Trimmed strings, with null for each spelling in `missing`. Both 1 and 1.0 become "1"."""
-    if isinstance(column, pd.Series):
-        try:
-            cells = pa.array(column, from_pandas=True)
-            if pa.types.is_floating(cells.type):
-                column = _floats_as_text(cells)
-            elif isinstance(cells.type, pa.BaseExtensionType):  # such as UUIDs, which are bytes
-                raise pa.ArrowNotImplementedError
-            else:
-                column = cells.cast(pa.large_string())
-        except (pa.ArrowException, OverflowError):  # objects of mixed types
-            column = pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())
+    if isinstance(column, pd.Series) and column.dtype == object:
+        spelled = pa.nulls(len(column), pa.large_string())
+        for _, rows in by_type(column):  # or a cell's spelling would depend on its neighbours
+            spelled = pc.replace_with_mask(spelled, pa.array(rows), _spelled(column[rows]))
+        column = spelled
+    elif isinstance(column, pd.Series):
+        column = _spelled(column)
     text = pc.utf8_trim_whitespace(column)
     absent = pc.is_in(pc.utf8_lower(text), pa.array(list(missing), text.type))
     text = pc.if_else(absent, None, text)
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def _spelled(column: pd.Series) -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array(column, from_pandas=True)
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        if pa.types.is_floating(cells.type):
+            return _floats_as_text(cells)
+        if not isinstance(cells.type, pa.BaseExtensionType):  # such as UUIDs, which are bytes
+            return cells.cast(pa.large_string())
+    text = column.astype(object).map(str, na_action="ignore").astype(object)
+    return pa.array(text, pa.large_string(), from_pandas=True)
 
 
 def _floats_as_text(numbers: pa.Array) -> pa.Array:
@@ -82,9 +91,14 @@ def _floats_as_text(numbers: pa.Array) -> pa.Array:
     return pc.coalesce(whole, numbers.cast(pa.large_string()))
 
 
-def cell_text(cell: str, missing: Collection[str]) -> str | None:
-    """`as_text` for one string."""
-    text = cell.strip()
+def cell_text(cell: Any, missing: Collection[str]) -> str | None:
+    """`as_text` for one cell. A call to Arrow costs more than a whole row, so the usual cells
+    do without."""
+    if cell is None:
+        return None
+    if type(cell) not in (str, int, bool):
+        return as_text(pd.Series([cell], dtype=object), missing)[0].as_py()
+    text = str(cell).lower() if type(cell) is bool else str(cell).strip()
     # Arrow lowers a letter at a time, where Python looks at its neighbours.
     lower = text.lower() if text.isascii() else "".join([letter.lower()[0] for letter in text])
     return None if lower in missing else text
@@ -143,15 +157,20 @@ def is_number(text: pa.Array, decimal: Decimal) -> pa.Array:
     return pc.match_substring_regex(_plain(text), pattern)
 
 
-def cell_number(text: str, decimal: Decimal) -> float | None:
-    """`as_numbers` for one string. None if it is no number, or one spelled unusually."""
-    found = _USUAL_NUMBER[decimal].fullmatch(text)
-    if found is None:
-        return None
-    size = found["size"]
-    if not size.isdigit():
-        size = size.translate(_TO_PYTHON[decimal])
-    return float(found["sign"] + size)
+def cell_number(cell: Any, missing: Collection[str], decimal: Decimal) -> float | None:
+    """`as_numbers` for one cell: NaN for a gap, and None if it is no number."""
+    if isinstance(cell, Real | Exact | np.bool_):  # taken as it is, whatever the decimal mark
+        return float(min(max(cell, -1e300), 1e300)) if isinstance(cell, int) else float(cell)
+    if (text := cell_text(cell, missing)) is None:
+        return math.nan
+    if found := _USUAL_NUMBER[decimal].fullmatch(text):
+        return float(found["sign"] + found["size"].translate(_TO_PYTHON[decimal]))
+    if (
+        re.search(r"\d|inf", text, re.I)
+        and is_number(cells := pa.array([text]), decimal)[0].as_py()
+    ):
+        return float(as_numbers(cells, decimal)[0])
+    return None
 
 
 def _size_pattern(decimal: Decimal) -> str:

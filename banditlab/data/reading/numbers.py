@@ -87,10 +87,21 @@ class NumberReader:
         marks: list[Decimal] = [self.decimal] if self.decimal else [".", ","]
         good = max((is_number(text, mark) for mark in marks), key=lambda found: found.true_count)
         row = pc.index(good, False).as_py()
-        return UsageError(
-            f"column {name!r} should hold numbers, but data row {row + 1} has "
-            f"{text[row].as_py()!r}. Correct it, or list it in the option missing{advice}"
-        )
+        return not_a_number(name, text[row].as_py(), row, advice)
+
+
+def not_a_number(name: str, cell: str | None, row: int, advice: str = "") -> UsageError:
+    return UsageError(
+        f"column {name!r} should hold numbers, but data row {row + 1} has {cell!r}. Correct it, "
+        f"or list it in the option missing{advice}"
+    )
+
+
+def too_large(name: str, value: float, row: int) -> UsageError:
+    return UsageError(
+        f"column {name!r} has {value:g} in data row {row + 1}; numbers must be finite and within "
+        f"±{LARGEST:g}. Correct it, or list it in the option missing"
+    )
 
 
 def missing_codes(missing: Collection[str]) -> list[float]:
@@ -99,9 +110,5 @@ def missing_codes(missing: Collection[str]) -> list[float]:
 
 
 def require_usable(name: str, values: np.ndarray) -> None:
-    if (too_large := np.abs(values) > LARGEST).any():
-        row = int(too_large.argmax())
-        raise UsageError(
-            f"column {name!r} has {values[row]:g} in data row {row + 1}; numbers must be finite "
-            f"and within ±{LARGEST:g}. Correct it, or list it in the option missing"
-        )
+    if (beyond := np.abs(values) > LARGEST).any():
+        raise too_large(name, values[beyond.argmax()], int(beyond.argmax()))

@@ -19,10 +19,12 @@ from banditlab.data.reading.sources import (
     ArrowSource,
     FrameSource,
     ParquetSource,
+    RecordSource,
     Source,
     TextSource,
 )
 from banditlab.errors import UsageError
+from banditlab.files import is_database
 
 _JSON = {".json", ".jsonl", ".ndjson"}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -55,6 +57,8 @@ def open_source(table: object, wanted: Sequence[str], options: ReadingOptions) -
 def existing_path(table: object) -> Path:
     if not isinstance(table, str | PathLike):
         raise UsageError(f"a table is a file's path or a DataFrame, not a {type(table).__name__}")
+    if is_database(table):
+        raise UsageError("it is a database. A service's store is a log, so read it with read_log")
     if not (path := Path(table).expanduser()).exists():
         raise UsageError(f"there is no such file; paths are taken from {Path.cwd()}")
     return path
@@ -101,6 +105,8 @@ def _json(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Source:
         records = [_record(line, number) for number, line in enumerate(lines, 1) if line.strip()]
     else:
         records = parse_json(text)
+    if isinstance(records, list) and records and all(isinstance(x, dict) for x in records):
+        return RecordSource(records, wanted)
     try:
         frame = frame_of(records)
     except (ValueError, TypeError) as error:
@@ -135,7 +141,8 @@ def _workbook(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Sou
             continue
         cells = sheets[name].iloc[found.lines_above_data :]
         source = FrameSource(cells.mask(cells == "").infer_objects().set_axis(found.names, axis=1))
-        source.how_read, source.is_laid_out = f"the sheet {name!r}, {found.note}", True
+        source.how_read = f"the sheet {name!r}, {found.note}"
+        source.is_laid_out, source.has_types = True, False
         return source
     raise header.header_error(max(heads.values(), key=len), wanted)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from banditlab.data.reading.cells import simplified
-from banditlab.data.reading.vectors import known_names
+from banditlab.data.reading.records import known_names
 from banditlab.options import Options, as_list
 
 Name = Annotated[str, BeforeValidator(lambda given: str(given))]

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from banditlab.data.reading.cells import MISSING, Column, find_column
 from banditlab.data.reading.numbers import NumberReader, Readings, require_usable
 from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.records import vector_name
 from banditlab.data.reading.rows import choose_rows
 from banditlab.data.reading.sources import Source
-from banditlab.data.reading.vectors import vector_name
 from banditlab.errors import UsageError
 
 _TRUTHS = ["false", "true", "no", "yes", "n", "y"]
@@ -64,9 +64,10 @@ class Selection:
     def positions(self, names: Sequence[str]) -> list[int]:
         """The name of a vector or an object stands for all its parts."""
         known, positions = self.source.names, list[int]()
+        exact = {name: position for position, name in enumerate(known) if name}
         for name in names:
-            if known.count(name) == 1:  # searching is slow among thousands of columns
-                positions.append(known.index(name))
+            if name in exact:  # searching is slow among thousands of columns
+                positions.append(exact[name])
                 continue
             parts = (x for x in known if vector_name(x) == name or x.startswith(f"{name}."))
             whole = [] if name in known else [x for x in parts if x in self.source.parts]

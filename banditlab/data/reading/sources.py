@@ -3,8 +3,9 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,13 @@ import pyarrow.parquet as pq
 from banditlab.data.reading.cells import Column, simplified
 from banditlab.data.reading.layout import find_layout, open_bytes
 from banditlab.data.reading.options import ReadingOptions
-from banditlab.data.reading.records import MOST_FIELDS, flattened, holds
-from banditlab.data.reading.vectors import is_vector_column, spread
+from banditlab.data.reading.records import LISTS, frame_of, holds
+from banditlab.data.reading.sparse import Field, fields_of, too_rare
 from banditlab.data.reading.writing import arrow_table
 from banditlab.errors import UsageError
 from banditlab.files import FORMULA_START
 
+RARE = "too rare"
 _BYTES_AT_A_TIME = 175_000_000
 _WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # too long for a float
 _AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")
@@ -35,6 +37,10 @@ class Source(ABC):
     how_read: str = ""
     is_laid_out = False
     """Whether it was made to be looked at, and so may have rows that are no data."""
+    has_types = False
+    """Whether it holds numbers as such, so that digits which it holds as text are codes."""
+    is_strict = True
+    """Whether its owner can correct it. If not, what cannot be read counts as missing."""
     left_out: dict[str, str]
     """Why some columns are no features, unless they are asked for."""
     parts: Collection[str] = ()
@@ -66,24 +72,51 @@ def naming(table: object) -> Iterator[None]:
         raise UsageError(f"{table}: {error}") from None
 
 
-class FrameSource(Source):
-    def __init__(self, frame: pd.DataFrame, wanted: Sequence[str] = ()) -> None:
-        """The columns `wanted` stay whole, even if they hold objects or vectors."""
-        keys, self.given = set(map(simplified, wanted)), frame
-        flat = flattened(frame, [name for name in frame.columns if simplified(name) in keys])
-        self.frame = spread(flat, [name for name in flat.columns if simplified(name) in keys])
-        self.names = [str(name) for name in self.frame.columns]
-        self.parts = set(self.names) - set(map(str, frame.columns))
-        self.optional = self.parts & set(map(str, flat.columns))
-        self.left_out = {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
-        for name, column in self.frame.items():
-            if is_vector_column(column):
-                self.left_out[str(name)] = "lists of numbers that differ in length"
-            elif holds(column, Mapping):
-                self.left_out[str(name)] = f"objects with over {MOST_FIELDS:,} different fields"
+class FieldSource(Source):
+    """Columns that are made only when they are asked for."""
+
+    def __init__(self, found: list[Field], rare: Collection[str]) -> None:
+        self.found, self.names = found, [field.name for field in found]
+        self.left_out = dict.fromkeys(rare, RARE)
+        self.left_out |= {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
-        return (self.frame.iloc[:, position] for position in positions)
+        return (self.found[position].column() for position in positions)
+
+    def add(self, name: str, values: Any) -> None:
+        self.found.append(Field(name, len(values), partial(pd.Series, values)))
+        self.names.append(name)
+
+
+class RecordSource(FieldSource):
+    def __init__(self, records: Iterable[Mapping], wanted: Sequence[str] = ()) -> None:
+        """The fields `wanted` stay whole, even if they hold vectors."""
+        found, self.rows = fields_of(records, set(map(simplified, wanted)))
+        super().__init__(found, too_rare(found, self.rows))
+        self.given, self.parts = records, set(self.names)
+        self.optional = {x.name for x in found if x.times < self.rows or "." in x.name}
+        self.has_types = any(x.column().dtype.kind in "iuf" for x in found if x.times == self.rows)
+
+    def as_given(self) -> pa.Table:
+        return arrow_table(frame_of(self.given))
+
+
+class FrameSource(FieldSource):
+    def __init__(self, frame: pd.DataFrame, wanted: Sequence[str] = ()) -> None:
+        """The columns `wanted` stay whole, even if they hold objects or vectors."""
+        whole, found, rows = set(map(simplified, wanted)), list[Field](), len(frame)
+        for name, column in frame.items():
+            own = [Field(str(name), rows, partial(column.reset_index, drop=True))]
+            if simplified(name) not in whole and holds(column, (Mapping, *LISTS)):
+                cells = zip(column, column.isna(), strict=True)
+                own, _ = fields_of(({} if is_gap else {name: x} for x, is_gap in cells), whole)
+            found += own
+        super().__init__(found, too_rare(found, rows))
+        self.given, self.parts = frame, set(self.names) - set(map(str, frame.columns))
+        self.optional = {
+            x.name for x in found if x.name in self.parts and (x.times < rows or "." in x.name)
+        }
+        self.has_types = any(dtype.kind in "iuf" for dtype in frame.dtypes)
 
     def as_given(self) -> pa.Table:
         return arrow_table(self.given)
@@ -105,6 +138,8 @@ class ParquetSource(Source):
         self.file = pq.ParquetFile(path)
         self.names, self.left_out = self.file.schema_arrow.names, {}
         self.mark_index(self.file.schema_arrow)
+        types = self.file.schema_arrow.types
+        self.has_types = any(pa.types.is_integer(x) or pa.types.is_floating(x) for x in types)
 
     def columns(self, positions: Sequence[int]) -> Iterator[Column]:
         columns = (self.file.read([self.names[position]])[0] for position in positions)

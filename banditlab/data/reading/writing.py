@@ -34,14 +34,18 @@ def table_format(path: Path) -> tuple[str, str | None]:
 
 
 def write_table(
-    path: Path, table: pd.DataFrame | pa.Table, separator: str = ",", decimal: Decimal = "."
+    path: Path,
+    table: pd.DataFrame | pa.Table,
+    separator: str = ",",
+    decimal: Decimal = ".",
+    private: bool = False,
 ) -> None:
     """As Parquet or as text, by the ending of `path`.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     suffix, codec = table_format(path)
-    with atomic(path) as scratch:
+    with atomic(path, private) as scratch:
         if suffix == ".parquet":
             pq.write_table(table if isinstance(table, pa.Table) else arrow_table(table), scratch)
             return

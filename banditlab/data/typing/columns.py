@@ -1,13 +1,16 @@
 """Deciding what a column is: numbers, categories, or of no use to an agent."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditlab.data.encoding.features import MOST_LEVELS
-from banditlab.data.reading.cells import are_dates, is_number
+from banditlab.data.reading.cells import Column, are_dates, are_real, as_text, is_number
+from banditlab.data.reading.records import LISTS, holds
 
 _FEW = 20  # this many distinct values make a category, whatever they look like
 _ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|no|nr|number)$|[a-z]I[dD]$|^(?i:(row.?)?index)$")
@@ -41,10 +44,29 @@ def why_useless_text(text: pa.Array) -> str | None:
     return None
 
 
-def is_mostly_numbers(text: pa.Array) -> bool:
-    """Whether this looks like numbers with some typing errors, and not like categories."""
+def are_lists(column: pd.Series) -> bool:
+    """A stray list does not make a column of numbers one of lists."""
+    return holds(column, LISTS) and 2 * (are_real(column) & column.notna()).sum() <= column.count()
+
+
+def are_codes(column: Column, missing: Collection[str]) -> bool:
+    """Whether it has only digits that are held as text, and few enough to be categories."""
+    if not isinstance(column, pd.Series) or pd.api.types.infer_dtype(column) != "string":
+        return False
+    text = as_text(column, missing)
+    return bool(pc.all(pc.ascii_is_decimal(text)).as_py()) and not why_useless_text(text)
+
+
+def is_mostly_numbers(text: pa.Array, by_rows: bool = False) -> bool:
+    """Whether this looks like numbers with some typing errors, and not like categories.
+
+    Args:
+        by_rows: Whether it is enough that most rows hold numbers, however varied the errors are.
+    """
     levels = pc.unique(text).drop_null()[:10_000]
     numeric = pc.or_(is_number(levels, "."), is_number(levels, ","))
+    if by_rows and numeric.true_count > _FEW:
+        return 2 * is_number(text, ".").true_count > len(text) - text.null_count
     has_fractions = pc.any(pc.match_substring_regex(levels.filter(numeric), "[.,]")).as_py()
     if pc.any(pc.match_substring_regex(levels, "^#(DIV/0!|VALUE!|REF!|NUM!|NAME.)$")).as_py():
         return numeric.true_count > 0

@@ -10,6 +10,7 @@ from banditlab.data.encoding.encoder import Encoder
 from banditlab.data.encoding.features import CategoryColumn, EncodedRows, NumberColumn
 
 AS_ASKED = "as asked"
+NO_ROOM = "past the limit on features"
 DATES = "dates; derive numbers from them"
 
 

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from banditlab.data.encoding.encoder import Encoder
 from banditlab.data.encoding.features import CategoryColumn, NumberColumn
-from banditlab.data.reading.cells import Column, as_text, simplified
+from banditlab.data.reading.cells import Column, as_text, cell_number, simplified
 from banditlab.data.reading.numbers import require_usable
 from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import RARE
+from banditlab.limits import LARGEST
 
 
 def columns_for(table: Selection, encoder: Encoder) -> pd.DataFrame:
@@ -41,10 +43,18 @@ def other_columns(table: Selection, encoder: Encoder, real: Collection[str] = ()
         real: Text that is a value, though it is spelled as a missing one may be.
     """
     numbers = {column.name for column in encoder.columns if isinstance(column, NumberColumn)}
-    names = [name for name in table.source.names if name and name not in table.targets]
+    rare = {name for name, why in table.source.left_out.items() if why == RARE}
+    unused = {"", *table.targets, *(rare - {column.name for column in encoder.columns})}
+    names = [name for name in table.source.names if name not in unused]
     found, missing = {}, table.missing - {text.lower() for text in real}
     for name, column in zip(names, table.columns(names), strict=True):
-        if name in numbers and not (isinstance(column, pd.Series) and column.dtype != object):
+        is_typed = isinstance(column, pd.Series) and column.dtype != object
+        if name in numbers and not table.source.is_strict and column.dtype.kind not in "iuf":
+            cells = [cell_number(cell, table.missing, encoder.decimal) for cell in column]
+            found[name] = np.where(
+                np.abs(values := np.array(cells, float)) > LARGEST, np.nan, values
+            )
+        elif name in numbers and not is_typed:
             readings = table.readings(name, column)
             found[name] = readings[encoder.decimal if len(readings) > 1 else min(readings)]
         else:

@@ -16,14 +16,14 @@ from banditlab.data.encoding.features import (
     FittedColumn,
     NumberColumn,
 )
-from banditlab.data.reading.cells import Column, as_text
+from banditlab.data.reading.cells import Column, as_text, cell_number
 from banditlab.data.reading.numbers import Readings
-from banditlab.data.reading.records import LISTS, holds
 from banditlab.data.reading.selection import Selection
+from banditlab.data.reading.sources import FieldSource
 from banditlab.data.typing import columns as kinds
-from banditlab.data.typing.encoded import AS_ASKED, DATES, Features
+from banditlab.data.typing.encoded import AS_ASKED, DATES, NO_ROOM, Features
 from banditlab.errors import UsageError
-from banditlab.limits import MOST_FEATURES
+from banditlab.limits import LARGEST, MOST_FEATURES
 
 Objection = Callable[[str, np.ndarray], str | None]
 """Given a column's name and numbers, a reason to leave it out."""
@@ -69,7 +69,10 @@ class _Inference:
         self.in_doubt: dict[int, Readings] = {}
 
         others = [p for p, x in enumerate(names) if x not in table.targets and x not in dropped]
-        _require_width(len(others))
+        if isinstance(source := table.source, FieldSource) and not source.is_strict:
+            others.sort(key=lambda position: -source.found[position].times)  # they get room first
+        else:
+            _require_width(len(others))
         for position, whole in zip(others, table.source.columns(others), strict=True):
             self._consider(position, table.kept(whole))
         for position in list(self.in_doubt):  # by now other columns may have proved the mark
@@ -98,12 +101,14 @@ class _Inference:
             self._add_category(position, as_text(column, table.missing))
         elif is_typed and column.dtype.kind in "mM":
             self.dropped[name] = DATES
-        elif is_typed and not forced and holds(column, LISTS):
+        elif is_typed and not forced and kinds.are_lists(column):
             self._add_bag(position, ListColumn.fit(name, column), column)
+        elif not forced and table.source.has_types and kinds.are_codes(column, table.missing):
+            self._add_category(position, as_text(column, table.missing))
         else:
             found = table.readings(name, column) if forced else table.number_reader.read(column)
             if not isinstance(found, dict):
-                self._consider_text(position, found)
+                self._consider_text(position, column, found)
             elif len(found) == 1:
                 self._consider_numbers(position, table.number_reader.settle(name, found), forced)
             else:
@@ -117,6 +122,8 @@ class _Inference:
 
     def _consider_numbers(self, position: int, values: np.ndarray, forced: bool) -> None:
         name = self.table.source.names[position]
+        if not self.table.source.is_strict:
+            values = np.where(np.abs(values) > LARGEST, np.nan, values)
         reason = None if forced else kinds.why_useless_numbers(name, values)
         if reason := reason or self.objection(name, values):
             if name or reason != "empty":  # a separator at the end of each line is no column
@@ -127,21 +134,20 @@ class _Inference:
             (given,) = self.table.columns([name])
             self._add_category(position, as_text(given, self.table.missing))
             return
-        column = NumberColumn.fit(name, values)
+        column = NumberColumn.fit(name, values, is_centred=merged is not None)
         self._add(position, column, column.encode(values))
-        if merged is not None:
-            self.cautions.append(
-                f"the values of {name!r} differ beyond the seven digits that a feature keeps, so "
-                "many become alike. Subtract what they share, or name the column in categories"
-            )
 
-    def _consider_text(self, position: int, text: pa.Array) -> None:
-        name = self.table.source.names[position]
-        if kinds.is_mostly_numbers(text):
-            raise self.table.number_reader.refusal(
+    def _consider_text(self, position: int, column: Column, text: pa.Array) -> None:
+        table, name = self.table, self.table.source.names[position]
+        if not table.source.is_strict and kinds.is_mostly_numbers(text, by_rows=True):
+            cells = [cell_number(x, table.missing, table.number_reader.mark) for x in column]
+            self._consider_numbers(position, np.array(cells, float), forced=False)
+            return
+        if table.source.is_strict and kinds.is_mostly_numbers(text):
+            raise table.number_reader.refusal(
                 name, text, ", or name the column in categories or drop"
             )
-        if unit := kinds.common_unit(text):
+        if table.source.is_strict and (unit := kinds.common_unit(text)):
             raise UsageError(
                 f"column {name!r} holds numbers with the unit {unit!r}. Remove the unit from its "
                 "cells, or name the column in categories or drop"
@@ -171,8 +177,12 @@ class _Inference:
                 f"column {position + 1} has values but no name, so the header may not line up with "
                 "the rows. Name every column, and put quotes around numbers with decimal commas"
             )
-        self.width += len(column.feature_names)
-        _require_width(self.width)
+        width = self.width + len(column.feature_names)
+        if width > MOST_FEATURES and not self.table.source.is_strict:
+            self.dropped[column.name] = NO_ROOM
+            return
+        _require_width(width)
+        self.width = width
         self.fitted[position] = column, encoded
 
 

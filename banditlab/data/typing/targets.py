@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditlab.data.reading.cells import level_key, match_level, readings
+from banditlab.data.reading.cells import category_text, level_key, match_level, readings
 from banditlab.data.reading.numbers import require_usable
-from banditlab.data.typing.columns import category_text
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS
 

@@ -101,7 +101,7 @@ class RunFolder:
         if built_in_name(run.agent):
             run.agent.save(self.file(run.key, AGENT))
         if isinstance(run.log, pd.DataFrame):
-            write_table(self.file(run.key, LOG), run.log)
+            write_table(self.file(run.key, LOG), run.log, private=True)
         write_rounds(self.file(run.key, ROUNDS), run.rounds(), run.seconds)
         self._opened.pop(run.key, None)
         self.tidy(run.key)

@@ -91,7 +91,7 @@ class ProgressBar:
                 if watch:
                     watch(key, message)
             elif isinstance(message, Checkpoint):
-                write_file(checkpoint_file(key), message.data)
+                write_file(checkpoint_file(key), message.data, private=True)
             else:
                 self._heard.pop(key, None)
                 self._advance(key, self._totals[key])
