@@ -30,6 +30,10 @@ Drop = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Leave out a column, such as a later outcome. Repeat it."),
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Keep a column in the context, whatever it seems. Repeat it."),
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="OPTION=VALUE", help="A table's option, such as decimal. Repeat it."),
@@ -39,7 +43,7 @@ ArmFile = Annotated[
     Option(metavar="TABLE", help="A row of features for each arm, named as in the action column."),
 ]
 Unit = Annotated[
-    str | None, Option(metavar="COLUMN", help="What rows share, such as a user or a store.")
+    list[str] | None, Option(metavar="COLUMN", help="What rows share, such as a user or a store.")
 ]
 Time = Annotated[str | None, Option(metavar="COLUMN", help="When each row happened.")]
 Available = Annotated[str | None, Option(metavar="COLUMN", help="Each row's allowed arms.")]
@@ -83,7 +87,7 @@ def evaluate(
         str | None, Option(metavar="COLUMN", help="Compare within each of its values too.")
     ] = None,
     sequential: Annotated[
-        bool, Option("--sequential", help="Intervals that hold however often you look.")
+        bool, Option("--sequential", help="A table whose intervals hold at every look.")
     ] = False,
     unit: Unit = None,
     time: Time = None,
@@ -99,6 +103,7 @@ def evaluate(
     ] = None,
     folds: Annotated[int, Option(help="Parts of the log, each scored by the others' agent.")] = 5,
     drop: Drop = None,
+    keep: Keep = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -143,6 +148,7 @@ def fit(
     form: Format = None,
     text: Text = None,
     drop: Drop = None,
+    keep: Keep = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Annotated[
@@ -215,6 +221,7 @@ def explain(
     available: Available = None,
     weight: Weight = None,
     drop: Drop = None,
+    keep: Keep = None,
     settings: Settings = None,
     plot: Plot = None,
     as_json: Json = False,

@@ -11,6 +11,7 @@ from banditlab.errors import UsageError
 from banditlab.offline.comparison import Comparison
 from banditlab.offline.folds import periods
 from banditlab.offline.logged import Logged
+from banditlab.offline.verdicts import Judge
 
 _MOST_SEGMENTS, _MOST_FRACTIONS, _PERIODS = 1000, 20, 12
 
@@ -44,13 +45,13 @@ def segments_of(log: Logged, by: str) -> tuple[str, dict[object, np.ndarray]]:
     return name, {labels[code]: groups[code] for code in sorted(groups)}
 
 
-def by_segment(
-    whole: Comparison, segments: dict[object, np.ndarray], compared: int
-) -> pd.DataFrame:
-    intervals, tables = whole.intervals.among(compared * len(segments)), []
+def by_segment(judge: Judge, segments: dict[object, np.ndarray], compared: int) -> pd.DataFrame:
+    whole, tables = judge.found, []
+    intervals = whole.intervals.among(compared * len(segments))
     for value, rows in segments.items():
         if len(sample := whole.scorer.sample(rows)):
-            tables.append(replace(whole, sample=sample, intervals=intervals).table())
+            part = replace(whole, sample=sample, intervals=intervals)
+            tables.append(replace(judge, found=part, segments=len(segments)).table())
             tables[-1].insert(1, "segment", value)
     return pd.concat(tables, ignore_index=True)
 

@@ -42,6 +42,7 @@ class Comparison:
             if isinstance(choice, Arm):
                 weights, estimate = self.scorer(choice, self.sample)
                 is_known = effective_count(weights * self.sample.shares) >= FEWEST_EFFECTIVE
+                is_known &= bool(self.scorer.log.is_alternative[choice.index])
                 found[label] = is_known, np.nan_to_num(estimate.value, nan=-np.inf)
         any_is_known = any(is_known for is_known, _ in found.values())
         return {x: value for x, (is_known, value) in found.items() if is_known == any_is_known}
@@ -70,7 +71,19 @@ class Comparison:
 
     def table(self) -> pd.DataFrame:
         rows = [[label, *self._row(label)] for label in self.choices]
-        return pd.DataFrame(rows, columns=["policy", *COLUMNS])
+        table = pd.DataFrame(rows, columns=["policy", *COLUMNS])
+        weights = self.scorer.log.weights
+        rows_in_all = len(self.sample) if weights is None else weights[self.sample.rows].sum()
+        return table.assign(
+            lift_percent=self.percent(table["lift"]), lift_total=table["lift"] * rows_in_all
+        )
+
+    def percent(self, lift: Any) -> Any:
+        """Of the baseline's value. That means nothing unless all the rewards have one sign."""
+        low, high = self.intervals.ends
+        base = self.weighed(self.baseline)
+        is_usable = base is not None and low * high >= 0 and base.estimate.value
+        return 100 * lift / abs(base.estimate.value) if base and is_usable else lift * np.nan
 
     def _row(self, label: str) -> list[Any]:
         if (weighed := self.weighed(label)) is None:

@@ -2,16 +2,18 @@
 
 import heapq
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from banditlab.agents.batches import round_hashes
+from banditlab.data.encoding.features import MOST_LEVELS
 from banditlab.data.reading.records import LISTS, holds
-from banditlab.offline.diagnosis import misfit
+from banditlab.offline.diagnosis import unbalanced
 from banditlab.offline.logged import Logged
+from banditlab.offline.samples import numbered_units
 
 _WHO = (
     "user|customer|cust|client|visitor|member|account|session|device|cookie|household|patient|"
@@ -21,36 +23,51 @@ _UNIT_NAME = re.compile(
     rf"(^|[\W_])({_WHO})[\W_]?(id|key|no|nr|number|hash|uuid|guid|name|code)$|^({_WHO}|uu?id)$",
     re.I,
 )
-_FEWEST_UNITS, _THRESHOLD = 10, 4.0
+_FEWEST_UNITS, _THRESHOLD, _LEAST_SHARING = 10, 4.0, 0.5
 _MOST_PAIRS = 100_000
 
 
-class Dependence(NamedTuple):
-    units: np.ndarray | None
-    """The log's own, or else its groups of repeated rows."""
-    cautions: list[str]
+def unit_column(log: Logged, skipped: Collection[str]) -> tuple[str, np.ndarray] | None:
+    """Its name, and each row's unit.
 
-
-def dependence(log: Logged) -> Dependence:
-    if log.units is not None and log.units.max() < 0.95 * len(log):
-        return Dependence(log.units, [])
-    cautions, copies = list(_columns_like_units(log)), _copies(log)
-    if copies is not None:
-        cautions.append(
-            f"rows are repeated: the {len(log):,} rows fall into {copies.max() + 1:,} groups that "
-            "share their context, and their action more often than chance allows. Each group is "
-            "treated as one unit. Remove duplicate rows, or name what rows share with unit"
+    A unit's other columns, such as its age, share actions too, but less than the unit itself does.
+    One that is named like a unit also counts if its values are too many to serve as a category.
+    """
+    contexts, found = set(log.context_columns), []  # the others may be outcomes
+    for name, column in log.columns.items():
+        is_number = column.dtype.kind in "iuf"
+        if name in log.roles.values() or name in skipped or holds(column, (*LISTS, dict)):
+            continue
+        if is_number and (column[:1000].dropna().to_numpy(float) % 1).any():
+            continue
+        groups, values = pd.factorize(column, sort=is_number)
+        if not _FEWEST_UNITS <= len(values) < 0.95 * (groups >= 0).sum():
+            continue
+        is_named = bool(_UNIT_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name))))
+        sharing = _sharing(log, groups) if is_named or name in contexts else 0.0
+        # Where neighbouring numbers share actions too, the action follows a quantity.
+        is_alike = sharing > _LEAST_SHARING and (
+            is_named or not (is_number and _is_smooth(log, groups))
         )
-    return Dependence(log.units if copies is None else copies, cautions)
+        if is_alike or (is_named and (sharing or len(values) > MOST_LEVELS)):
+            found.append((round(sharing, 1), is_named, -len(values), str(name)))
+    if not found:
+        return None
+    name = max(found)[-1]
+    return name, numbered_units(log.columns[name])
 
 
-def _copies(log: Logged) -> np.ndarray | None:
+def copies(log: Logged) -> np.ndarray | None:
+    """Each row's group, if rows are repeated."""
     encoded, no_arm = log.features.rows, 0 * log.actions
     contexts = round_hashes(np.hstack([encoded.numbers, encoded.hot]), no_arm, no_arm)
     groups = pd.factorize(contexts)[0]
     for alike in (groups, *_by_measurements(encoded.numbers)):
-        is_shared = alike.max() >= 3 * _FEWEST_UNITS and _share_actions(log, alike)
-        if is_shared and (alike is groups or not _is_smooth(log, alike)) and not misfit(log, alike):
+        sharing = _sharing(log, alike) if alike.max() >= 3 * _FEWEST_UNITS else 0.0
+        is_shared = (
+            sharing if alike is groups else sharing > _LEAST_SHARING and not _is_smooth(log, alike)
+        )
+        if is_shared and not unbalanced(replace(log, units=alike)):
             return alike
     # With few contexts, a log that was written twice shows only in its counts.
     rows = pd.Series(pd.factorize(round_hashes(groups[:, None], log.actions, log.rewards))[0])
@@ -67,41 +84,16 @@ def _by_measurements(numbers: np.ndarray) -> list[np.ndarray]:
     return heapq.nlargest(1, repeating, key=np.max)
 
 
-def _columns_like_units(log: Logged) -> Iterator[str]:
-    contexts = set(log.context_columns)  # the others may be outcomes, so only their names tell
-    for name, column in log.columns.items():
-        is_number = column.dtype.kind in "iuf"
-        if name in log.roles.values() or holds(column, (*LISTS, dict)):
-            continue
-        if is_number and (column[:1000].dropna() % 1).any():
-            continue
-        groups, values = pd.factorize(column, sort=is_number)
-        if not _FEWEST_UNITS <= len(values) < 0.95 * (groups >= 0).sum():
-            continue
-        is_named = _UNIT_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)))
-        # Where neighbouring numbers share actions too, the action follows a quantity.
-        if is_named or (
-            name in contexts
-            and _share_actions(log, groups)
-            and not (is_number and _is_smooth(log, groups))
-        ):
-            yield (
-                f"the column {name!r} looks like a unit: {len(log):,} rows share its "
-                f"{len(values):,} values. Such rows are not independent, so intervals are too "
-                f"narrow and a learned policy is flattered. Name it with unit={name}"
-            )
-
-
-def _share_actions(log: Logged, groups: np.ndarray) -> bool:
+def _sharing(log: Logged, groups: np.ndarray) -> float:
     first, second = _neighbours(groups)
     is_pair = (groups[first] == groups[second]) & (groups[first] >= 0)
-    return _agree_too_often(log, first[is_pair], second[is_pair])
+    return _agreement(log, first[is_pair], second[is_pair])
 
 
 def _is_smooth(log: Logged, groups: np.ndarray) -> bool:
     first, second = _neighbours(groups)
     is_pair = groups[first] != groups[second]
-    return _agree_too_often(log, first[is_pair], second[is_pair])
+    return _agreement(log, first[is_pair], second[is_pair]) > 0
 
 
 def _neighbours(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,11 +103,17 @@ def _neighbours(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[:-1], order[1:]
 
 
-def _agree_too_often(log: Logged, first: np.ndarray, second: np.ndarray) -> bool:
-    """For an action that is drawn afresh, agreement with another over its propensity averages 1."""
+def _agreement(log: Logged, first: np.ndarray, second: np.ndarray) -> float:
+    """From 0, if these pairs' actions may agree by chance, to 1 if they always agree.
+
+    For an action that is drawn afresh, agreement with another over its propensity averages 1.
+    """
     first, second = (rows[:: 1 + len(rows) // _MOST_PAIRS] for rows in (first, second))
     weights = (
         np.ones(len(second)) if log.weights is None else log.weights[first] * log.weights[second]
     )
-    excess = weights * ((log.actions[first] == log.actions[second]) / log.propensities[second] - 1)
-    return bool(excess.sum() > max(_THRESHOLD * np.sqrt(excess @ excess), 0.1 * weights.sum()))
+    inverses = 1 / log.propensities[second]
+    excess = weights * ((log.actions[first] == log.actions[second]) * inverses - 1)
+    if excess.sum() <= max(_THRESHOLD * np.sqrt(excess @ excess), 0.1 * weights.sum()):
+        return 0.0
+    return float(excess.sum() / (weights @ (inverses - 1)))

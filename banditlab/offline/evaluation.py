@@ -11,13 +11,11 @@ from tqdm import tqdm
 
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_LOG_CELLS
+from banditlab.offline import diagnosis, wording
 from banditlab.offline import folds as splitting
-from banditlab.offline import verdicts
 from banditlab.offline.breakdowns import by_period, by_segment, segments_of
 from banditlab.offline.comparison import Comparison, choices_for
 from banditlab.offline.cross_fitting import CrossFitting
-from banditlab.offline.dependence import dependence
-from banditlab.offline.diagnosis import dates, heavy_tail, misfit
 from banditlab.offline.estimators import ESTIMATORS, MODELLED
 from banditlab.offline.intervals import Intervals
 from banditlab.offline.log import Log, contents
@@ -34,6 +32,7 @@ from banditlab.offline.report import Evaluation, Findings
 from banditlab.offline.samples import Sample
 from banditlab.offline.scoring import Played, Scorer
 from banditlab.offline.training import new_agent
+from banditlab.offline.verdicts import Judge
 from banditlab.options import whole_number
 from banditlab.plugins.spec import Spec, parse_spec
 from banditlab.threads import one_thread
@@ -65,7 +64,8 @@ def evaluate(
         baseline: What the lift is over: one of the labels, an arm's name, or another policy. By
             default it is the logged policy.
         by: A column, for each of whose values `segments()` repeats the comparison.
-        sequential: Whether the intervals must hold however often you look as the log grows.
+        sequential: Whether the table's intervals must hold however often you look as the log
+            grows. The verdict always does.
         estimator: `"ips"`, `"snips"`, `"dm"` or `"dr"`.
         clip: The largest weight that a row may have.
         reward_model: For `"dm"` and `"dr"`: a SPEC, or rows × arms mean rewards.
@@ -81,15 +81,23 @@ def evaluate(
         given = read_policies(policies, logged)
         base = _baseline(baseline, given, logged)
         model = _reward_model(reward_model, logged) if estimator in MODELLED else None
-        units, doubts = dependence(logged)
-        played, means = _learn(logged, units, given, model, folds, seed, progress)
-        scorer = Scorer(logged, estimator, clip, means, units)
-        choices = choices_for(scorer, played)
-        base = base or list(choices)[len(played)]
-        intervals = Intervals.of(logged.rewards, bool(sequential))
-        whole = Comparison(scorer, choices, base, scorer.sample(), intervals)
-        doubts += filter(None, [misfit(logged, units), heavy_tail(logged)])
-        report = _report(whole, given, segments, doubts, _method(whole, given, folds))
+        flattered = [x for x, y in given.items() if isinstance(y, Given) and y.has_seen_rows]
+        judged, flaw = [label for label in given if label != base], diagnosis.misfit(logged)
+
+        def judge(log: Logged) -> Judge:
+            played, means = _learn(log, given, model, folds, seed, progress)
+            scorer = Scorer(log, estimator, clip, means, log.units)
+            choices = choices_for(scorer, played)
+            intervals = Intervals.of(log.rewards, bool(sequential or log.store))
+            own = base or list(choices)[len(played)]
+            whole = Comparison(scorer, choices, own, scorer.sample(), intervals)
+            return Judge(whole, judged, flattered, flaw)
+
+        far = diagnosis.far_rows(logged)
+        without = judge(_without(logged, far)) if len(far) and not flaw else None
+        whole = judge(logged)
+        method = _method(whole.found, given, folds)
+        report = _report(whole, without, far, len(given), segments, method)
     for caution in report.cautions:
         if caution not in logged.reading_cautions:
             warnings.warn(caution, stacklevel=2)
@@ -142,7 +150,6 @@ def _reward_model(given: Any, log: Logged) -> Spec | np.ndarray:
 
 def _learn(
     log: Logged,
-    units: np.ndarray | None,
     given: dict[str, Policy],
     model: Spec | np.ndarray | None,
     count: int,
@@ -150,6 +157,7 @@ def _learn(
     progress: bool,
 ) -> tuple[dict[str, Played], np.ndarray | None]:
     """Each policy's probabilities, and the reward model's means."""
+    units = log.units
     specs = {label: spec for label, spec in given.items() if isinstance(spec, Spec)}
     folds = shuffled = splitting.at_random(len(log), units, count, seed)
     if specs and log.times is not None:
@@ -174,43 +182,54 @@ def _learn(
     return played, means
 
 
+def _without(log: Logged, rows: np.ndarray) -> Logged:
+    is_out = np.isin(np.arange(len(log)), rows)
+    weights = np.where(is_out, 0.0, 1.0 if log.weights is None else log.weights)
+    return replace(
+        log, weights=weights, rewards=np.where(is_out, np.median(log.rewards), log.rewards)
+    )
+
+
 def _report(
-    whole: Comparison,
-    given: dict[str, Policy],
+    judge: Judge,
+    without: Judge | None,
+    far: np.ndarray,
+    policies: int,
     segments: tuple[str, dict[object, np.ndarray]] | None,
-    doubts: list[str],
     method: str,
 ) -> Evaluation:
-    log, judged = whole.scorer.log, [label for label in given if label != whole.baseline]
-    flattered = [x for x, y in given.items() if isinstance(y, Given) and y.has_seen_rows]
-    cautions = [*log.cautions, *doubts]
-    cautions += [
-        f"the agent {label!r} seems to have learned from rows of this log, which flatters it. "
-        "Evaluate it on other rows, or give its SPEC, which is learned and scored on different ones"
-        for label in flattered
-    ]
-    for label in given or [whole.best_arm]:
-        cautions += verdicts.poor_overlap(label, whole)
-    lines, table = list(verdicts.findings(whole, judged, flattered)), None
+    """`without` leaves out the `far` rows. With no policy to judge, the best single arm is."""
+    whole, judged = judge.found, list(judge.policies)
+    log, table, labels = whole.scorer.log, judge.table(), judged or [whole.best_arm]
+    lines, by_value, cautions = list(wording.findings(judge, labels)), None, list(log.cautions)
+    flaws = (judge.over_baseline(label).flaw for label in labels)
+    said = list(dict.fromkeys(wording.cause(flaw) for flaw in flaws if flaw))
     if segments:
-        table = by_segment(whole, segments[1], len(judged) or len(whole.rivals))
-        lines += verdicts.segment_findings(
-            table, [x for x in judged if x not in flattered], segments[0]
-        )
-    over_time = None if log.times is None else by_period(whole, judged or [whole.best_arm])
+        by_value = by_segment(judge, segments[1], len(judged) or len(whole.rivals))
+        lines += wording.segment_findings(by_value, judged, segments[0])
+    step = wording.next_step(judge, labels)
+    if without:
+        said.append(wording.far_rows(log, far))
+        lines.append(f"But {said[-1]}. Without it:")
+        lines += wording.findings(without, judged or [without.found.best_arm])
+        table.loc[table["verdict"] != without.table()["verdict"], "verdict"] = "unclear"
+        step = "Next: correct that reward if it is a mistake, and evaluate again."
+    if tail := diagnosis.heavy_tail(without.found.scorer.log if without else log):
+        cautions.append(wording.heavy_tail(*tail))
     return Evaluation(
         Findings(
-            table=whole.table(),
-            policies=len(given),
+            table=table,
+            policies=policies,
             baseline=whole.baseline,
-            verdict=lines,
+            verdict=[*lines, *log.notes, step],
+            flaws=said,
             cautions=cautions,
             method=method,
             subject=_subject(log),
-            units=verdicts.Units.of(log),
+            units=wording.Units.of(log),
             by=segments[0] if segments else "",
-            segments=table,
-            over_time=over_time,
+            segments=by_value,
+            over_time=None if log.times is None else by_period(whole, labels),
             log=log.describe(),
         )
     )
@@ -218,7 +237,7 @@ def _report(
 
 def _subject(log: Logged) -> str:
     subject = f"The outcome is {log.outcome!r}, in {len(log):,} rows of {PurePath(log.source).name}"
-    for name, times in dates(log):
+    for name, times in diagnosis.dates(log):
         first, last = times.min(), times.max()
         if times.dtype.kind != "M":
             return f"{subject}, with {name} from {first:.10g} to {last:.10g}."
@@ -233,7 +252,8 @@ def _method(whole: Comparison, given: dict[str, Policy], folds: int) -> str:
     notes = {
         f"Reward a row by {ESTIMATORS[scorer.estimator]}, with 95% intervals.": True,
         "They hold however often you look.": whole.intervals.sequential,
-        f"They allow for rows that share a {log.roles.get('unit')!r}.": log.units is not None,
+        f"They allow for rows that share a {log.roles.get('unit', 'unit')!r}.": log.units
+        is not None,
         f"Weights are clipped at {scorer.clip or 0:g}.": scorer.clip is not None,
         f"Agents are learned and scored on different rows, in {folds} folds.": learns
         and log.times is None,

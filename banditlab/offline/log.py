@@ -73,7 +73,7 @@ def read_log(
     action: str = "action",
     reward: str = "reward",
     propensity: str | float | None = None,
-    unit: str | None = None,
+    unit: str | list[str] | None = None,
     time: str | None = None,
     available: str | None = None,
     weight: str | None = None,
@@ -87,17 +87,22 @@ def read_log(
     Args:
         action: The column of the actions that were taken.
         reward: The column of their rewards.
-        propensity: The column of each action's chance, or one number for all. Without it, it is
-            estimated, with a warning.
-        unit: The column of whatever rows share, such as a user or a store.
+        propensity: The column of each action's chance, or one number for all. Without it, a
+            column that plainly holds it is used; or else it is estimated, with a warning.
+        unit: The column of whatever rows share, such as a user or a store; or several.
         time: The column of when each row happened.
         available: The column that lists each row's allowed arms.
         weight: The column of how many rows each stands for.
         format: `"vw"` or `"dsjson"`, for Vowpal Wabbit's logs.
-        options: Those of any table, such as `drop` and `text`; `arms`, which lists every arm; and
-            `arm_features`, a table with a row for each arm.
+        options: Those of any table, such as `drop` and `text`; `keep`, `success` and `cost`;
+            `arms`, which lists every arm; and `arm_features`, a table with a row for each arm.
     """
-    named = {"action": action, "reward": reward, "propensity": propensity, "format": format}
+    named: dict[str, Any] = {
+        "action": action,
+        "reward": reward,
+        "propensity": propensity,
+        "format": format,
+    }
     named |= {"unit": unit, "time": time, "available": available, "weight": weight}
     logged = read_any(table, LogOptions.parse(named | options))
     for caution in logged.cautions:

@@ -1,9 +1,10 @@
 """All that is known of a log, as the rest of this package reads it."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,24 @@ from gymnasium import spaces
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.candidates import ArmTable
+from banditlab.data.reading.sources import Source
 from banditlab.data.typing.encoded import AS_ASKED, Features
 
+OUTCOME = "it seems to follow the action"
 _ESTIMATED = (
     "no propensity was given, so it is estimated from the log's columns. Results are wrong if "
     "anything else swayed the actions. Name the propensity's column, or give one number"
 )
+
+
+class Misfit(NamedTuple):
+    """An arm that is played too often for its propensities."""
+
+    arm: str
+    ratio: float
+    column: str | None = None
+    """For some of whose values it is so. With `is_in_time`, None is the order of the rows."""
+    is_in_time: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,6 +61,12 @@ class Logged:
     """That of the DataFrame which it was read from."""
     store: str | None = None
     """The id of the service's store that it was read from."""
+    place_of: Callable[[int], str] = field(default=Source.place_of)
+    """Where its user would look for a row of the table."""
+    misfit: Misfit | None = None
+    """One by a column that may have swayed the action, though it was left out."""
+    notes: list[str] = field(default_factory=list)
+    """What was found in it and allowed for."""
     reading_cautions: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -109,6 +128,17 @@ class Logged:
         return self.available if self.candidates_change else self.available & (self.counts > 0)
 
     @property
+    def total_weight(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum())
+
+    @cached_property
+    def is_alternative(self) -> np.ndarray:
+        """For each arm, whether some row could have had either it or another."""
+        if self.available is None:
+            return np.ones(len(self.arm_names), bool)
+        return self.available[self.available.sum(axis=1) > 1].any(axis=0)
+
+    @property
     def in_order(self) -> np.ndarray:
         """The rows, oldest first."""
         if self.times is None:
@@ -121,13 +151,19 @@ class Logged:
 
     @property
     def context_columns(self) -> pd.DataFrame:
-        """Without those that were dropped as asked, which may be outcomes."""
+        """Without those that are outcomes, or were dropped as asked and so may be."""
         dropped = self.features.dropped
-        return self.columns[[name for name in self.columns if dropped.get(name) != AS_ASKED]]
+        return self.columns[
+            [name for name in self.columns if dropped.get(name) not in (AS_ASKED, OUTCOME)]
+        ]
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.actions.tobytes() + self.rewards.tobytes()).hexdigest()[:16]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without its tie to the file."""
+        return {name: value for name, value in vars(self).items() if name != "place_of"}
 
     def contexts(self, rows: np.ndarray | slice, encoder: Any = None) -> Any:
         """As the log's own encoder gives them, or another."""
@@ -163,7 +199,7 @@ class Logged:
             names = ", ".join(column.name for column in self.encoder.arms.columns)
             left_out = ", ".join(self.arm_table.features.dropped)
             notes.append(f"features of the arms: {names}{left_out and f'; dropped: {left_out}'}")
-        return self.features.describe(arms, notes)
+        return self.features.describe(arms, notes + self.notes)
 
 
 def _unbounded(features: Features) -> spaces.Box:

@@ -26,8 +26,14 @@ class LogOptions(ReadingOptions):
     """Every arm, if the log may lack some."""
     arm_features: Any = None
     """A table with a row of features for each arm, named in a column called as the action is."""
-    unit: Name | None = None
-    """The column of whatever rows share, such as a user or a store."""
+    success: Names = ()
+    """For a reward column of labels: those that count as 1. The others count as 0."""
+    cost: bool = False
+    """Whether lower is better, so that the reward is minus the column."""
+    keep: Names = ()
+    """Columns to keep in the context, though they seem a unit, the propensity or an outcome."""
+    unit: Annotated[Names, BeforeValidator(lambda given: () if given is None else given)] = ()
+    """The column of whatever rows share, such as a user or a store; or several that do together."""
     time: Name | None = None
     """The column of when each row happened."""
     available: Name | None = None
@@ -39,5 +45,6 @@ class LogOptions(ReadingOptions):
 
     @property
     def roles(self) -> dict[str, str]:
-        named = {role: getattr(self, role) for role in ("unit", "time", "available", "weight")}
+        named = {role: getattr(self, role) for role in ("time", "available", "weight")}
+        named |= {"unit" + f" {at}" * bool(at): name for at, name in enumerate(self.unit)}
         return {role: name for role, name in named.items() if name is not None}

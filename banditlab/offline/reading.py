@@ -1,8 +1,8 @@
 """From a table to a log."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -18,23 +18,31 @@ from banditlab.data.reading.records import known_names
 from banditlab.data.reading.selection import Selection, require_filled, require_named
 from banditlab.data.reading.sources import Source, naming
 from banditlab.data.typing.availability import Offers
-from banditlab.data.typing.encoded import Features
 from banditlab.data.typing.frames import other_columns
 from banditlab.data.typing.inference import infer_features
-from banditlab.data.typing.suspects import PROPENSITY_NAME, giving_away, recoding
 from banditlab.data.typing.targets import class_indices, require_distinct, sorted_classes
 from banditlab.data.typing.times import read_times
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS, MOST_LOG_CELLS, MOST_WEIGHT
 from banditlab.offline import vowpal
 from banditlab.offline.logged import Logged
+from banditlab.offline.mending import mended, propensity_columns
 from banditlab.offline.options import LogOptions
 from banditlab.offline.samples import numbered_units
+from banditlab.threads import one_thread
 
+_COST_NAME = re.compile(
+    r"(^|[\W_])(costs?|loss|latency|errors?|churn(ed)?|died|deaths?|complaints?|delay)$", re.I
+)
 _FEWEST_PLAYS = 5  # of an arm that is spelled as a missing value is
 
 
 def read(table: object, options: LogOptions) -> Logged:
+    with one_thread():
+        return mended(_as_given(table, options), options.keep)
+
+
+def _as_given(table: object, options: LogOptions) -> Logged:
     with naming(table):
         is_vowpal = (form := vowpal.form_of(table, options)) != "table"
     arms = None
@@ -78,7 +86,7 @@ def _targets(options: LogOptions) -> list[str]:
 def _read_rows(
     table: Selection, options: LogOptions, roles: dict[str, str], arms: ArmTable | None
 ) -> Logged:
-    (action, taken), (reward, _), *propensity = table.targets.items()
+    (action, taken), (reward, paid), *propensity = table.targets.items()
     given = dict(zip(roles, table.columns(list(roles.values())), strict=True))
     played, codes = sorted_classes(_actions(action, taken, options))
     offers = None
@@ -87,35 +95,79 @@ def _read_rows(
     names = _arm_names(action, played, offers, options.arms)
     actions = arm_indices(played, codes, names, f"the action {action!r}")
 
+    available = offers and _available(offers, names, actions)
+    weights = None
+    if "weight" in roles:
+        weights = _weights(roles["weight"], _filled(table, roles["weight"], given["weight"]))
+
     left_out = dict(_of_the_arms(table, arms, actions))
-    left_out |= {name: f"the {role} column" for role, name in roles.items()}
-    numbers = [reward, *(name for name, _ in propensity), *filter(None, [roles.get("weight")])]
-    objection = partial(_looks_like_propensity, 0 if propensity else len(names))
-    features, values = infer_features(table, numbers, left_out, objection)
-    rewards, *rest = map(require_filled, numbers, values)
+    left_out |= {name: f"the {role.split()[0]} column" for role, name in roles.items()}
+    found, notes = {}, []
+    if not propensity and table.source.is_strict:
+        kept = table.positions(options.keep)
+        found = propensity_columns(
+            table, actions, available, weights, {*kept, *table.positions(options.drop)}
+        )
+        left_out |= dict.fromkeys(found, "the propensity")
+    numbers = [reward] * (not options.success) + [name for name, _ in propensity]
+    if not options.success:
+        table.readings(
+            reward, paid, ". If it holds labels, name the good one with the option success"
+        )
+    features, values = infer_features(table, numbers, left_out)
+    rewards = (
+        _successes(reward, paid, options) if options.success else require_filled(reward, values[0])
+    )
+    propensities = _from_number(options.propensity, len(actions))
+    if propensity:
+        propensities = _from_column(*propensity[0], require_filled(numbers[-1], values[-1]))
+    elif found and propensities is None:
+        name, (column, chances) = next(iter(found.items()))
+        propensities = _from_column(name, column, require_filled(name, chances))
+        notes.append(f"The column {name!r} is taken as the propensity; keep={name} overrules that.")
+    units = {roles[role]: column for role, column in given.items() if role.startswith("unit")}
     return Logged(
         source="a table",
-        outcome=reward,
+        outcome=f"{reward} saved" if options.cost else reward,
         features=features,
-        columns=other_columns(table, features.encoder, names),
+        columns=other_columns(table, features.encoder, names).drop(columns=list(found)),
         arm_names=names,
         arm_table=arms,
         actions=actions,
-        rewards=rewards,
-        given_propensities=_from_column(*propensity[0], rest[0])
-        if propensity
-        else _from_number(options.propensity, len(actions)),
-        available=offers and _available(offers, names, actions),
-        weights=_weights(roles["weight"], rest[-1]) if "weight" in roles else None,
-        units=_units(roles["unit"], given["unit"], options) if "unit" in roles else None,
+        rewards=0.0 - rewards if options.cost else rewards,
+        given_propensities=propensities,
+        available=available,
+        weights=weights,
+        units=_units(units, options) if units else None,
         times=read_times(roles["time"], given["time"]) if "time" in roles else None,
         roles=roles,
         kept=table.keep,
-        reading_cautions=[
-            *_suspects(features, actions, rewards),
-            *(arms.features.cautions if arms else []),
-        ],
+        place_of=table.source.place_of,
+        notes=notes,
+        reading_cautions=list(_might_be_a_cost(reward, options)),
     )
+
+
+def _filled(table: Selection, name: str, column: Column) -> np.ndarray:
+    return require_filled(name, table.number_reader.settle(name, table.readings(name, column)))
+
+
+def _successes(name: str, column: Column, options: LogOptions) -> np.ndarray:
+    missing = options.spellings(MISSING_LABELS)
+    labels, codes = sorted_classes(require_named(f"the reward {name!r}", as_text(column, missing)))
+    if min(good := class_indices(list(options.success), labels)) < 0:
+        raise UsageError(
+            f"success has the {unknown('label', options.success[good.argmin()], labels)}"
+        )
+    return 1.0 * np.isin(codes, good)
+
+
+def _might_be_a_cost(reward: str, options: LogOptions) -> Iterator[str]:
+    if _COST_NAME.search(reward) and "cost" not in options.model_fields_set:
+        yield (
+            f"more of {reward!r} is taken to be better. If less is, set the option cost=true; if "
+            "not, cost=false"
+        )
 
 
 def _actions(name: str, column: Column, options: LogOptions) -> pa.Array:
@@ -171,14 +223,6 @@ def _from_number(number: object, rows: int) -> np.ndarray | None:
     return np.full(rows, number)
 
 
-def _looks_like_propensity(arms: int, name: str, values: np.ndarray) -> str | None:
-    """No new row has one, so it is no feature. A propensity's inverse averages to `arms`."""
-    is_chance = PROPENSITY_NAME.search(name) and np.nanmin(values) > 0 and np.nanmax(values) <= 1
-    if is_chance and 1 < np.nanmean(1 / values) < 3 * arms:
-        return "it looks like the propensity"
-    return None
-
-
 def _of_the_arms(
     table: Selection, arms: ArmTable | None, actions: np.ndarray
 ) -> Iterator[tuple[str, str]]:
@@ -213,17 +257,15 @@ def _weights(name: str, values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _units(name: str, column: Column, options: LogOptions) -> np.ndarray:
-    units = numbered_units(as_text(column, options.spellings(MISSING_LABELS)).to_pandas())
-    if not units.any():
-        raise UsageError(f"the unit {name!r} is the same in every row, so no interval is possible")
+def _units(columns: dict[str, Column], options: LogOptions) -> np.ndarray:
+    """Rows are one unit if they agree in all these columns."""
+    cells = {
+        x: as_text(y, options.spellings(MISSING_LABELS)).to_pandas() for x, y in columns.items()
+    }
+    groups = pd.DataFrame(cells).groupby(list(cells), sort=False).ngroup()
+    if not (units := numbered_units(groups)).any():
+        raise UsageError(
+            f"the unit {', '.join(map(repr, cells))} is the same in every row, so no interval is "
+            "possible"
+        )
     return units
-
-
-def _suspects(features: Features, actions: np.ndarray, rewards: np.ndarray) -> Iterator[str]:
-    yield from features.cautions
-    advice = "If it is known only after the action, leave it out with the option drop"
-    for name in giving_away(features, actions, rewards):
-        yield f"the column {name!r} gives the reward away. {advice}"
-    for name in recoding(features, actions):
-        yield f"the column {name!r} only renames the action. {advice}"

@@ -63,10 +63,13 @@ class LogEnv(gymnasium.Env):
         return f"{self._log.describe()}\n  about {self._survivors:,.0f} rows survive each pass"
 
     def caution(self, steps: int) -> str | None:
-        from banditlab.offline.diagnosis import misfit, withheld
+        from banditlab.offline import diagnosis, wording
 
-        log = self._log
-        doubts = [*log.cautions, *filter(None, [misfit(log, log.units), withheld(log)])]
+        log, doubts = self._log, list(self._log.cautions)
+        if found := diagnosis.misfit(log):
+            doubts.append(wording.misfit(found))
+        if found := diagnosis.withheld(log):
+            doubts.append(wording.withheld(found))
         if steps > self._survivors:
             doubts.append(
                 f"only about {self._survivors:,.0f} of its {len(self._log):,} rows survive, "

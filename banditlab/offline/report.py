@@ -9,7 +9,7 @@ import pandas as pd
 from banditlab.display.numbers import estimate_cells
 from banditlab.errors import UsageError
 from banditlab.files import write_file
-from banditlab.offline.verdicts import Units
+from banditlab.offline.wording import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +24,8 @@ class Findings:
     """How many of the table's first rows are the user's."""
     baseline: str
     verdict: list[str]
+    flaws: list[str]
+    """They are part of the verdict."""
     cautions: list[str]
     method: str
     subject: str
@@ -49,7 +51,7 @@ class Findings:
         keys = {"policy": "Policy"} | ({"segment": self.by} if "segment" in table else {})
         headings = [*keys.values(), "Value", "95% interval", "Lift", "95% interval"]
         lines, width = (
-            [[*headings, "Effective rows", "Top weight"]],
+            [[*headings, "Verdict", "Effective rows", "Top weight"]],
             (table["high"] - table["low"]).min(),
         )
         for row in table.dropna(subset="low").to_dict("records"):
@@ -58,7 +60,11 @@ class Findings:
                 [
                     *(str(row[key]) for key in keys),
                     *estimate_cells(row["value"], row["low"], row["high"], width),
-                    *(["", ""] if row["lift_low"] == row["lift_high"] else lift),
+                    *(
+                        ["", "", ""]
+                        if row["lift_low"] == row["lift_high"]
+                        else [*lift, row["verdict"]]
+                    ),
                     f"{row['effective_rows']:,.0f}",
                     f"{row['largest_weight']:,.1f}",
                 ]
@@ -79,18 +85,18 @@ class Evaluation:
 
     Attributes:
         verdict: In plain words, what the log shows and what it cannot tell.
-        cautions: The reasons to doubt it, each of which was also a warning.
+        cautions: What only you can check or put right. Each was also a warning.
     """
 
     def __init__(self, found: Findings) -> None:
-        self._found, self.cautions = found, found.cautions
-        doubt = f"Mind the {len(self.cautions)} caution(s) before relying on this."
-        self.verdict = "\n".join(found.verdict + [doubt] * bool(self.cautions))
+        self._found, self.cautions = found, found.flaws + found.cautions
+        self.verdict = "\n".join([*found.verdict, *(f"Caution: {x}." for x in found.cautions)])
 
     def summary(self) -> pd.DataFrame:
         """A row for each policy: yours, the logged one, uniform play, and each single arm.
 
-        `lift` is over the baseline, and `lift_over_arm` over the best single arm.
+        `lift` is over the baseline, and `lift_over_arm` over the best single arm. `verdict` is
+        `more`, `less`, `unclear` or `invalid`, against the baseline.
         """
         return self._found.table.copy()
 
@@ -148,9 +154,7 @@ class Evaluation:
             for cells in (found.cells(found.shown), found.segment_cells)
             if cells
         )
-        cautions = [f"Caution: {caution}." for caution in self.cautions]
-        lead = "\n".join([found.subject, *found.verdict, *cautions])
-        return "\n\n".join([lead, found.caption, *tables])
+        return "\n\n".join([f"{found.subject}\n{self.verdict}", found.caption, *tables])
 
     @property
     def _plots(self) -> list:

@@ -10,7 +10,6 @@ from banditlab.agents import access
 from banditlab.data.encoding.features import CategoryColumn, NumberColumn
 from banditlab.data.typing.targets import class_indices
 from banditlab.offline.comparison import Comparison, choices_for
-from banditlab.offline.dependence import dependence
 from banditlab.offline.folds import at_random
 from banditlab.offline.intervals import Intervals
 from banditlab.offline.logged import Logged
@@ -57,7 +56,7 @@ class _Rule:
 
 def rules_table(agent: Any, log: Logged, count: int) -> pd.DataFrame:
     """The rules follow the agent's predictions, and are valued on rewards that it has not seen."""
-    units, made_from = dependence(log).units, np.arange(len(log))
+    units, made_from = log.units, np.arange(len(log))
     valued_on = made_from
     if has_learned(Pairing(agent, log)):
         (fold, _), agent = at_random(len(log), units, 2, seed=0), access.untrained(agent)

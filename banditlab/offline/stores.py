@@ -61,8 +61,9 @@ def read_store(database: Database, options: LogOptions = _USUAL) -> Logged:
         del own["time"]
     if options.unit or not (has_units and own["unit"].any()):
         del own["unit"]
-    chosen = {str(role): source.add_own(str(role), column) for role, column in own.items()}
-    chosen |= source.completed(options) | {"arms": tuple(numbers.values())}  # type: ignore[arg-type]
+    chosen: Any = {str(role): source.add_own(str(role), column) for role, column in own.items()}
+    chosen |= source.completed(options) | {"arms": tuple(numbers.values())}
+    chosen["unit"] = (chosen["unit"],) if "unit" in chosen else options.unit
     logged = read_source(source, options.model_copy(update=chosen))
     found = {"source": database.name, "store": known.get("store_id", "?")}
     return replace(logged, outcome="reward", arm_names=arms, **found)

@@ -1,123 +1,109 @@
-"""Saying in plain words what a comparison shows, and what to doubt."""
+"""What a comparison shows. `wording.py` says it.
 
-import math
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Self
+A claim rests on a sequential interval, since nobody can know how often the log has been looked at.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from banditlab.display.numbers import number
 from banditlab.offline.comparison import FEWEST_EFFECTIVE, Comparison
-from banditlab.offline.intervals import Interval
-from banditlab.offline.logged import Logged
+from banditlab.offline.intervals import Interval, Intervals
+from banditlab.offline.logged import Misfit
 from banditlab.offline.samples import effective_count
+from banditlab.offline.scoring import Arm
+
+Word = Literal["more", "less", "unclear", "invalid"]
 
 _LEAST_OVERLAP = 0.1  # of the effective rows that a uniform logger gives a single arm
-_COUNTED = re.compile("visit|click|conversion|purchase|order|sale|sign-?up|booking|reward", re.I)
-_FOR_POWER = (1.96 + 0.84) / 1.96  # a lift shows four times in five at this many half-widths
-_SEGMENTS_NAMED = 8
+
+
+class Flattered(NamedTuple):
+    """An agent that has learned from the log's rows."""
+
+    label: str
+
+
+class NoAlternative(NamedTuple):
+    """An arm that was never offered beside another."""
+
+    arm: str
+
+
+Flaw = Misfit | Flattered | NoAlternative
+
+
+class Verdict(NamedTuple):
+    lift: Interval
+    """It holds at every look, and for all the policies that are compared."""
+    at_one_look: Interval
+    flaw: Flaw | None = None
+
+    @property
+    def word(self) -> Word:
+        if self.flaw:
+            return "invalid"
+        return "more" if self.lift.low > 0 else "less" if self.lift.high < 0 else "unclear"
+
+
+class Overlap(NamedTuple):
+    lacking: float
+    """The share of a policy's choices that the log never makes; 0 if that may be chance."""
+    effective_rows: float
+    rows: int
+    largest_weight: float
 
 
 @dataclass(frozen=True)
-class Units:
-    """As in "visits per 100 rows"."""
+class Judge:
+    found: Comparison
+    policies: Collection[str]
+    """The user's, but for the baseline."""
+    flattered: Collection[str]
+    misfit: Misfit | None
+    segments: int = 1
 
-    outcome: str
-    rows: int
+    def compared(self, label: str) -> int:
+        """Of two arms, one gains what the other loses, so they make one comparison."""
+        return len(self.policies) if label in self.policies else max(len(self.found.rivals) - 1, 1)
 
-    @classmethod
-    def of(cls, log: Logged) -> Self:
-        size = float(np.abs(log.rewards).mean())
-        if np.isin(log.rewards, (0, 1)).all():
-            is_noun = _COUNTED.fullmatch(log.outcome)
-            outcome = f"{log.outcome.lower()}s" if is_noun else repr(log.outcome)
-            return cls(outcome, 1000 if 0 < size < 0.01 else 100)
-        return cls(repr(log.outcome), 100 if size < 0.1 else 1)
+    def over_baseline(self, label: str) -> Verdict:
+        other = self.found.baseline
+        always, once = (self.found.lift(label, other, x) for x in self._intervals(label))
+        return Verdict(always, once, self.flaw(label) or self.flaw(other))
 
-    @property
-    def per(self) -> str:
-        return f"per {self.rows:,} rows" if self.rows > 1 else "per row"
+    def over_best_arm(self, label: str) -> Verdict:
+        always, once = (self.found.lift_over_arm(label, x) for x in self._intervals(label))
+        return Verdict(always, once, self.flaw(label) or self.flaw(self.found.best_arm))
 
-    def size(self, value: float) -> str:
-        scaled = abs(value) * self.rows
-        return number(float(f"{scaled:.2g}") if scaled < 100 else scaled)
+    def table(self) -> pd.DataFrame:
+        words = [self.over_baseline(label).word for label in self.found.choices]
+        return self.found.table().assign(verdict=words)
 
-    def range(self, low: float, high: float) -> str:
-        fewer = "fewer" if self.rows > 1 else "less"
-        if low >= 0 or high <= 0:
-            least, most = map(self.size, sorted([abs(low), abs(high)]))
-            return f"{least} to {most} {'more' if high > 0 else fewer} {self.outcome} {self.per}"
-        return f"from {self.size(low)} {fewer} to {self.size(high)} more {self.outcome} {self.per}"
+    def flaw(self, label: str) -> Flaw | None:
+        choice, log = self.found.choices[label], self.found.scorer.log
+        if self.misfit or label in self.flattered:
+            return self.misfit or Flattered(label)
+        if isinstance(choice, Arm) and not log.is_alternative[choice.index]:
+            return NoAlternative(log.arm_names[choice.index])
+        return None
 
+    def poor_overlap(self, label: str) -> Overlap | None:
+        if (weighed := self.found.weighed(label)) is None:
+            return None
+        weights, sample = weighed.weights, weighed.estimate.sample
+        effective, lacking = effective_count(weights * sample.shares), 1 - sample.mean(weights)
+        usual = effective_count(sample.shares) / len(self.found.scorer.log.arm_names)
+        lacking *= lacking > max(3.5 * sample.standard_error(weights), 0.05)
+        if lacking or effective < max(FEWEST_EFFECTIVE, _LEAST_OVERLAP * usual):
+            return Overlap(lacking, effective, len(sample), float(np.max(weights)))
+        return None
 
-def findings(found: Comparison, judged: list[str], flattered: Collection[str]) -> Iterator[str]:
-    """With no policy to judge, it is the best single arm that is."""
-    log, units = found.scorer.log, Units.of(found.scorer.log)
-    compared = len(judged) or len(found.rivals)
-    intervals = found.intervals.among(compared)
-    baseline = "the logged policy" if found.baseline.startswith("logged") else found.baseline
-    for label in judged or [found.best_arm]:
-        if label in flattered:
-            yield f"There is no verdict on {label}, since it has learned from these rows."
-            continue
-        lift = found.lift(label, found.baseline, intervals)
-        yield _finding(label, lift, baseline, units) + _rows_needed(lift, len(log), units)
-        if judged and found.best_arm != found.baseline and not log.candidates_change:
-            lift = found.lift_over_arm(label, intervals)
-            yield _finding(label, lift, f"{found.best_arm}, the best single arm", units)
-    if compared > 1:
-        yield f"These ranges are widened, since {compared} policies were compared."
-
-
-def segment_findings(table: pd.DataFrame, judged: list[str], by: str) -> Iterator[str]:
-    for label in judged:
-        own = table[table["policy"] == label]
-        sides = {"ahead of": own["lift_low"] > 0, "behind": own["lift_high"] < 0}
-        for side, is_clear in sides.items():
-            if values := list(map(str, own["segment"][is_clear])):
-                rest = len(values) - _SEGMENTS_NAMED
-                named = ", ".join(values[:_SEGMENTS_NAMED]) + f" and {rest} more" * (rest > 0)
-                yield f"{label} is clearly {side} the baseline where {by} is {named}."
-
-
-def poor_overlap(label: str, found: Comparison) -> Iterator[str]:
-    if (weighed := found.weighed(label)) is None:
-        return
-    weights, sample = weighed.weights, weighed.estimate.sample
-    effective, lacking = effective_count(weights * sample.shares), 1 - sample.mean(weights)
-    usual = effective_count(sample.shares) / len(found.scorer.log.arm_names)
-    if lacking > max(3.5 * sample.standard_error(weights), 0.05):
-        yield (
-            f"poor overlap: the log seems never to make about {lacking:.0%} of the choices of "
-            f"{label!r}, or its propensities are wrong. The interval allows any reward there"
+    def _intervals(self, label: str) -> list[Intervals]:
+        plain = Intervals(self.found.intervals.ends, False).among(
+            self.compared(label) * self.segments
         )
-    elif effective < max(FEWEST_EFFECTIVE, _LEAST_OVERLAP * usual):
-        yield (
-            f"poor overlap: the estimate for {label!r} rests on {effective:,.0f} effective rows of "
-            f"{len(sample):,}, with weights up to {weights.max():,.0f}"
-        )
-
-
-def _finding(label: str, lift: Interval, other: str, units: Units) -> str:
-    size = units.range(lift.low, lift.high)
-    if lift.low > 0 or lift.high < 0:
-        return (
-            f"{label} would have earned {'more' if lift.low > 0 else 'less'} than {other}: {size}."
-        )
-    if lift.low == lift.high:
-        return f"On this log, {label} is the same as {other}."
-    return f"This log cannot tell whether {label} is better than {other}: {size}."
-
-
-def _rows_needed(lift: Interval, rows: int, units: Units) -> str:
-    """To show a difference of the size estimated, or if that is slight, a fifth of the margin."""
-    margin = (lift.high - lift.low) / 2
-    if not (lift.low <= 0 <= lift.high and margin > 0):
-        return ""
-    size = min(max(abs(np.nan_to_num(lift.value)), margin / 5), margin)
-    more = float(f"{rows * ((_FOR_POWER * margin / size) ** 2 - 1):.2g}")
-    difference = f"{units.size(size)} {units.per}"
-    return f" About {math.ceil(more):,} more rows would show a difference of {difference}."
+        return [replace(plain, sequential=x) for x in (True, self.found.intervals.sequential)]

@@ -1,5 +1,6 @@
 """Setting a log from Vowpal Wabbit out as a table, so that it is read like any other."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ def form_of(table: object, options: LogOptions) -> str:
 
 def as_table(table: object, form: str, options: LogOptions) -> AsTable:
     own = options.action, options.reward, options.propensity, options.available, options.weight
-    if own != ("action", "reward", None, None, None):
+    if own != ("action", "reward", None, None, None) or options.cost or options.success:
         raise UsageError(
             f"a {form} log has its own action, reward, propensity, available arms and weight; "
             "leave those options out"
@@ -52,6 +53,8 @@ def as_table(table: object, form: str, options: LogOptions) -> AsTable:
     made, skipped = read_text(lines) if form == "vw" else read_dsjson(lines)
     if not made:
         raise UsageError("it has no decision with an action, a cost and a probability")
+    if all(x.action == 0 and x.candidates for x in made):
+        made = list(map(_sorted, made))
     count = max(len(x.candidates) or 1 + max([x.action, *(x.available or [])]) for x in made)
     arms = options.arms if not made[0].candidates else ()
     arms = arms or tuple(str(arm + 1) for arm in range(max(count, 2)))
@@ -73,6 +76,20 @@ def as_table(table: object, form: str, options: LogOptions) -> AsTable:
     tags = made[0].tags
     are_names = all(tags) and len(set(tags)) == len(arms) and all(x.tags == tags for x in made)
     return AsTable(source, chosen, _candidates(made, list(arms), options), tags * are_names)
+
+
+def _sorted(made: Decision) -> Decision:
+    """Where the chosen candidate was always written first, its place would give the choice away."""
+    order = sorted(
+        range(len(made.candidates)), key=lambda at: (made.tags[at], repr(made.candidates[at]))
+    )
+    return replace(
+        made,
+        action=order.index(0),
+        candidates=[made.candidates[at] for at in order],
+        tags=[made.tags[at] for at in order],
+        available=made.available and [order.index(at) for at in made.available],
+    )
 
 
 def _source(records: list[Record], added: dict[str, list[Any]]) -> FrameSource:

@@ -153,15 +153,16 @@ def test_choices_that_the_log_never_makes_widen_the_interval():
     is_young = FRAME["age"] < 40
     frame = FRAME[~is_young | (FRAME["offer"] == "email")]
     log = read(frame.assign(chance=frame["chance"].mask(is_young, 1)))
-    with pytest.warns(UserWarning, match="poor overlap.*never"):
-        found = evaluate(log, {"ours": ["coupon"] * len(log)})
+    report = banditlab.evaluate(log, {"ours": ["coupon"] * len(log)}, reward_model="lin-ts")
+    assert "never to make about" in report.verdict
+    found = report.summary().set_index("policy")
     assert found.loc["ours", "high"] > means(frame)[:, 1].mean() > found.loc["ours", "value"] + 0.1
 
 
-def test_few_effective_rows_and_wrong_propensities_warn():
-    with pytest.warns(UserWarning, match=r"poor overlap.* \d+ effective rows"):
-        evaluate(read(campaign(chances=(0.01, 0.49, 0.5))), {"ours": ["call"] * 1200})
-    with pytest.warns(UserWarning, match="do not fit the actions: 'email'"):
+def test_few_effective_rows_and_wrong_propensities_are_named():
+    log = read(campaign(chances=(0.01, 0.49, 0.5)))
+    assert "effective rows of" in banditlab.evaluate(log, ["call"] * 1200, estimator="ips").verdict
+    with pytest.warns(UserWarning, match="sample ratio mismatch: 'email'"):
         evaluate(read(FRAME, propensity=1 / 3), "uniform", estimator="ips")
 
 

@@ -137,7 +137,7 @@ def test_a_parquet_folder_has_its_files_joint_schema(tmp_path):
     for shop, part in parts.items():
         (folder := tmp_path / f"shop={shop}").mkdir()
         part.to_parquet(folder / "part.parquet", index=False)
-    log = read(tmp_path)
+    log = read(tmp_path, keep=["shop", "visits"])  # here they tell the reward
     assert log.rewards[-1] == 0.5 and {"visits", "shop=007"} < set(log.encoder.feature_names)
 
 
@@ -219,3 +219,47 @@ def test_a_hopeless_command_is_refused_before_the_log_is_read(command):
     ]:
         error = command(*words, status=2).err
         assert message in error and "300 rows" not in error
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.vw"])
+def test_every_text_format_is_decoded_alike(name, tmp_path):
+    line = {
+        "csv": "{},{},0",
+        "jsonl": '{{"city": "{}", "action": {}, "reward": 0}}',
+        "vw": "{1}:0:0.5 | city={0}",
+    }[name[4:]]
+
+    def levels(cities, codec, **options):
+        lines = [line.format(city, 1 + at % 2) for at, city in enumerate(cities * 5)]
+        text = "city,action,reward\n" * name.endswith("csv") + "\n".join(lines) + "\n"
+        (path := tmp_path / name).write_bytes(text.encode(codec))
+        given = options | ({} if name.endswith("vw") else {"propensity": 0.5})
+        return list(banditlab.read_log(path, **given).encoder.columns[0].levels)
+
+    western, eastern = ["Málaga", "Oslo", "Zürich"], ["Казань", "Москва", "Самара"]
+    assert levels(western, "cp1252") == levels(western, "utf-16") == western
+    with pytest.raises(ValueError, match="option encoding"):
+        levels(eastern, "cp1251")
+    assert levels(eastern, "cp1251", encoding="cp1251") == eastern
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("a.csv", "age,action,reward\n30,a,1\n31,,\n32,,\n33,b,0\n34,,1\n", "line 6"),
+        ("a.csv", 'Title\n\nage,action,reward\n"3\n0",a,1\n\n33,b,0\n34,,1\n', "line 8"),
+        ("a.jsonl", '{"action": "a", "reward": 1}\n\n{"reward": 1}\n', "line 3"),
+    ],
+)
+def test_a_bad_row_is_named_as_an_editor_shows_it(name, text, place, tmp_path):
+    (path := tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=f"missing in {place}$"):
+        banditlab.read_log(path, propensity=0.5)
+
+
+@pytest.mark.parametrize("reward", [3, 1])
+def test_columns_by_position_call_for_header_false(reward, tmp_path):
+    (path := tmp_path / "a.csv").write_text("2,0,2,1\n1,1,3,0\n2,1,5,0\n1,0,4,1\n")
+    for action in (0, 2):
+        with pytest.raises(ValueError, match="header=false"):
+            banditlab.read_log(path, action=action, reward=reward, propensity=0.5)

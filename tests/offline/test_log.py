@@ -37,13 +37,13 @@ def test_a_log_as_people_save_it_reads_as_the_clean_one(way, tmp_path):
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
     [
-        ("chance", 0, "'chance' is 0 in data row 8"),
-        ("chance", 1.5, "'chance' is 1.5 in data row 8"),
-        ("chance", None, "'chance' is missing in data row 8"),
-        ("bought", None, "'bought' is missing in data row 8"),
-        ("bought", "maybe", "data row 8 has 'maybe'"),
-        ("bought", np.inf, "inf in data row 8"),
-        ("offer", None, "'offer' is missing in data row 8"),
+        ("chance", 0, "'chance' is 0 in {}"),
+        ("chance", 1.5, "'chance' is 1.5 in {}"),
+        ("chance", None, "'chance' is missing in {}"),
+        ("bought", None, "'bought' is missing in {}"),
+        ("bought", "maybe", "{} has 'maybe'"),
+        ("bought", np.inf, "inf in {}"),
+        ("offer", None, "'offer' is missing in {}"),
         ("offer", "Email", "both 'Email' and 'email'"),
     ],
 )
@@ -51,8 +51,8 @@ def test_a_bad_cell_is_named_with_its_row(column, cell, message, tmp_path):
     frame = FRAME.astype({column: object})
     frame.loc[7, column] = cell
     frame.to_csv(tmp_path / "log.csv", index=False)
-    for table in (frame, tmp_path / "log.csv"):
-        with pytest.raises(ValueError, match=message):
+    for table, place in ((frame, "data row 8"), (tmp_path / "log.csv", "line 9")):
+        with pytest.raises(ValueError, match=message.format(place)):
             read(table)
 
 
@@ -84,8 +84,7 @@ def test_propensities_are_estimated_with_a_warning():
     )
     frame["offer"], frame["chance"] = is_shown * 1, np.where(is_shown, shown, 1 - shown)
     with pytest.warns(UserWarning, match="it is estimated"):
-        log = read(frame, propensity=None)
-    assert "chance (it looks like the propensity)" in " ".join(log.describe().split())
+        log = read(frame.drop(columns="chance"), propensity=None)
     assert np.abs(log.propensities - frame["chance"]).mean() < 0.07
 
 
@@ -97,12 +96,12 @@ def test_propensities_are_estimated_with_a_warning():
         (lambda log, rng: log["offer"].map(len), "only renames the action"),
     ],
 )
-def test_a_column_known_only_afterwards_draws_a_warning(later, message):
+def test_a_column_known_only_afterwards_is_left_out_or_with_no_propensities_named(later, message):
     frame = campaign()
     frame["later"] = later(frame, np.random.default_rng(0))
     with pytest.warns(UserWarning, match=f"'later' {message}"):
-        read(frame)
-    assert "later" not in read(frame, drop="later").encoder.feature_names
+        assert "later" in read(frame.drop(columns="chance"), propensity=None).encoder.feature_names
+    assert "later" not in read(frame).encoder.feature_names
 
 
 @pytest.mark.parametrize("columns", [["age", "offer", "bought"], ["age", "chance", "bought"]])

@@ -60,19 +60,24 @@ def test_it_says_how_many_more_rows_would_tell():
         ).verdict
 
     # By the textbook formula, 30% against 33% takes 7,500 rows.
-    assert 5500 < int(verdict(1000).split("About ")[1].split()[0].replace(",", "")) < 8000
-    assert "x would have earned more" in verdict(8000)
+    assert 12_000 < int(verdict(1000).split("since about ")[1].split()[0].replace(",", "")) < 19_000
+    assert "x would have earned more" in verdict(16_000)
 
 
 def test_the_report_leads_with_the_verdict_in_plain_units(tmp_path):
     days = pd.date_range("2024-03-01", periods=3000, freq="10min")
-    frame = FRAME.rename(columns={"bought": "visit"}).assign(day=days, chance=1 / 3)
+    frame = FRAME.rename(columns={"bought": "visit"}).assign(day=days)
     frame.to_csv(path := tmp_path / "march.csv", index=False)
-    with pytest.warns(UserWarning, match="do not fit"):
-        report = banditlab.evaluate(read(path, reward="visit"), {"ours": BEST}, by="city", **QUICK)
+    report = banditlab.evaluate(read(path, reward="visit"), {"ours": BEST}, by="city", **QUICK)
     report.save_report(tmp_path / "page.html")
     for text in (str(report), (tmp_path / "page.html").read_text("utf-8")):
-        parts = ["march.csv", "2024-03-01 to 2024-03-21", "more visits per 100 rows", "Caution"]
+        parts = [
+            "march.csv",
+            "2024-03-01 to 2024-03-21",
+            "more visits per 100 rows",
+            "%, or +",
+            "Next:",
+        ]
         places = [text.index(part) for part in [*parts, "Effective rows", "Top weight"]]
         assert places == sorted(places)
 

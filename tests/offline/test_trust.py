@@ -1,4 +1,4 @@
-"""Logs as people really have them: the verdict is right, or a caution says why it may not be."""
+"""Logs as people really have them: the verdict is right, or there is none."""
 
 import warnings
 
@@ -39,6 +39,10 @@ def cautions(frame, **options):
     return " ".join(report(frame, read_with=options).cautions)
 
 
+def words(frame, **options):
+    return report(frame, read_with=options).verdict
+
+
 class Memoriser:
     def __init__(self, observation_space, action_space):
         self.paid = {}
@@ -55,24 +59,27 @@ def test_repeated_rows_flatter_no_policy(copies):
     once = noise()
     frame = once.loc[once.index.repeat(np.resize(copies, 1000))].sample(frac=1, random_state=0)
     found = report(frame, Memoriser)
-    assert "rows are repeated" in found.cautions[0] and "earned more" not in found.verdict
+    assert "Rows are repeated" in found.verdict and "earned more" not in found.verdict
     table, plain = found.summary(), report(once).summary()
     assert table["value"][0] == pytest.approx(0.3, abs=0.04)
     assert table["high"][1] - table["low"][1] > 0.98 * (plain["high"][0] - plain["low"][0])
 
 
-def test_a_doubled_log_with_few_contexts_draws_a_caution():
+def test_a_doubled_log_with_few_contexts_is_found():
     frame = campaign(3000).assign(age=lambda x: x["age"] // 20).drop(columns="balance")
-    assert not cautions(frame) and "repeated" in cautions(pd.concat([frame, frame]))
+    assert "repeated" not in words(frame) and "repeated" in words(pd.concat([frame, frame]))
 
 
 @pytest.mark.parametrize("column", ["user_id", "visitorId", "hh"])
 @pytest.mark.parametrize("as_text", [False, True])
-def test_a_column_like_a_unit_is_named(column, as_text):
+def test_a_column_like_a_unit_is_used(column, as_text):
     frame = users(column=column).assign(x0=lambda x: np.arange(len(x)) % 97 / 7)
     if as_text:
         frame[column] = "u" + frame[column].astype(str)
-    assert f"unit={column}" in cautions(frame) and not cautions(frame, unit=column)
+    found, told = report(frame), report(frame, read_with={"unit": column})
+    assert f"keep={column}" in found.verdict and not found.cautions
+    pd.testing.assert_frame_equal(found.summary(), told.summary())
+    assert "taken as the units" not in words(frame, keep=column)
 
 
 def test_with_units_intervals_cover_and_folds_keep_them_whole():
@@ -154,13 +161,14 @@ def test_fit_allows_for_a_rollout():
     assert predicted == pytest.approx([0.5, 0.4], abs=0.04)
 
 
-def test_one_propensity_for_actions_that_follow_something_draws_a_caution():
+def test_one_propensity_for_actions_that_follow_something_gets_no_verdict():
     frame, rng = noise(2000), np.random.default_rng(0)
     follows = np.where(rng.random(2000) < np.where(frame["x2"].abs() > 0.67, 0.8, 0.2), "a", "b")
     assert "values of 'x2'" in cautions(frame.assign(offer=follows))
     rolled = rollout().assign(chance=0.5)
     assert "some of 'day'" in cautions(rolled.sample(frac=1, random_state=0))
     assert "stretch of the rows" in cautions(rolled.drop(columns="day"))
+    assert set(report(frame.assign(offer=follows)).summary()["verdict"]) == {"invalid"}
     assert not cautions(rollout()) and not cautions(frame.sort_values("offer"))
 
 
@@ -318,13 +326,12 @@ def test_copies_that_differ_in_one_column_are_found(form):
     frame = frame.loc[frame.index.repeat(3)].assign(other=rng.random(900))
     log = read(frame, **({} if form == "after a join" else {"unit": "other"}))
     report = banditlab.evaluate(log, "lin-ts", estimator="snips", progress=False)
-    assert "300 groups" in report.cautions[0] and report.summary()["lift_low"][0] < 0
+    assert "300 groups" in report.verdict and report.summary()["lift_low"][0] < 0
 
 
-def test_a_dropped_column_that_is_named_like_a_unit_draws_the_caution():
-    frame = noise_log(600, 1)[0].assign(user_id=np.arange(600) // 20)
-    with pytest.warns(UserWarning, match="unit=user_id"):
-        banditlab.evaluate(read(frame, drop="user_id"), [], estimator="snips")
+def test_a_dropped_column_that_is_named_like_a_unit_is_used():
+    frame = noise_log(600, 1)[0].assign(user_id=np.arange(600) // 5)
+    assert "'user_id'" in words(frame, drop="user_id")
 
 
 @pytest.mark.filterwarnings("ignore:no propensity")

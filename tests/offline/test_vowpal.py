@@ -102,12 +102,11 @@ def test_candidates_that_change_are_learned_by_their_features(read):
 @pytest.mark.parametrize(
     "line",
     [
-        "1:0 | a",
         "1:x:0.5 | a",
         "1:0:0 | a",
         "1:0:1.5 | a",
         "1:0:0.5 a",
-        "1:0:0.5 | a:b",
+        "1:0:0.5 | a:1x",
         "1:nan:0.5 | a",
         "5000:0:0.5 | a",
         "0:0:0.5 | a",
@@ -159,3 +158,28 @@ def test_the_samples(data_folder):
     found = evaluate(logs["dsjson_cb.json"], [], estimator="ips")["value"]
     assert found[:2].tolist() == pytest.approx([0.52174, 0.15345], abs=5e-6)
     assert "always Cold brew" in found
+
+
+def test_costs_of_actions_not_taken_and_a_last_line_cut_short(read):
+    log = read("1:0.4:0.5 2:0.9 | city:oslo\n1:0.7 2:0.1:0.5 | city:rome\n1:0.2 | a\n2:0.")
+    assert log.rewards.tolist() == [-0.4, -0.1] and "skipping 2" in log.describe()
+    assert log.encoder.feature_names == ["features.city=oslo", "features.city=rome"]
+
+
+def test_lines_of_dsjson_that_are_no_decisions_are_counted(tmp_path):
+    event = {"a": [1, 2], "p": [0.5, 0.5], "c": {"_multi": [{"x": 1}, {"x": 2}]}}
+    whole = json.dumps(event | {"_label_cost": -1})
+    lines = [whole, "[1, 2]", '{"RewardValue": 1}', json.dumps(event), whole, whole[:30]]
+    (path := tmp_path / "log.dsjson").write_text("\n".join(lines))
+    log = banditlab.read_log(path)
+    assert log.rewards.tolist() == [1, 1] and "skipping 4" in log.describe()
+
+
+def test_a_log_that_lists_the_chosen_candidate_first_is_sound(read):
+    rng, blocks = np.random.default_rng(0), []
+    for _ in range(300):
+        first, *rest = rng.permutation(["jam", "oil", "tea"])
+        lines = [f"0:{-1 * (first == 'tea')}:0.3333 |A item={first}"]
+        blocks.append("\n".join(["shared |U a", *lines, *(f"|A item={x}" for x in rest)]))
+    report = banditlab.evaluate(read("\n\n".join(blocks)), [], estimator="snips")
+    assert not report.cautions and report.summary()["value"].round(9).tolist()[2:] == [0, 0, 1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -115,6 +115,20 @@ class EncodedRows:
         features[:, self.number_positions] = self.numbers[rows]
         np.put_along_axis(features, hot, 1, axis=1)
         return np.ascontiguousarray(features[:, :-1])
+
+    def only(self, columns: Sequence[FittedColumn], is_kept: Sequence[bool]) -> "EncodedRows":
+        """With some of the columns that it was made with."""
+        hot, parts = iter(self.hot.T), list[Any]()
+        for column, span in zip(columns, self.spans, strict=True):
+            if isinstance(column, CategoryColumn):
+                codes = next(hot)
+                parts.append(np.where(codes == self.width, -1, codes - span.start))
+            else:
+                first = self.number_positions.searchsorted(span.start)
+                parts.append(self.numbers.T[first : first + span.stop - span.start])
+        return EncodedRows(
+            list(compress(columns, is_kept)), list(compress(parts, is_kept)), len(self)
+        )
 
     def differ(self, others: np.ndarray) -> list[bool]:
         """For each column, whether some row differs there from the row that `others` names."""

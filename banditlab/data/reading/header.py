@@ -84,7 +84,11 @@ def _looks_like_data(rows: Rows, index: int, wanted: Sequence[str]) -> bool:
     if index and pattern == _numeric(rows[index - 1][1]):
         return True
     numbers = [float(re.findall(r"\d+\.?\d*", x)[0]) for x in cells if _NUMBER.fullmatch(x)]
-    if len(wanted) == 1 and sorted(set(numbers)) not in (numbers, numbers[::-1]):
+    is_by_position = bool(wanted) and all(map(str.isdigit, wanted))
+    if (len(wanted) == 1 or is_by_position) and sorted(set(numbers)) not in (
+        numbers,
+        numbers[::-1],
+    ):
         return True
     words = [(at, cell) for at, cell in enumerate(cells) if cell and not pattern[at]]
     others = [row for _, row in rows[index + 1 :] if row != cells]

@@ -5,23 +5,22 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pyarrow as pa
 
 from banditlab.data.reading import header
 from banditlab.data.reading.options import ReadingOptions
+from banditlab.data.reading.text import encoding_of
 from banditlab.data.reading.writing import CODECS
 from banditlab.errors import UsageError
 
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 22
-# Unrestricted, the detector takes Windows-1252 for one of its many neighbours.
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,7 @@ def open_bytes(path: Path) -> Any:
 
 
 def find_layout(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Layout:
-    head, telling, size, has_quotes = _scan(path)
-    encoding = options.encoding or _encoding_of(telling)
+    head, encoding, size, has_quotes = _scan(path, options.encoding)
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(head).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
@@ -96,6 +94,19 @@ def _require_closed_quotes(path: Path, layout: Layout) -> None:
                 row += 1
 
 
+def line_of(path: Path, layout: Layout, row: int) -> int:
+    """On which a data row starts, counting those from 0 and lines from 1, as an editor does."""
+    above, width = layout.header.lines_above_data, len(layout.header.names)
+    with io.TextIOWrapper(open_bytes(path), layout.encoding, "replace", newline="") as file:
+        reader, line = csv.reader(islice(file, above, None), delimiter=layout.separator), 1
+        with suppress(csv.Error):
+            for cells in reader:
+                if len(cells) == width and (row := row - 1) < 0:  # any other row is blank
+                    break
+                line = reader.line_num + 1
+    return above + line + max(row, 0)
+
+
 def _evenness(rows: header.Rows) -> tuple[int, bool]:
     """Cells that the first row and the usual one both have. Decimal commas split rows unevenly."""
     width = header.usual_width(rows)
@@ -111,22 +122,8 @@ def _rows(text: str, separator: str) -> header.Rows:
         return []
 
 
-def _encoding_of(sample: bytes) -> str:
-    """Other text is hardly ever valid UTF-8 by chance, however odd it looks as that."""
-    may_be_wide = b"\0" in sample
-    encodings = _NARROW + _WIDE * may_be_wide
-    matches = charset_normalizer.from_bytes(
-        sample, threshold=100, cp_isolation=encodings, preemptive_behaviour=False
-    )
-    as_utf8 = (match for match in matches if match.encoding == "utf_8" and not may_be_wide)
-    found = next(as_utf8, matches.best())
-    if found is None:
-        raise UsageError("it is not text in Unicode or Windows-1252; set the option encoding")
-    return codecs.lookup(found.encoding).name
-
-
-def _scan(path: Path) -> tuple[bytes, bytes, int, bool]:
-    """Its start; a part that shows its encoding; its unpacked size; and whether it has quotes."""
+def _scan(path: Path, encoding: str | None) -> tuple[bytes, str, int, bool]:
+    """Its start, its encoding, its unpacked size, and whether it has quotes."""
     with open_bytes(path) as stream:
         telling = head = stream.read(_HEAD_BYTES)
         size, has_quotes = len(head), b'"' in head
@@ -135,4 +132,4 @@ def _scan(path: Path) -> tuple[bytes, bytes, int, bool]:
             telling = block if telling.isascii() and b"\0" not in head else telling
     if len(telling) == _HEAD_BYTES and b"\0" not in head:
         telling = telling.rpartition(b"\n")[0] or telling  # not in the middle of a character
-    return head, telling, size, has_quotes
+    return head, encoding or encoding_of(telling), size, has_quotes

@@ -23,6 +23,7 @@ from banditlab.data.reading.sources import (
     Source,
     TextSource,
 )
+from banditlab.data.reading.text import decoded
 from banditlab.errors import UsageError
 from banditlab.files import is_database
 
@@ -66,12 +67,7 @@ def existing_path(table: object) -> Path:
 
 def read_lines(path: Path, options: ReadingOptions) -> list[str]:
     with open_bytes(path) as stream:
-        try:
-            return re.split(r"\r\n?|\n", stream.read().decode(options.encoding or "utf-8-sig"))
-        except (LookupError, UnicodeError) as error:
-            raise UsageError(
-                f"it is not such text as was expected ({error}); set the option encoding"
-            ) from None
+        return re.split(r"\r\n?|\n", decoded(stream.read(), options.encoding))
 
 
 def _endings(path: Path) -> set[str]:
@@ -102,9 +98,11 @@ def _json(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Source:
     lines = read_lines(path, options)
     text = "\n".join(lines).strip()
     if text[:1] == "{" and (re.search(r"}\s*\n\s*{", text) or ".json" not in _endings(path)):
-        records = [_record(line, number) for number, line in enumerate(lines, 1) if line.strip()]
-    else:
-        records = parse_json(text)
+        numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+        source = RecordSource([_record(lines[number - 1], number) for number in numbers], wanted)
+        source.place_of = lambda row: f"line {numbers[row]}"
+        return source
+    records = parse_json(text)
     if isinstance(records, list) and records and all(isinstance(x, dict) for x in records):
         return RecordSource(records, wanted)
     try:
@@ -142,6 +140,7 @@ def _workbook(path: Path, wanted: Sequence[str], options: ReadingOptions) -> Sou
         cells = sheets[name].iloc[found.lines_above_data :]
         source = FrameSource(cells.mask(cells == "").infer_objects().set_axis(found.names, axis=1))
         source.how_read = f"the sheet {name!r}, {found.note}"
+        source.place_of = lambda row, above=found.lines_above_data: f"row {above + row + 1}"  # type: ignore[misc]
         source.is_laid_out, source.has_types = True, False
         return source
     raise header.header_error(max(heads.values(), key=len), wanted)

@@ -1,5 +1,6 @@
 """The rows of a table that are data, and its columns by name."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -52,14 +53,17 @@ class Selection:
 
     @contextmanager
     def numbering_rows(self) -> Iterator[None]:
-        """Add to an error that names a row how the rows were counted."""
+        """Reword an error that names one of these rows, so that its user can find that."""
         try:
             yield
         except UsageError as error:
-            if "data row" in str(error) and not self.keep.all():
-                skipped = f"Row numbers leave out the {(~self.keep).sum():,} skipped row(s)"
-                raise UsageError(f"{error}. {skipped}") from None
+            if (found := re.search(r"data row (\d+)", str(error))) and int(found[1]) <= len(self):
+                place = self.place_of(int(found[1]) - 1)
+                raise UsageError(str(error).replace(found[0], place, 1)) from None
             raise
+
+    def place_of(self, row: int) -> str:
+        return self.source.place_of(int(np.flatnonzero(self.keep)[row]))
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """The name of a vector or an object stands for all its parts."""
@@ -82,14 +86,14 @@ class Selection:
             return column
         return column[self.keep] if isinstance(column, pd.Series) else column.filter(self.keep)
 
-    def readings(self, name: str, column: Column) -> Readings:
+    def readings(self, name: str, column: Column, advice: str = "") -> Readings:
         """A column that must hold numbers. Yes and no count as 1 and 0."""
         found = self.number_reader.read(column)
         if not isinstance(found, dict):
             truths = pc.index_in(pc.utf8_lower(found), pa.array(_TRUTHS))
             if truths.null_count == found.null_count:
                 return {".": truths.cast(pa.float64()).to_numpy(zero_copy_only=False) % 2}
-            raise self.number_reader.refusal(name, found)
+            raise self.number_reader.refusal(name, found, advice)
         return found
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from os import PathLike
@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from banditlab.data.reading.cells import Column, simplified
-from banditlab.data.reading.layout import find_layout, open_bytes
+from banditlab.data.reading.layout import find_layout, line_of, open_bytes
 from banditlab.data.reading.options import ReadingOptions
 from banditlab.data.reading.records import LISTS, frame_of, holds
 from banditlab.data.reading.sparse import Field, fields_of, too_rare
@@ -47,6 +47,9 @@ class Source(ABC):
     """The columns that are an element of a vector, or a field of an object."""
     optional: Collection[str] = ()
     """Those that another table of the same kind may lack, as records may lack a field."""
+
+    place_of: Callable[[int], str] = staticmethod(lambda row: f"data row {row + 1}")
+    """Where its user would look for a row."""
 
     def mark_index(self, schema: pa.Schema) -> None:
         saved = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -159,6 +162,7 @@ class TextSource(Source):
         self.path, self.layout = path, find_layout(path, wanted, options)
         self.names, self.separator = self.layout.header.names, self.layout.separator
         self.left_out = {name: _AN_INDEX for name in self.names if _SAVED_INDEX.fullmatch(name)}
+        self.place_of = lambda row: f"line {line_of(path, self.layout, row)}"
         self.how_read = (
             f"{self.layout.encoding}, separated by {self.separator!r}, {self.layout.header.note}"
         )

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from banditlab.limits import LARGEST, MOST_ARMS
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _ACTION = re.compile(r"\d{1,9}", re.ASCII)
 _MOST_NAMED = 200  # features that get a column of their own; the rest are items of a list
+_MOST_BROKEN = 0.01  # of the lines; with more, it is not just cut short
 _UNNAMED = "features"
 
 Record = dict[str, Any]
@@ -81,7 +82,11 @@ class _Line(NamedTuple):
 
 def read_text(lines: list[str]) -> Decisions:
     runs = groupby(enumerate(lines, 1), key=lambda pair: bool(pair[1].strip()))
-    blocks = [[_parse_line(*pair) for pair in run] for is_filled, run in runs if is_filled]
+    numbered = [list(run) for is_filled, run in runs if is_filled]
+    # With no line end, a log that is still being written may stop in the middle of a line.
+    if is_cut := len(lines) > 1 and bool(lines[-1].strip()) and not _is_whole(lines[-1]):
+        del numbered[-1][-1 if len(numbered) == 1 else 0 :]
+    blocks = [[_parse_line(*pair) for pair in run] for run in numbered if run]
     parsed = [line for block in blocks for line in block]
     counts = Counter((x, name) for line in parsed for x, name, v in line.features if v is not None)
     named = {key for key, _ in counts.most_common(_MOST_NAMED)}
@@ -90,7 +95,13 @@ def read_text(lines: list[str]) -> Decisions:
         found = [_example(block, named) for block in blocks]
     else:
         found = [_single(line, named) for line in parsed]
-    return Decisions([x for x in found if x], found.count(None))
+    return Decisions([x for x in found if x], found.count(None) + is_cut)
+
+
+def _is_whole(line: str) -> bool:
+    with suppress(UsageError):
+        return bool(_parse_line(0, line))
+    return False
 
 
 def _parse_line(number: int, line: str) -> _Line:
@@ -109,8 +120,8 @@ def _parse_line(number: int, line: str) -> _Line:
         shape = [len(label) for label in labels]
         if (
             not all(_ACTION.fullmatch(x[0]) for x in labels)
-            or set(shape[:1]) - {1, 3}
-            or set(shape[1:]) - {1}
+            or set(shape[:1]) - {1, 2, 3}
+            or set(shape[1:]) - {1, 2}  # a cost with no probability is of an action not taken
         ):
             raise UsageError(f"its label should be action:cost:probability, not {head[:60]!r}")
         outcome = _outcome(*labels[0][1:]) if 3 in shape else None
@@ -124,7 +135,9 @@ def _parse_namespace(section: str) -> Iterator[tuple[str, str, Any]]:
         scale = _number(given, f"the scale of {space!r}") if has_scale else 1.0
     for position, word in enumerate(words):
         name, has_value, given = word.partition(":")
-        if has_value:
+        if has_value and name and given[:1].isalpha() and given.lower() not in ("nan", "inf"):
+            yield space, name, given
+        elif has_value:
             value = _number(given, f"the value of {name!r}")
             yield space, name or str(position), _number(scale * value, f"the value of {name!r}")
         else:
@@ -171,22 +184,29 @@ def _example(block: list[_Line], named: set[tuple[str, str]]) -> Decision | None
 
 
 def read_dsjson(lines: list[str]) -> Decisions:
-    found = []
+    """As in Vowpal Wabbit, a line that is no decision with a cost is passed over."""
+    found, broken = list[Decision | None](), list[UsageError]()
     for number, line in enumerate(lines, 1):
         if line.strip():
+            try:
+                with _on_line(number):
+                    event = parse_json(line) if line.lstrip().startswith("{") else {}
+            except UsageError as error:
+                event = {}
+                broken.append(error)
             with _on_line(number):
-                found.append(_event(parse_json(line)))
+                found.append(_event(event))
+    if len(broken) > max(1, _MOST_BROKEN * len(found)) or (broken and not any(found)):
+        raise broken[0]
     return Decisions([x for x in found if x], found.count(None))
 
 
-def _event(event: Any) -> Decision | None:
-    if not isinstance(event, dict):
-        raise UsageError("it is not a JSON object")
-    if event.get("_skipLearn") or event.get("a") == []:
-        return None
-    context, listed, chances = event.get("c"), event.get("a"), event.get("p")
+def _event(event: dict) -> Decision | None:
     if "_outcomes" in event or "_label_ca" in event:
         raise UsageError("it is a decision for several slots or a continuous action, not one arm")
+    if event.get("_skipLearn") or event.get("a") == [] or "_label_cost" not in event:
+        return None
+    context, listed, chances = event.get("c"), event.get("a"), event.get("p")
     multi = context.get("_multi") if isinstance(context, dict) else None
     if not (isinstance(multi, list) and multi and all(isinstance(x, dict) for x in multi)):
         raise UsageError("it has no list of candidates in c._multi")
@@ -209,7 +229,7 @@ def _event(event: Any) -> Decision | None:
     return Decision(
         _features(context),
         named[0],
-        *_outcome(event.get("_label_cost", "missing"), chance),
+        *_outcome(event["_label_cost"], chance),
         candidates=list(map(_features, multi)),
         tags=[str(candidate.get("_tag", "")) for candidate in multi],
         available=available,

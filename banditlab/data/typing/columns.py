@@ -13,6 +13,9 @@ from banditlab.data.reading.cells import Column, are_dates, are_real, as_text, i
 from banditlab.data.reading.records import LISTS, holds
 
 _FEW = 20  # this many distinct values make a category, whatever they look like
+_CODE_NAME = re.compile(
+    r"(^|[\s_.-])(?i:id|code|zip|plz|fips|sku|mcc|(post|postal|zip|area|pin)code)$|[a-z](I[dD]|Code)$"
+)
 _ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|key|no|nr|number)$|[a-z]I[dD]$|^(?i:(row.?)?index)$")
 
 
@@ -55,6 +58,11 @@ def are_codes(column: Column, missing: Collection[str]) -> bool:
         return False
     text = as_text(column, missing)
     return bool(pc.all(pc.ascii_is_decimal(text)).as_py()) and not why_useless_text(text)
+
+
+def is_named_code(name: str, values: np.ndarray) -> bool:
+    """Whole numbers under a name such as postcode or store_id, whose size means nothing."""
+    return bool(_CODE_NAME.search(name)) and not np.nan_to_num(values % 1).any()
 
 
 def is_mostly_numbers(text: pa.Array, by_rows: bool = False) -> bool:

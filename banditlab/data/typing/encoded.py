@@ -2,7 +2,8 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 from banditlab.data.encoding.bags import ListColumn, TextColumn
@@ -22,6 +23,17 @@ class Features:
     """Why each column was left out."""
     notes: list[str]
     cautions: list[str]
+
+    def without(self, reasons: dict[str, str]) -> "Features":
+        """Without these columns, for these reasons."""
+        old, dropped = self.encoder, self.dropped | reasons
+        if all(is_kept := [column.name not in reasons for column in old.columns]):
+            return replace(self, dropped=dropped)
+        optional = tuple(name for name in old.optional if name not in reasons)
+        encoder = replace(old, columns=tuple(compress(old.columns, is_kept)), optional=optional)
+        return replace(
+            self, encoder=encoder, rows=self.rows.only(old.columns, is_kept), dropped=dropped
+        )
 
     def describe(
         self, arm_names: Sequence[str], notes: Sequence[str] = (), choices: str = ""

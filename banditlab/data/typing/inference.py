@@ -1,6 +1,6 @@
 """Working out what each of a table's columns is, and encoding it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,15 +25,11 @@ from banditlab.data.typing.encoded import AS_ASKED, DATES, NO_ROOM, Features
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_FEATURES
 
-Objection = Callable[[str, np.ndarray], str | None]
-"""Given a column's name and numbers, a reason to leave it out."""
-
 
 def infer_features(
     table: Selection,
     numbers: Sequence[str] = (),
     left_out: Mapping[str, str] = {},
-    objection: Objection = lambda name, values: None,
 ) -> tuple[Features, list[np.ndarray]]:
     """The features, from every column but the targets, and the values of the columns `numbers`.
 
@@ -42,19 +38,14 @@ def infer_features(
     named = [table.source.names[position] for position in table.positions(numbers)]
     given = [table.targets[x] if x in table.targets else next(table.columns([x])) for x in named]
     readings = list(map(table.readings, named, given))
-    inference = _Inference(table, left_out, objection)
+    inference = _Inference(table, left_out)
     values = list(map(table.number_reader.settle, named, readings))
     return inference.features(), values
 
 
 class _Inference:
-    def __init__(self, table: Selection, left_out: Mapping[str, str], objection: Objection) -> None:
-        self.table, self.objection, options, names = (
-            table,
-            objection,
-            table.options,
-            table.source.names,
-        )
+    def __init__(self, table: Selection, left_out: Mapping[str, str]) -> None:
+        self.table, options, names = table, table.options, table.source.names
         self.as_categories, self.as_numbers, self.as_text = map(
             table.positions, (options.categories, options.numbers, options.text)
         )
@@ -124,13 +115,15 @@ class _Inference:
         name = self.table.source.names[position]
         if not self.table.source.is_strict:
             values = np.where(np.abs(values) > LARGEST, np.nan, values)
-        reason = None if forced else kinds.why_useless_numbers(name, values)
-        if reason := reason or self.objection(name, values):
+        if reason := None if forced else kinds.why_useless_numbers(name, values):
             if name or reason != "empty":  # a separator at the end of each line is no column
                 self.dropped[name or f"column {position + 1}"] = reason
             return
         merged = kinds.merged_by_rounding(values)
-        if merged is not None and len(merged) <= MOST_LEVELS and not forced:
+        is_code = (merged is not None and len(merged) <= MOST_LEVELS) or kinds.is_named_code(
+            name, values
+        )
+        if is_code and not forced:
             (given,) = self.table.columns([name])
             self._add_category(position, as_text(given, self.table.missing))
             return

@@ -46,13 +46,13 @@ def giving_away(features: Features, arms: np.ndarray, rewards: np.ndarray) -> It
     if not pays.any():
         return
     for column, groups in _binned(features):
-        sizes, paying = np.bincount(groups), np.bincount(groups, pays)
+        sizes = np.bincount(groups)
         left = ranks - (np.bincount(groups, ranks) / sizes)[groups]
         explains = len(ranks) >= 10 * len(sizes) and left.var() < 0.05 * ranks.var()
-        always = (paying == sizes) & (sizes * np.log(pays.mean()) < _BY_CHANCE)
-        never = (paying == 0) & (sizes * np.log1p(-pays.mean()) < _BY_CHANCE)
-        telling = np.flatnonzero(always | (never & (2 * sizes > len(ranks))))
-        if explains or any((np.bincount(arms[groups == g]) >= 5).sum() > 1 for g in telling):
+        # As spending, which is mostly 0, shows a visit.
+        is_unusual = groups != sizes.argmax()
+        shows = pays[is_unusual].all() and is_unusual.sum() * np.log(pays.mean()) < _BY_CHANCE
+        if explains or (shows and (np.bincount(arms[is_unusual]) >= 5).sum() > 1):
             yield column.name
 
 
