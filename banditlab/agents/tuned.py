@@ -13,7 +13,7 @@ EARLY_GROWTH, LATE_GROWTH = 0.35, 0.8
 """A refit is due when the rounds have grown by this share: before then, and after."""
 FEWEST_TO_REST, RESTING_ERROR = 1000, 0.15
 """Refits and training rest while the squared error is under this share of what it used to be."""
-FEWEST_TO_PRETRAIN, MOST_HELD_OUT = 250, 10_000
+FEWEST_TO_PRETRAIN, MOST_HELD_OUT = 250, 5000
 """The rounds in a batch that is trained to an early stop, and of those that decide the stop."""
 
 # The wide path, and the last layers

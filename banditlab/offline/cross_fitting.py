@@ -13,7 +13,7 @@ from banditlab.offline.scoring import Played
 from banditlab.offline.training import new_agent, train
 from banditlab.plugins.spec import Spec
 
-_ROWS_FOR_A_REWARD_MODEL = 50_000  # more would narrow an interval little
+_ROWS_FOR_A_REWARD_MODEL = 20_000  # more would narrow an interval little
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ from banditlab.options import whole_number
 from banditlab.plugins.spec import Spec, parse_spec
 from banditlab.threads import one_thread
 
-_MOST_FOLDS = 100
+_MOST_FOLDS, _USUAL_MODEL = 100, parse_spec("bbb-thompson")
 
 
 def evaluate(
@@ -49,7 +49,7 @@ def evaluate(
     sequential: bool = False,
     estimator: str = "dr",
     clip: float | None = None,
-    reward_model: Any = "bbb-thompson",
+    reward_model: Any = None,
     folds: int = 5,
     seed: int = 0,
     progress: bool = True,
@@ -68,7 +68,8 @@ def evaluate(
             grows. The verdict always does.
         estimator: `"ips"`, `"snips"`, `"dm"` or `"dr"`.
         clip: The largest weight that a row may have.
-        reward_model: For `"dm"` and `"dr"`: a SPEC, or rows × arms mean rewards.
+        reward_model: For `"dm"` and `"dr"`: a SPEC, or rows × arms mean rewards. By default it
+            is `"auto"` if that is cross-fitted anyway, and otherwise `"bbb-thompson"`.
         folds: Each fold's rows are scored by agents that are trained on the others; or, if the
             log has a `time`, on the earlier ones.
         seed: For the folds and the agents.
@@ -80,7 +81,7 @@ def evaluate(
     with one_thread():
         given = read_policies(policies, logged)
         base = _baseline(baseline, given, logged)
-        model = _reward_model(reward_model, logged) if estimator in MODELLED else None
+        model = _reward_model(reward_model, given, logged) if estimator in MODELLED else None
         flattered = [x for x, y in given.items() if isinstance(y, Given) and y.has_seen_rows]
         judged, flaw = [label for label in given if label != base], diagnosis.misfit(logged)
 
@@ -141,7 +142,10 @@ def _baseline(baseline: Any, given: dict[str, Policy], log: Logged) -> str | Non
     return label
 
 
-def _reward_model(given: Any, log: Logged) -> Spec | np.ndarray:
+def _reward_model(given: Any, policies: dict[str, Policy], log: Logged) -> Spec | np.ndarray:
+    if given is None:
+        own = (x for x in policies.values() if isinstance(x, Spec) and x.target == "auto")
+        return next(own, _USUAL_MODEL) if log.times is None else _USUAL_MODEL
     if isinstance(given, str | dict) or callable(given):
         new_agent(spec := parse_spec(given), log, seed=0)
         return spec

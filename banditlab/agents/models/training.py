@@ -112,9 +112,9 @@ class Trainer:
             return float(objective.likelihood.loss(outputs, wanted) @ weights)
 
         least, best, best_at = loss(), copy.deepcopy(self.network.state), 0
-        patience, done = _FEWEST_UPDATES + len(history) // 16, 0
+        patience, done = _FEWEST_UPDATES + len(history) // 48, 0
         while done < min(2 * best_at + patience, _MOST_UPDATES):
-            self._steps(stretch := 10 + done // 10, history, targets, objective, rng)
+            self._steps(stretch := 10 + done // 5, history, targets, objective, rng)
             done += stretch
             if (found := loss()) < least:
                 least, best, best_at = found, copy.deepcopy(self.network.state), done

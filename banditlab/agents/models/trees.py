@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from banditlab.agents import tuned
 from banditlab.agents.kernels.forest import sum_trees
-from banditlab.agents.memory import History
+from banditlab.agents.memory import CHUNK_ROWS, History
 from banditlab.agents.models.forest import Forest, joined, require_lightgbm
 from banditlab.agents.models.members import Lesson, Member, Predictor, played
 
@@ -39,7 +39,7 @@ class Trees(Member, Predictor):
     def update(self, lesson: Lesson, new: History, x: np.ndarray) -> tuple[Self, np.ndarray]:
         moments = played(sum_trees(x, *self._joined), new.arms)
         left = self.until_refit - np.bincount(new.arms, minlength=len(self.forests))
-        if left.min() > 0:
+        if left.min() > 0 or len(new) == CHUNK_ROWS:  # more of a long batch is to come
             self.until_refit[:] = left  # no posterior reads it
             return self, moments
         return self._regrown(lesson, left), moments

@@ -1,0 +1,143 @@
+"""How often `evaluate` claims a lift where there is none, on logs with the usual faults; how often
+it finds a real one; and its time on Hillstrom's log beside the last release's.
+
+Name some parts, or none for all. Each log is read with no option but its propensity. The learned
+policy and the reward model are `lin-ts` in two folds, or with `--defaults` the usual ones, which
+take thirty times as long.
+"""
+
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from trials import ROOT, checkout, print_table
+
+import banditlab
+
+SEEDS, RELEASE = range(100, 100 + int(os.environ.get("LOGS", 200))), "5433f56"
+QUICK = {"policies": "lin-ts", "reward_model": "lin-ts", "folds": 2}
+METHOD = {} if "--defaults" in sys.argv else QUICK
+
+
+def trial(rng: np.random.Generator, rows: int, lift: float = 0.0) -> pd.DataFrame:
+    is_new, x = rng.random(rows) < 0.5, rng.normal(size=rows)
+    frame = pd.DataFrame({"x": x, "action": np.where(is_new, "new", "old"), "p": 0.5})
+    return frame.assign(reward=1 * (rng.random(rows) < 0.2 + lift * is_new))
+
+
+def users(rng):
+    user = np.arange(100).repeat(10)
+    paid = rng.random(1000) < rng.beta(0.6, 1.4, 100)[user]
+    return [trial(rng, 100).iloc[user].assign(user_id=user, x=rng.normal(size=1000), reward=paid)]
+
+
+def daily_looks(rng):
+    frame = trial(rng, 2800)
+    return [frame[:rows] for rows in range(200, 2801, 200)]
+
+
+def rollout(rng):
+    share = np.linspace(0.1, 0.9, 3000)
+    is_new, paid = rng.random((2, 3000)) < share
+    made = {"action": np.where(is_new, "new", "old"), "p": np.where(is_new, share, 1 - share)}
+    return [trial(rng, 3000).assign(**made, reward=paid).rename(columns={"p": "propensity"})]
+
+
+def opened(rng):
+    """The new mail is opened more, by people who would have bought anyway."""
+    frame = trial(rng, 3000)
+    chances = np.where(frame["action"] == "new", 0.2 + 0.7 * frame["reward"], 0.1)
+    return [frame.assign(opened=rng.random(3000) < chances)]
+
+
+def lost_rows(rng):
+    frame = trial(rng, 20_000)
+    is_lost = (frame["action"] == "new") & (frame["reward"] == 0) & (rng.random(20_000) < 1 / 9)
+    return [frame[~is_lost]]
+
+
+def glitch(rng):
+    frame = trial(rng, 2000)
+    frame.loc[rng.integers(2000), "reward"] = 999999
+    return [frame]
+
+
+def postcode(rng):
+    codes = rng.integers(20, size=2000)
+    paid = rng.random(2000) < rng.uniform(0.05, 0.5, 20)[codes]
+    return [trial(rng, 2000).assign(postcode=1000 + 37 * codes, reward=paid)]
+
+
+def judged(frame: pd.DataFrame) -> tuple[pd.Series, str]:
+    """The verdicts on the learned policy and on the new arm, and what was read."""
+    log = banditlab.read_log(frame, propensity="p" if "p" in frame else None)
+    table = banditlab.evaluate(log, progress=False, **METHOD).summary().set_index("policy")
+    verdicts = {
+        "Learned policy": table["verdict"].iloc[0],
+        "New arm": table["verdict"]["always new"],
+    }
+    return pd.Series(verdicts), " ".join(log.describe().split())
+
+
+def faults() -> None:
+    shares = {}
+    for case in (users, daily_looks, rollout, opened, lost_rows, glitch, postcode):
+        logs = ([judged(x)[0] for x in case(np.random.default_rng(seed))] for seed in SEEDS)
+        claims = [pd.DataFrame(looks).isin(["more", "less"]).any() for looks in logs]
+        shares[case.__name__] = pd.DataFrame(claims).mean()
+    print_table(pd.DataFrame(shares).map("{:.1%}".format))
+
+
+def sound() -> None:
+    """With a lift of four standard errors, and columns that matter but do not follow the action."""
+    found = []
+    for seed in range(100, 100 + 5 * len(SEEDS)):
+        rng, rows = np.random.default_rng(seed), [1000, 3000, 10_000][seed % 3]
+        error = 0.0
+        for _ in range(5):  # it depends a little on the lift
+            error = np.sqrt(2 * (0.16 + (0.2 + 4 * error) * (0.8 - 4 * error)) / rows)
+        frame = trial(rng, rows, 4 * error).assign(
+            score=rng.integers(18, 80, rows),
+            town=rng.choice([f"town {n}" for n in range(25)], rows),
+            is_member=rng.random(rows) < 0.3,
+        )
+        verdicts, read = judged(frame)
+        found.append([*(verdicts["New arm"] == x for x in ("more", "invalid")), "dropped" in read])
+    print(
+        "claimed in {:.1%}, invalid in {:.1%}, a column dropped in {:.1%}".format(
+            *np.mean(found, 0)
+        )
+    )
+
+
+TIMED = """
+import sys, time, pandas, banditlab
+frame = pandas.read_csv(sys.argv[1])
+for rows in (500, int(sys.argv[2])):  # the first loads the kernels
+    began = time.process_time()
+    columns = dict(action="segment", reward="visit", propensity=1 / 3, drop=["conversion", "spend"])
+    banditlab.evaluate(banditlab.read_log(frame[:rows], **columns), progress=False)
+print(time.process_time() - began)
+"""
+
+
+def speed() -> None:
+    path = Path(os.environ["BANDITLAB_DATA"], "hillstrom/hillstrom.csv.gz")
+    for code, rows in ((checkout(RELEASE), 64_000), (ROOT, 64_000), (ROOT, 16_000)):
+        env, command = (
+            os.environ | {"PYTHONPATH": str(code)},
+            [sys.executable, "-c", TIMED, path, str(rows)],
+        )
+        seconds = float(subprocess.check_output(command, cwd=code, env=env))
+        print(f"{'today' if code == ROOT else '0.3.0'}, {rows:,} rows: {seconds:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in (faults, sound, speed):
+        if part.__name__ in sys.argv or not any(x.isalpha() for x in sys.argv[1:]):
+            part()
