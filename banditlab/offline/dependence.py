@@ -2,7 +2,6 @@
 
 import heapq
 import re
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ _FEWEST_UNITS, _THRESHOLD, _LEAST_SHARING = 10, 4.0, 0.5
 _MOST_PAIRS = 100_000
 
 
-def unit_column(log: Logged, skipped: Collection[str]) -> tuple[str, np.ndarray] | None:
+def unit_column(log: Logged) -> tuple[str, np.ndarray] | None:
     """Its name, and each row's unit.
 
     A unit's other columns, such as its age, share actions too, but less than the unit itself does.
@@ -36,7 +35,7 @@ def unit_column(log: Logged, skipped: Collection[str]) -> tuple[str, np.ndarray]
     contexts, found = set(log.context_columns), []  # the others may be outcomes
     for name, column in log.columns.items():
         is_number = column.dtype.kind in "iuf"
-        if name in log.roles.values() or name in skipped or holds(column, (*LISTS, dict)):
+        if name in log.roles.values() or holds(column, (*LISTS, dict)):
             continue
         if is_number and (column[:1000].dropna().to_numpy(float) % 1).any():
             continue

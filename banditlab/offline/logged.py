@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from banditlab.arm_features import ArmFeatures
 from banditlab.data.candidates import ArmTable
-from banditlab.data.reading.sources import Source
+from banditlab.data.reading.sources import data_row
 from banditlab.data.typing.encoded import AS_ASKED, Features
 
 OUTCOME = "it seems to follow the action"
@@ -61,7 +61,7 @@ class Logged:
     """That of the DataFrame which it was read from."""
     store: str | None = None
     """The id of the service's store that it was read from."""
-    place_of: Callable[[int], str] = field(default=Source.place_of)
+    place_of: Callable[[int], str] = data_row
     """Where its user would look for a row of the table."""
     misfit: Misfit | None = None
     """One by a column that may have swayed the action, though it was left out."""
@@ -163,7 +163,7 @@ class Logged:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without its tie to the file."""
-        return {name: value for name, value in vars(self).items() if name != "place_of"}
+        return vars(self) | {"place_of": data_row}
 
     def contexts(self, rows: np.ndarray | slice, encoder: Any = None) -> Any:
         """As the log's own encoder gives them, or another."""

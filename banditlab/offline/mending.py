@@ -28,8 +28,8 @@ _OUTCOME = re.compile(
     "|engag|redeem|deliver|dwell|duration|minutes|seconds|time on|after|^post"
 )
 _CANNOT_FOLLOW = re.compile(
-    r"(^| )(age|sex|gender|country|region|city|state|device|browser|platform|tenure|hour|(week)?day"
-    r"|week|month|year|date)$"
+    r"(^|[ .])(age|sex|gender|country|region|city|state|device|browser|platform|tenure|hour"
+    r"|(week)?day|week|month|year|date)$"
 )
 
 
@@ -69,15 +69,18 @@ def propensity_columns(
     return dict(sorted(found.items(), key=lambda item: simplified(item[0]) != "propensity"))
 
 
-def mended(log: Logged, keep: Collection[str]) -> Logged:
+def mended(log: Logged, keep: Collection[str], may_have_outcomes: bool) -> Logged:
     kept = {find_column(name, log.columns) for name in keep}
-    return _without_outcomes(_with_units(log, kept), kept)
+    log = _with_units(log, kept)
+    return _without_outcomes(log, kept) if may_have_outcomes else log
 
 
 def _with_units(log: Logged, kept: Collection[str]) -> Logged:
     if log.units is not None and log.units.max() < 0.95 * len(log):
         return log
-    if found := unit_column(log, kept):
+    if found := unit_column(log):
+        if found[0] in kept:
+            return log
         name, units = found
         note = (
             f"Rows that share their {name!r} are alike, so its {units.max() + 1:,} values are "
@@ -85,10 +88,10 @@ def _with_units(log: Logged, kept: Collection[str]) -> Logged:
         )
         features, roles = log.features.without({name: "the unit"}), log.roles | {"unit": name}
         return replace(log, features=features, units=units, roles=roles, notes=[*log.notes, note])
-    if not kept and (groups := copies(log)) is not None:
+    if (groups := copies(log)) is not None:
         note = (
             f"Rows are repeated, so each of their {groups.max() + 1:,} groups is taken as one "
-            "unit; the option unit overrules that."
+            "unit. Remove any duplicates, or name what rows share with the option unit."
         )
         return replace(log, units=groups, notes=[*log.notes, note])
     return log

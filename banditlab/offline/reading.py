@@ -38,19 +38,19 @@ _FEWEST_PLAYS = 5  # of an arm that is spelled as a missing value is
 
 
 def read(table: object, options: LogOptions) -> Logged:
-    with one_thread():
-        return mended(_as_given(table, options), options.keep)
-
-
-def _as_given(table: object, options: LogOptions) -> Logged:
     with naming(table):
-        is_vowpal = (form := vowpal.form_of(table, options)) != "table"
+        form = vowpal.form_of(table, options)
+    with one_thread():  # Vowpal Wabbit wrote a decision's features before it chose
+        return mended(_as_given(table, form, options), options.keep, form == "table")
+
+
+def _as_given(table: object, form: str, options: LogOptions) -> Logged:
     arms = None
     if options.arm_features is not None:
         arms = ArmTable.read(options.arm_features, options.action, options)
         options = options.model_copy(update={"arms": arms.names})
     with naming(table):
-        if is_vowpal:
+        if form != "table":
             source, options, candidates, names = vowpal.as_table(table, form, options)
             logged = read_source(source, options, candidates or arms)
             if names:

@@ -11,12 +11,12 @@ from banditlab.serving.learner import Learner
 from banditlab.serving.policy import Policy
 from banditlab.serving.saving import Saver
 from banditlab.serving.start import Start
-from banditlab.store import agents, decisions, removal, settings
+from banditlab.store import agents, decisions, lease, removal, settings
 from banditlab.store.database import Database
-from banditlab.store.lease import Lease
 
 _IDLE_SECONDS, _SECONDS_AFTER_FAILURE = 0.2, 1.0
 _EXPIRY_SHARE, _LONGEST_EXPIRY_GAP = 0.1, 86_400.0  # of the retention, between erasures
+_LONGEST_STEP = 600.0  # after which the learner counts as stuck
 _LOGGER = logging.getLogger("banditlab")
 
 
@@ -25,10 +25,10 @@ class Background:
 
     def __init__(self, database: Database) -> None:
         self.database, self.settings = database, settings.read(database)
-        self.lease, self._refreshing = Lease(database, self.settings), threading.Lock()
+        self.lease, self._refreshing = lease.Lease(database, self.settings), threading.Lock()
         self.failure: Exception | None = None
         """What stopped its latest step, if anything did."""
-        self._stamp, self._steps, self._horizon, self._is_stopping = 0, 0, -math.inf, False
+        self._stamp, self._steps, self._horizon, self._stopping = 0, 0, -math.inf, threading.Event()
         self._woken, self._stepped = threading.Event(), threading.Condition()
         learner, saver = self._resumed()
         if not learner.policy.position:  # with no checkpoint, it would else serve knowing nothing
@@ -37,8 +37,13 @@ class Background:
                     pass
         self.policy = learner.policy
         self._learning = (learner, saver) if self.lease.keep(self.refresh()) else None
-        self._thread = threading.Thread(target=self._run, name="banditlab learner", daemon=True)
-        self._thread.start()
+        self._step_began = time.monotonic()
+        self._threads = [
+            threading.Thread(target=work, name=f"banditlab {name}", daemon=True)
+            for name, work in {"learner": self._run, "heartbeat": self._beat}.items()
+        ]
+        for thread in self._threads:
+            thread.start()
 
     @property
     def is_learner(self) -> bool:
@@ -63,7 +68,7 @@ class Background:
         with self._stepped:
             first = self._steps
             while self.policy.lags(known):
-                if self._is_stopping:
+                if self._stopping.is_set():
                     raise StoreUnavailable("the service was closed")
                 if self.failure and self._steps > first + 1:
                     raise self.failure
@@ -71,20 +76,29 @@ class Background:
                 self._stepped.wait()
 
     def stop(self) -> None:
-        self._is_stopping = True
+        self._stopping.set()
         self._woken.set()
         with self._stepped:
             self._stepped.notify_all()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
+
+    def _beat(self) -> None:
+        """In a thread of its own, since one step may train for longer than the lease lasts."""
+        while not self._stopping.wait(lease.SECONDS / 5):
+            if self._learning and time.monotonic() < self._step_began + _LONGEST_STEP:
+                with suppress(StoreUnavailable):
+                    self.lease.renew()
 
     def _run(self) -> None:
-        while not self._is_stopping:
+        while not self._stopping.is_set():
             self._woken.clear()
+            self._step_began = time.monotonic()
             pause = self._step()
             with self._stepped:
                 self._steps += 1
                 self._stepped.notify_all()
-            if not self._is_stopping:
+            if not self._stopping.is_set():
                 self._woken.wait(pause)
         try:
             if self._learning:

@@ -63,10 +63,11 @@ class Learner:
         contexts = self._sample(self._start.memory(policy.encoder), known.closed)
         encoder, left_out = self._start.fitted(contexts, known.text)
         reasons = dict(sorted(left_out.items(), key=lambda x: x[1])[:_REASONS_KEPT])
-        if policy.revision >= revision and not gains(encoder, policy.encoder, contexts[-_RECENT:]):
+        first = history.before_latest(self.database, self._start.memory(encoder), known.closed)
+        is_current = policy.revision >= revision and policy.position >= first
+        if is_current and not gains(encoder, policy.encoder, contexts[-_RECENT:]):
             self.policy = replace(policy, fitted_at=known.closed, left_out=reasons)
             return None
-        first = history.before_latest(self.database, self._start.memory(encoder), known.closed)
         fresh = self._start.policy(known, encoder, first)
         return replace(fresh, fitted_at=known.closed, left_out=reasons)
 

@@ -139,6 +139,17 @@ def test_another_server_takes_over_from_a_learner_that_has_stopped(store, mishap
         assert second.status()["is_learner"] and learned_rewards(second) == [5]
 
 
+def test_a_learner_in_a_long_step_keeps_its_place(file, monkeypatch):
+    monkeypatch.setattr("banditlab.store.lease.SECONDS", 1.0)
+    with Service(file, ["a", "b"], "uniform") as first, Service(file) as second:
+        finished = threading.Event()
+        monkeypatch.setattr("banditlab.serving.learner.Learner.step", lambda *_: finished.wait(9))
+        time.sleep(2.5)
+        found = [x.status()["is_learner"] for x in (first, second)]
+        finished.set()
+    assert found == [True, False]
+
+
 def test_two_servers_under_load_lose_nothing_when_the_learner_is_killed(postgres):
     store, load = postgres.new_database(), Load()
     with (

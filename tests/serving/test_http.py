@@ -11,7 +11,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from servers import Command, eventually, in_thread, learned_rewards
 
 from banditlab import Service
-from banditlab.serving.background import Background
 from banditlab.serving.policy import Policy
 from banditlab.store import agents
 from banditlab.store.connecting import connect
@@ -222,7 +221,7 @@ def test_trouble_is_on_the_page_and_in_the_metrics(file, clock, monkeypatch):
         service.reward(7, 1.8e9)
         clock.close_windows(service)
         monkeypatch.setattr("banditlab.store.lease.SECONDS", 0.05)
-        monkeypatch.setattr(Background, "_step", lambda self: 0.05)
+        monkeypatch.setattr("banditlab.serving.background._LONGEST_STEP", -1)
         eventually(lambda: service.status()["is_stalled"])
         page, found = client.get("/").text, scraped(client)
     for words in ("learner has stopped", "<code>spend</code> could not", "<code>7</code> has a"):

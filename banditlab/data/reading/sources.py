@@ -31,6 +31,10 @@ _WHOLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # too lon
 _AN_INDEX, _SAVED_INDEX = "pandas' index", re.compile(r"Unnamed: 0(\.\d+)?")
 
 
+def data_row(row: int) -> str:
+    return f"data row {row + 1}"
+
+
 class Source(ABC):
     names: list[str]
     separator: str | None = None
@@ -48,7 +52,7 @@ class Source(ABC):
     optional: Collection[str] = ()
     """Those that another table of the same kind may lack, as records may lack a field."""
 
-    place_of: Callable[[int], str] = staticmethod(lambda row: f"data row {row + 1}")
+    place_of: Callable[[int], str] = staticmethod(data_row)
     """Where its user would look for a row."""
 
     def mark_index(self, schema: pa.Schema) -> None:

@@ -14,7 +14,7 @@ _ACTION_NAME = re.compile(
     r"(^|[\s_])(action|arm|treatment|variant|offer|offered|shown|segment|item.id)$", re.I
 )
 _OUTCOME_NAME = re.compile(r"reward|click|conver|bought|purchase|visit|respon|success", re.I)
-_SAMPLE_ROWS, _BINS = 50_000, 32
+_FEWEST_ROWS, _SAMPLE_ROWS, _BINS = 60, 50_000, 32
 _BY_CHANCE = np.log(1e-9)
 
 
@@ -48,7 +48,9 @@ def giving_away(features: Features, arms: np.ndarray, rewards: np.ndarray) -> It
     for column, groups in _binned(features):
         sizes = np.bincount(groups)
         left = ranks - (np.bincount(groups, ranks) / sizes)[groups]
-        explains = len(ranks) >= 10 * len(sizes) and left.var() < 0.05 * ranks.var()
+        explains = (
+            len(ranks) >= max(10 * len(sizes), _FEWEST_ROWS) and left.var() < 0.05 * ranks.var()
+        )
         # As spending, which is mostly 0, shows a visit.
         is_unusual = groups != sizes.argmax()
         shows = pays[is_unusual].all() and is_unusual.sum() * np.log(pays.mean()) < _BY_CHANCE
