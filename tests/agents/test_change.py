@@ -91,7 +91,7 @@ def test_an_arm_that_was_dropped_is_tried_again():
 def test_a_slight_recovery_is_noticed_within_600_rounds(name):
     """An arm pays 0.8, then 0.4, then 0.6, against a steady 0.5."""
     delays, rates = [], np.c_[np.repeat([0.8, 0.4, 0.6], 1200), np.full(3600, 0.5)]
-    for seed in (100, 101, 102):
+    for seed in range(100, 107):
         rng = np.random.default_rng(seed)
         contexts, rewards = rng.normal(size=(3600, 2)), rng.random((3600, 2)) < rates
         is_played = actions_of(make(name, 2, 2, seed), contexts, rewards) == 0
@@ -126,10 +126,18 @@ def test_a_shift_in_level_is_listed_and_nothing_else_is_forgotten(name, shift):
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
-@pytest.mark.parametrize("env", ["Nights", "Mailings", "Seasons"])
+@pytest.mark.parametrize("env", ["Nights", "Mailings"])
 def test_nothing_is_forgotten_where_the_best_arms_stay_the_same(env, name):
     agent, regret = played(env, 3500, name)
-    assert not agent.changes() and regret[2000:].mean() < (0.4 if env == "Seasons" else 0.04)
+    assert not agent.changes() and regret[2000:].mean() < 0.04
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_rates_that_rise_and_fall_together_lose_nothing_to_the_guard(name):
+    agents = [name, f"{name},guards=[forced_exploration,outliers,bounds]"]
+    results = banditlab.run(agents, "seasons", steps=3500, seeds=[100], jobs=1)
+    guarded, plain = results.summary()["regret_mean"]
+    assert guarded < 1.1 * plain and "change_noticed" not in results.to_frame()
 
 
 def test_nor_where_a_field_has_a_wider_range_at_weekends():
@@ -162,7 +170,7 @@ def test_a_real_table_in_time_order_loses_nothing_to_the_guard(data_folder):
     path = str(data_folder / "tables/weather.csv.gz")
     table = {"weather": {"target": "table", "path": path, "label": "label", "order": "file"}}
     agents = ["bbb-thompson", "bbb-thompson,guards=[forced_exploration,outliers,bounds]"]
-    guarded, plain = banditlab.run(agents, table, steps=6000, seeds=1, jobs=1).summary()[
+    guarded, plain = banditlab.run(agents, table, steps=6000, seeds=3, jobs=1).summary()[
         "regret_mean"
     ]
     assert guarded < 1.03 * plain

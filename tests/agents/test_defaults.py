@@ -26,7 +26,6 @@ def regret(agent, env, steps, seeds=1):
         ("linear", 10),
         ("steady", 30),
         ("waves", 55),
-        ("wheel", 40),
     ],
 )
 def test_regret_where_nothing_changes(name, env, most):
@@ -34,8 +33,9 @@ def test_regret_where_nothing_changes(name, env, most):
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
-def test_a_small_pocket_of_prizes_is_found(name):
-    assert regret(name, "pocket", 10_000)[0] < 45
+@pytest.mark.parametrize("env", ["wheel", "pocket"])
+def test_rare_prizes_are_found(name, env):
+    assert regret(name, env, 10_000)[0] < 45
 
 
 @pytest.mark.parametrize(("env", "steps"), [("wheel", 3000), ("pocket", 10_000)])

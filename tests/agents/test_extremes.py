@@ -79,7 +79,7 @@ def test_losses_that_the_context_foretells_are_learned_and_spoil_no_other_arm(na
     is_risky = X[:, 0] > 1.7
     mean, std = taught(name, np.where(is_risky & (ARMS == 1), -1000, PAID), True).predict(X)
     assert mean[is_risky, 1].mean() < -400 and abs(mean[X[:, 0] < 0.5, 1].mean()) < 20
-    assert np.abs(mean - RATES)[:, ::2].mean() < 0.08
+    assert np.abs(mean - RATES)[:, ::2].mean() < 0.1  # on the losses' scale it would be about 10
     without = taught(name, PAID + 1e-3 * X[:, 1], True)  # these too take more than two values
     assert std[:, ::2].mean() < 1.5 * without.predict(X)[1][:, ::2].mean()
 

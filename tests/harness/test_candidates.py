@@ -168,11 +168,11 @@ def test_a_named_arm_can_be_added_for_a_later_log():
     assert agent.choose({"city": "Oslo"}) == "coat 10"
 
 
-def test_the_table_of_arms_has_a_tables_options_and_cautions():
+def test_the_table_of_arms_has_a_tables_options_and_encoding():
     items = ITEMS.assign(look=list(RNG.normal(size=(12, 3))))
     named = {"action": "item", "propensity": 0.1}
     log = banditlab.read_log(logged(), **named, arm_features=items, drop="look")
     assert log.encoder.arms.feature_names == ["warmth"]
     many = pd.DataFrame({"item": [f"coat {n}" for n in range(60)], "made": 1e9 + RNG.random(60)})
-    with pytest.warns(UserWarning, match="'made' differ beyond the seven digits"):
-        banditlab.read_log(logged(), **named, arm_features=many)
+    log = banditlab.read_log(logged(), **named, arm_features=many)
+    assert len(np.unique(log.encoder.lasting)) == 60

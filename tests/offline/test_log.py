@@ -99,8 +99,9 @@ def test_propensities_are_estimated_with_a_warning():
 def test_a_column_known_only_afterwards_is_left_out_or_with_no_propensities_named(later, message):
     frame = campaign()
     frame["later"] = later(frame, np.random.default_rng(0))
-    with pytest.warns(UserWarning, match=f"'later' {message}"):
+    with pytest.warns(UserWarning, match=f"'later' {message}|no propensity") as caught:
         assert "later" in read(frame.drop(columns="chance"), propensity=None).encoder.feature_names
+    assert any(message in str(warning.message) for warning in caught)
     assert "later" not in read(frame).encoder.feature_names
 
 
