@@ -93,7 +93,8 @@ def chances(agent: Agent, row: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     view = agent._view
     if not (known := allowed[: view.inputs.arms]).any():
         return np.zeros(len(known))
-    known = np.append(known, np.zeros(view.inputs.arms - len(known), bool))
+    if len(known) < view.inputs.arms:
+        known = np.append(known, np.zeros(view.inputs.arms - len(known), bool))
     return agent._probabilities(view, row[None], known[None])[0, : len(allowed)]
 
 

@@ -17,6 +17,7 @@ from banditlab.store.database import Database
 _IDLE_SECONDS, _SECONDS_AFTER_FAILURE = 0.2, 1.0
 _EXPIRY_SHARE, _LONGEST_EXPIRY_GAP = 0.1, 86_400.0  # of the retention, between erasures
 _LONGEST_STEP = 600.0  # after which the learner counts as stuck
+_STEPS_FOR_THE_CLOCK = 25  # between looks for a jump in it
 _LOGGER = logging.getLogger("banditlab")
 
 
@@ -137,7 +138,8 @@ class Background:
             removal.expire(
                 self.database, horizon
             )  # it also ends any scrubbing that a crash cut off
-        decisions.restart_windows(self.database, now, known.reward_window)
+        if not self._steps % _STEPS_FOR_THE_CLOCK:
+            decisions.restart_windows(self.database, now, known.reward_window)
         has_backlog = decisions.close_some(self.database, now)
         is_behind = learner.step(self.refresh())
         if not is_behind or learner.policy.position >= self.policy.position:

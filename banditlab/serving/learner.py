@@ -23,8 +23,8 @@ from banditlab.store.database import Database
 from banditlab.store.settings import Settings
 
 _AT_A_TIME = 128  # an agent takes a longer batch to have no order, and would miss a change in it
-_GROWTH, _LONGEST_GAP = 1 / 16, 5000  # between fits of the encoder
-_MOST_SAMPLED, _MOST_SAMPLED_BYTES, _RECENT = 20_000, 20_000_000, 2000
+_GROWTH, _DOUBLING_AT, _LONGEST_GAP = 1 / 16, 40_000, 5000  # between fits of the encoder
+_MOST_SAMPLED, _MOST_SAMPLED_BYTES, _RECENT = 10_000, 20_000_000, 2000
 _REST = 10.0  # late rewards wait for so many times as long as relearning took
 _LARGEST_KEPT, _REASONS_KEPT = 6, 50
 
@@ -55,7 +55,7 @@ class Learner:
         policy, revision = self.policy, known.required
         if time.monotonic() > self._rested_at:
             revision = known.revision
-        gap = min(_GROWTH * policy.fitted_at, _LONGEST_GAP)
+        gap = min((_GROWTH + policy.fitted_at / _DOUBLING_AT) * policy.fitted_at, _LONGEST_GAP)
         if policy.revision >= revision and known.closed <= policy.fitted_at + gap:
             return None
         if self._start is None or self._start.revision != known.start:

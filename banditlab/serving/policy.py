@@ -61,17 +61,16 @@ class Policy:
 
     def chances(self, context: dict[str, Any], allowed: list[str], floor: float) -> np.ndarray:
         """An arm that the agent has yet to be given gets an even share."""
-        actions = np.array([self.actions.get(name, -1) for name in allowed])
-        chances, is_known = np.full(len(allowed), 1 / len(allowed)), actions >= 0
-        mask = np.zeros(len(self.arms), bool)
-        mask[actions := actions[is_known]] = True
+        actions = [self.actions.get(name, -1) for name in allowed]
+        mask, even = np.zeros(len(self.arms) + 1, bool), 1 / len(allowed)
+        mask[actions] = True
         (row,) = self.encoder.transform_requests([context])
         try:
-            require_finite((known := access.chances(self.agent, row, mask)[actions]).sum())
+            require_finite((known := access.chances(self.agent, row, mask[:-1])).sum())
         except FloatingPointError:  # the caller still needs an arm
-            return chances
-        chances[is_known] *= floor + (1 - floor) * len(actions) * known
-        return chances
+            return np.full(len(allowed), even)
+        share, own = (1 - floor) * (1 - even * actions.count(-1)), known.tolist()
+        return np.array([even if x < 0 else floor * even + share * own[x] for x in actions])
 
     def to_bytes(self, can_learn: bool = True) -> bytes:
         """Unless it `can_learn`, it leaves out the agent's memory, which is most of it."""

@@ -1,6 +1,6 @@
 """A decision is recorded, and later its window closes and it takes a position to be learned in."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -40,7 +40,10 @@ class Decision(NamedTuple):
 def record(database: Database, made: Decision, **details: Any) -> Decision:
     """Store it and return it; or, if its id is taken, return the decision that has that id."""
     with database.writing() as connection:
-        if connection.execute(_recording(database.insert), made._asdict() | details).rowcount:
+        values = made._asdict() | details
+        text, order = _recording(database.insert, connection.dialect, tuple(values))
+        given = tuple(values[name] for name in order) if order else values
+        if connection.exec_driver_sql(text, given).rowcount:
             return made
     return find(database, made.id) or record(database, made, **details)  # it was just erased
 
@@ -85,7 +88,9 @@ def restart_windows(database: Database, now: float, window: float) -> None:
         connection.execute(chosen.values(closes_at=now + window), times)
 
 
-@cache
-def _recording(insert: Any) -> Any:
-    statement = insert(decisions).on_conflict_do_nothing(index_elements=["id"])
-    return statement.execution_options(preserve_rowcount=True)
+@lru_cache(maxsize=16)
+def _recording(insert: Any, dialect: sa.Dialect, names: tuple[str, ...]) -> tuple[str, Any]:
+    """As the driver's own text, which saves a tenth of a request; and any order for its values."""
+    statement = insert(decisions).inline().on_conflict_do_nothing(index_elements=["id"])
+    compiled = statement.compile(dialect=dialect, column_keys=names)
+    return str(compiled), compiled.positiontup
