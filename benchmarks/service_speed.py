@@ -28,7 +28,7 @@ from trials import ROOT, checkout
 import banditlab
 from banditlab.store import tables
 
-SECONDS, TURNS, CLIENTS = 3, 7, 8
+SECONDS, TURNS, CLIENTS = 2, 9, 8
 RELEASE = "5433f56"
 ARMS = ["coupon", "email", "call"]
 REQUESTS = """
@@ -151,8 +151,13 @@ def rate(folder: Path) -> None:
     with ExitStack() as stack:
         urls = {name: stack.enter_context(x)[0] for name, x in starting.items()}
         for clients in (1, CLIENTS):
-            turns = [[load(url, clients) for url in urls.values()] for _ in range(TURNS)]
-            for name, (requests, latency) in zip(urls, np.median(turns, axis=0), strict=True):
+            found = {name: [] for name in urls}
+            for turn in range(TURNS):  # a learner may still be busy in the next server's turn
+                for name in list(urls)[:: (-1) ** turn]:
+                    found[name].append(load(urls[name], clients))
+                    time.sleep(0.3)
+            for name, turns in found.items():
+                requests, latency = np.median(turns, axis=0)
                 print(f"{name}, {clients} clients: {requests:.0f} a second, p99 {latency:.1f} ms")
 
 

@@ -71,7 +71,7 @@ TREE_SETTINGS = {"learning_rate": 0.2, "num_leaves": 14, "lambda_l2": 0.4, "feat
 
 PRIOR_CHANGES = 0.01
 """An arm's hazard in round t is this / (arms × t), before any change has been adopted."""
-RECOVERY, RECURRENCE = 20.0, 0.3
+RECOVERY, RECURRENCE = 10.0, 0.3
 """What each adopted change adds to that numerator: for a rise, and for the other kinds."""
 CONTAGION = 0.5
 """A change counts once for its own arm, and this much among all the arms."""
