@@ -8,8 +8,13 @@ from trials import measure, print_table
 
 TUNED = tomllib.loads((Path(__file__).parent.parent / "runs/mushroom.toml").read_text())["agents"]
 PLAIN = ["bbb-plain", "bbb-plain,drawn=none", "bbb-plain,drawn=none,exploration=eps-greedy"]
+BASELINES = [spec for spec in TUNED.values() if spec != "bbb-thompson"]
 PARTS = {
-    "mushroom": [(list(TUNED.values()), 20, 50_000), (["auto", *PLAIN], 5, 50_000)],
+    "mushroom": [
+        (["bbb-thompson"], 100, 50_000),
+        (BASELINES, 20, 50_000),
+        (["auto", *PLAIN], 5, 50_000),
+    ],
     "mnist": [(["neural-ucb", "neural-ts", "auto", "bbb-thompson"], 3, 10_000)],
 }
 

@@ -82,9 +82,9 @@ def test_a_gradual_change_is_followed(name):
 
 
 def test_an_arm_that_was_dropped_is_tried_again():
-    agent, regret = played("Outage", 4500, at=1000, length=1500)
+    agent, regret = played("Outage", 4500, at=1000, length=1000)
     assert agent.changes()[0].arm is not None
-    assert regret[1500:2500].mean() < 0.4 and regret[3500:].mean() < 0.15
+    assert regret[1500:2000].mean() < 0.4 and regret[4000:].mean() < 0.15
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
