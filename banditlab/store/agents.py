@@ -27,7 +27,8 @@ def write(database: Database, kind: str, data: bytes, revision: int) -> None:
 def read_start(database: Database) -> tuple[int, bytes]:
     latest = sa.select(starts.c.revision, starts.c.data).order_by(starts.c.revision.desc())
     with database.reading() as connection:
-        return connection.execute(latest.limit(1)).one()._tuple()
+        revision, data = connection.execute(latest.limit(1)).one()
+    return revision, data
 
 
 def replace_start(database: Database, label: str, data: bytes) -> None:

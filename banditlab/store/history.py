@@ -45,7 +45,8 @@ def sample(
 def reward_range(database: Database) -> tuple[float | None, float | None]:
     ends = sa.select(sa.func.min(decisions.c.reward), sa.func.max(decisions.c.reward))
     with database.patiently(), database.reading() as connection:
-        return connection.execute(ends.where(counts)).one()._tuple()
+        lowest, highest = connection.execute(ends.where(counts)).one()
+    return lowest, highest
 
 
 def finished(database: Database, now: float) -> Iterator[Any]:
