@@ -17,7 +17,7 @@ _PERIODS = 60
 class Status:
     def __init__(self, background: Background) -> None:
         self.background, self.policy = background, background.policy
-        table = tallies.over_time(background.database, _PERIODS)
+        table, self._last = tallies.over_time(background.database, _PERIODS)
         self.settings = background.refresh()
         self.minutes = int(table["minutes"].max()) if len(table) else 1
         self.table = table.assign(
@@ -28,7 +28,7 @@ class Status:
 
     def summary(self) -> dict[str, Any]:
         totals, failure = self.totals, self.background.failure
-        backlog = self.settings.closed - self.policy.position
+        backlog = self._last - self.policy.position
         by_arm = self.table.groupby("arm")[["decisions", "closed", "reward"]].sum()
         by_arm = by_arm.reindex(list(self.settings.arms), fill_value=0)
         return {

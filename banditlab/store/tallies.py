@@ -9,7 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from banditlab.store.database import Database
-from banditlab.store.tables import SUMS, counts, decisions, is_closed, is_open, tallies
+from banditlab.store.tables import SUMS, counts, decisions, is_closed, is_open, settings, tallies
 
 
 class Sums:
@@ -45,14 +45,16 @@ def recount(connection: sa.Connection, changed: Iterable[sa.Row]) -> None:
     connection.execute(tallies.update().where(*chosen).values(values), keys)
 
 
-def over_time(database: Database, periods: int) -> pd.DataFrame:
+def over_time(database: Database, periods: int) -> tuple[pd.DataFrame, int]:
     """The tallies, and how many decisions are `open`, for each arm in about so many periods.
 
     Each `period` is `minutes` long, and they are counted from 1970. One may have two rows.
+    With them comes the highest position at that same moment.
     """
     sums = [sa.func.sum(tallies.c[name]).label(name) for name in SUMS]
     with database.reading() as connection:
         database.freeze(connection)  # or a decision that closes meanwhile would be missed
+        last = connection.execute(sa.select(settings.c.closed)).scalar_one()
         span = sa.func.max(tallies.c.minute) - sa.func.min(tallies.c.minute)
         minutes = 1 + (connection.scalar(sa.select(span)) or 0) // periods
         closed = sa.select((tallies.c.minute // minutes).label("period"), tallies.c.arm, *sums)
@@ -65,7 +67,7 @@ def over_time(database: Database, periods: int) -> pd.DataFrame:
         ]
     numbers = ["period", "open", *SUMS]
     found = pd.DataFrame(rows, columns=["arm", *numbers]).astype(dict.fromkeys(numbers, float))
-    return found.fillna(dict.fromkeys(numbers, 0)).assign(minutes=minutes)
+    return found.fillna(dict.fromkeys(numbers, 0)).assign(minutes=minutes), last
 
 
 def _key(decision: sa.Row) -> tuple[int, str]:
