@@ -31,7 +31,9 @@ def misfit(log: Logged) -> Misfit | None:
         return Misfit(log.arm_names[arm], ratio)
     times: dict[str | None, np.ndarray] = {x: _ranges(y.to_numpy()[rows]) for x, y in dates(log)}
     # In a file that was sorted by action or by an outcome, a row's place is an outcome.
-    outcomes = (log.columns[name] for name in log.columns if name not in log.context_columns)
+    outcomes = (
+        log.columns[name] for name in log.columns.columns.difference(log.context_columns.columns)
+    )
     is_sorted = any(map(_is_sorted, [pd.Series(log.rewards), *outcomes]))
     if np.count_nonzero(np.diff(log.actions)) > 0.02 * len(log) and not is_sorted:
         times[None] = _ranges(rows)
@@ -124,9 +126,8 @@ class _Balance:
         weights, shares, by_arm = self.weights, self.shares, partial(self._by_arm, parts)
         due, due_squares = self._due(parts, shares), self._due(parts, shares**2)
         played, variance = by_arm(weights), by_arm(weights * (weights - 2 * shares)) + due_squares
-        variance = np.maximum(
-            variance, by_arm(weights * (weights - shares))
-        )  # a lucky run has little
+        # A lucky run has little.
+        variance = np.maximum(variance, by_arm(weights * (weights - shares)))
         if sign < 0:  # too few plays are also too few squares, so take the variance that was due
             variance = np.maximum(
                 variance, by_arm(weights**2) * due / played.clip(1e-9) - due_squares

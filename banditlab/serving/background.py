@@ -135,9 +135,8 @@ class Background:
         gap = min(_EXPIRY_SHARE * known.retention, _LONGEST_EXPIRY_GAP)
         if abs(horizon - self._horizon) > gap:
             self._horizon = horizon
-            removal.expire(
-                self.database, horizon
-            )  # it also ends any scrubbing that a crash cut off
+            # It also ends any scrubbing that a crash cut off.
+            removal.expire(self.database, horizon)
         if not self._steps % _STEPS_FOR_THE_CLOCK:
             decisions.restart_windows(self.database, now, known.reward_window)
         has_backlog = decisions.close_some(self.database, now)

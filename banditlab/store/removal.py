@@ -33,18 +33,14 @@ def expire(database: Database, before: float) -> int:
     return _erase(database, [decisions.c.made_at < before])
 
 
-def scrub(database: Database) -> None:
-    database.scrub()
-    settings.change(database, is_scrubbed=True)
-
-
 def _erase(database: Database, conditions: list[Any]) -> int:
     count = 0
     for condition in conditions:
         while rows := _remove(database, condition, True):
             count += len(rows)
     if count or not settings.read(database).is_scrubbed:
-        scrub(database)
+        database.scrub()
+        settings.change(database, is_scrubbed=True)
     return count
 
 

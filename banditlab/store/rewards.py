@@ -37,10 +37,8 @@ def add(
 ) -> Outcome:
     """`require_usable` may refuse the new total."""
     with _changing(database, id) as (connection, row):
-        sums, (query, same) = (
-            tallies.Sums(),
-            (_SAME_EVENT, event) if event else (_SAME_VALUE, value),
-        )
+        sums = tallies.Sums()
+        query, same = (_SAME_EVENT, event) if event else (_SAME_VALUE, value)
         if connection.execute(query, {"key": id, "same": same}).first():
             sums.add(row, repeated=1).write(database, connection)
             return "repeated"

@@ -55,7 +55,7 @@ class _Inference:
             if name not in asked:
                 dropped.setdefault(name, reason)
         self.dropped = {name: why for name, why in dropped.items() if name not in table.targets}
-        self.notes, self.cautions, self.width = list[str](), list[str](), 0
+        self.notes, self.width = list[str](), 0
         self.fitted: dict[int, tuple[FittedColumn, Any]] = {}
         self.in_doubt: dict[int, Readings] = {}
 
@@ -80,7 +80,7 @@ class _Inference:
         notes = table.notes + self.notes + ["the decimal mark is a comma"] * (mark == ",")
         rows = EncodedRows(columns, encoded, len(table))
         notes += table.number_reader.notes
-        return Features(encoder, rows, self.dropped, notes, self.cautions)
+        return Features(encoder, rows, self.dropped, notes, [])
 
     def _consider(self, position: int, column: Column) -> None:
         table, forced = self.table, position in self.as_numbers
