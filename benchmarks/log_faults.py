@@ -1,9 +1,7 @@
 """How often `evaluate` claims a lift where there is none, on logs with the usual faults; how often
 it finds a real one; and its time on Hillstrom's log beside the last release's.
 
-Name some parts, or none for all. Each log is read with no option but its propensity. The learned
-policy and the reward model are `lin-ts` in two folds, or with `--defaults` the usual ones, which
-take thirty times as long.
+Name some parts, or none for all. `faults` takes three hours of one core, and can be resumed.
 """
 
 import os
@@ -14,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from trials import ROOT, checkout, print_table
+from recording import ROOT, publish, resumed
+from trials import checkout
 
 import banditlab
 
-SEEDS, RELEASE = range(100, 100 + int(os.environ.get("LOGS", 200))), "5433f56"
-QUICK = {"policies": "lin-ts", "reward_model": "lin-ts", "folds": 2}
-METHOD = {} if "--defaults" in sys.argv else QUICK
+SEEDS, RELEASE = range(100, 300), "5433f56"
+warnings.simplefilter("ignore")
 
 
 def trial(rng: np.random.Generator, rows: int, lift: float = 0.0) -> pd.DataFrame:
@@ -36,8 +34,8 @@ def users(rng):
 
 
 def daily_looks(rng):
-    frame = trial(rng, 2800)
-    return [frame[:rows] for rows in range(200, 2801, 200)]
+    frame = trial(rng, 1400)
+    return [frame[:rows] for rows in range(100, 1401, 100)]
 
 
 def rollout(rng):
@@ -72,24 +70,47 @@ def postcode(rng):
     return [trial(rng, 2000).assign(postcode=1000 + 37 * codes, reward=paid)]
 
 
-def judged(frame: pd.DataFrame) -> tuple[pd.Series, str]:
+def holdout(rng):
+    """Those held out were never offered another arm, and buy less whatever they get."""
+    frame, is_held = trial(rng, 2000), rng.random(2000) < 0.1
+    frame = frame.assign(offered=np.where(is_held, "none", "new|old"))
+    frame.loc[is_held, ["action", "p"]] = "none", 1.0
+    return [frame.assign(reward=frame["reward"] * ~(is_held & (rng.random(2000) < 0.8)))]
+
+
+FAULTS = {
+    "Users who keep an arm": users,
+    "14 daily looks": daily_looks,
+    "A rollout": rollout,
+    "A later outcome": opened,
+    "Lost rows": lost_rows,
+    "A holdout": holdout,
+    "A glitch": glitch,
+    "Postcodes": postcode,
+}
+
+
+def judged(frame: pd.DataFrame, **method) -> tuple[list[str], str]:
     """The verdicts on the learned policy and on the new arm, and what was read."""
-    log = banditlab.read_log(frame, propensity="p" if "p" in frame else None)
-    table = banditlab.evaluate(log, progress=False, **METHOD).summary().set_index("policy")
-    verdicts = {
-        "Learned policy": table["verdict"].iloc[0],
-        "New arm": table["verdict"]["always new"],
-    }
-    return pd.Series(verdicts), " ".join(log.describe().split())
+    is_held = "offered" in frame  # the fault itself lies in these two options
+    log = banditlab.read_log(
+        frame, propensity="p" if "p" in frame else None, available="offered" if is_held else None
+    )
+    report = banditlab.evaluate(log, baseline="none" if is_held else None, progress=False, **method)
+    verdicts = report.summary().set_index("policy")["verdict"]
+    return [verdicts.iloc[0], verdicts["always new"]], " ".join(log.describe().split())
+
+
+def claims(fault: str, seed: int) -> list[bool]:
+    looks = [judged(frame)[0] for frame in FAULTS[fault](np.random.default_rng(seed))]
+    return np.isin(looks, ["more", "less"]).any(axis=0).tolist()
 
 
 def faults() -> None:
-    shares = {}
-    for case in (users, daily_looks, rollout, opened, lost_rows, glitch, postcode):
-        logs = ([judged(x)[0] for x in case(np.random.default_rng(seed))] for seed in SEEDS)
-        claims = [pd.DataFrame(looks).isin(["more", "less"]).any() for looks in logs]
-        shares[case.__name__] = pd.DataFrame(claims).mean()
-    print_table(pd.DataFrame(shares).map("{:.1%}".format))
+    found = resumed(claims, [(fault, seed) for seed in SEEDS for fault in FAULTS])
+    shares = np.reshape(found, (len(SEEDS), len(FAULTS), 2)).mean(axis=0)
+    table = pd.DataFrame(shares, list(FAULTS), ["A learned policy", "The new arm"])
+    publish("log_faults.py faults", table.map("{:.1%}".format).rename_axis("The log has"))
 
 
 def sound() -> None:
@@ -105,8 +126,8 @@ def sound() -> None:
             town=rng.choice([f"town {n}" for n in range(25)], rows),
             is_member=rng.random(rows) < 0.3,
         )
-        verdicts, read = judged(frame)
-        found.append([*(verdicts["New arm"] == x for x in ("more", "invalid")), "dropped" in read])
+        verdicts, read = judged(frame, policies="lin-ts", reward_model="lin-ts", folds=2)
+        found.append([*(verdicts[1] == x for x in ("more", "invalid")), "dropped" in read])
     print(
         "claimed in {:.1%}, invalid in {:.1%}, a column dropped in {:.1%}".format(
             *np.mean(found, 0)
@@ -137,7 +158,6 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     for part in (faults, sound, speed):
-        if part.__name__ in sys.argv or not any(x.isalpha() for x in sys.argv[1:]):
+        if part.__name__ in sys.argv or not sys.argv[1:]:
             part()

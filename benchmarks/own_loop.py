@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pandas as pd
-from trials import ROOT, checkout, print_table
+from recording import ROOT
+from trials import checkout, print_table
 
 RELEASE = "5433f56"
 LOOP = """

@@ -23,7 +23,8 @@ import psutil
 import sqlalchemy as sa
 import uvicorn
 from fastapi import FastAPI
-from trials import ROOT, checkout
+from recording import ROOT
+from trials import checkout
 
 import banditlab
 from banditlab.store import tables

@@ -20,10 +20,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recording import JOBS, OUT, ROOT
 from tqdm import tqdm
 
-ROOT = Path(__file__).parent.parent
-OUT, JOBS = Path("runs/out/benchmarks"), int(os.environ.get("JOBS", 2))
 PEERS = {
     "LightGBM": "trees:LightGBM",
     "extra trees": "trees:ExtraTrees",
