@@ -14,6 +14,8 @@ def load_agent(
     path: str | Path,
     *,
     network: Any = None,
+    step: Any = None,
+    backbone: Any = None,
     device: str | None = None,
     exploration: Any = None,
     model: Any = None,
@@ -22,12 +24,14 @@ def load_agent(
 
     Args:
         network: The `network` option again, for an agent that was given one.
+        step: Likewise.
+        backbone: Likewise. It must give the same features as before.
         device: For an agent that has this option, another device than it was saved from.
         exploration: The `exploration` option again, for an agent that was given one, or for one
             that `compose` gave a function as its policy.
         model: For an agent from `compose`, its model again, which is fitted to the saved rounds.
     """
-    code = {"network": network, "exploration": exploration, "model": model}
+    code = dict(zip(CODE_OPTIONS, (network, step, backbone, exploration, model), strict=True))
     return agent_from(SavedAgent.read(Path(path)), path, device, code)
 
 

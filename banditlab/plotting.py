@@ -40,7 +40,8 @@ def plot_posterior(
         raise UsageError("plot_posterior needs a built-in agent whose arms have no features")
     inputs, seen = access.inputs_of(agent), access.memory_of(agent)
     names = inputs.columns.encoded or inputs.columns.learned
-    names = names or [f"Feature {index}" for index in range(inputs.features)]
+    if inputs.backbone or not names:
+        names = [f"Feature {index}" for index in range(inputs.features)]
     if isinstance(feature, str) and feature not in names:
         raise UsageError(unknown("feature", feature, names))
     at = (

@@ -1,5 +1,11 @@
 """Options that make the slow agents quick enough for the suites that cover every agent."""
 
+import pytest
+import torch
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+
 _SHOWDOWN = {"hidden": [16], "batch_size": 32, "steps": 15, "period": 20}
 QUICK = {
     "bbb-paper": {

@@ -40,23 +40,20 @@ def restore(agent: Agent, state: dict[str, Any]) -> None:
 
 def rebuilt(saved: SavedAgent, options: dict[str, Any], name: object) -> Agent:
     cls, added = saved_class(saved.agent), whole_number("added_arms", saved.added_arms, least=0)
-    inputs = inputs_for(saved.observation_space, saved.action_space)
-    if added:
-        inputs.sized_for -= added
     if strangers := set(options) - set(cls.options_type.model_fields):
         raise UsageError(
             f"{name} has the option {min(strangers)!r}, so it comes from a later banditlab; upgrade"
         )
-    needed = cls._least_size(cls.options_type.parse(options), inputs)
+    parsed = cls.options_type.parse(options)
+    inputs = inputs_for(saved.observation_space, saved.action_space, parsed)
+    inputs.sized_for -= added
+    needed = cls._least_size(parsed, inputs)
     fitted = saved.state["learner"].get("fitted", {"layout": LAYOUT}) or {}
     to_be_fitted = _MOST_TO_BE_FITTED * (fitted.get("layout") != LAYOUT)
     if needed > (held := _count_numbers(saved.state)) + to_be_fitted:
         raise ValueError(f"its options call for {needed:,} numbers, and it holds {held:,}")
-    first = Discrete(inputs.arms - added, start=inputs.first_action)
-    agent = cls(saved.observation_space, first, seed=0, **options)
-    agent._inputs, agent.action_space = inputs, saved.action_space
-    if added:
-        agent.reseed(0)
+    agent = cls.__new__(cls)
+    agent._start(parsed, saved.observation_space, inputs, seed=0)
     agent._restore(saved.state)
     return agent
 

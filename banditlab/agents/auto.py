@@ -56,4 +56,6 @@ class Auto(ComposedAgent):
 
 def _members(options: AutoOptions, inputs: Inputs) -> list[str]:
     """Candidates are valued one at a time, so there is nothing for a softmax to share out."""
+    if inputs.as_given:
+        return []
     return [x for x in dict.fromkeys(options.members) if x != "softmax" or not inputs.crossing]

@@ -22,6 +22,7 @@ from banditlab.agents.knowledge import Advance, Knowledge
 from banditlab.agents.memory import CHUNK_ROWS, Observations
 from banditlab.agents.policies.choices import draw_arms, evenly
 from banditlab.agents.registry import saved_name
+from banditlab.agents.settings import AgentOptions
 from banditlab.agents.state import GROWING, from_plain, to_plain
 from banditlab.agents.view import View
 from banditlab.errors import UsageError
@@ -32,6 +33,7 @@ from banditlab.threads import one_thread
 
 # Gymnasium seeds with `default_rng(seed)`; this key keeps an agent's streams apart from that.
 _STREAM_KEY = 0xBA4D17
+_MOST_REMEMBERED = 2**29  # numbers, by default. Only observations that are not flattened reach it.
 
 
 class Decisions(NamedTuple):
@@ -56,6 +58,7 @@ class AgentState:
     learner: Knowledge
     columns: list[str] = field(metadata=GROWING)
     arm_columns: list[str] = field(metadata=GROWING)
+    backbone_probe: np.ndarray = field(metadata=GROWING)
 
 
 class Agent(ABC):
@@ -65,13 +68,13 @@ class Agent(ABC):
     Each checks all its arguments first, so bad input leaves the agent as it was.
     """
 
-    options_type: ClassVar[type[Options]] = Options
+    options_type: ClassVar[type[Options]] = AgentOptions
 
     arm_names: list[str] | None = None
     """The name of each arm, in the table that it was trained on."""
     _encoder: Any = None
-    _spare_outputs = 0
-    """How many of its network's outputs follow those of the arms."""
+    _has_halting_logit = False
+    """If so, a layer of its network may have that output after those of the arms."""
 
     def __init__(
         self,
@@ -81,9 +84,17 @@ class Agent(ABC):
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        self.options: Any = self.options_type.parse(options)
-        self.observation_space, self.action_space = observation_space, action_space
-        self._inputs = inputs_for(observation_space, action_space)
+        parsed = self.options_type.parse(options)
+        inputs = inputs_for(observation_space, action_space, parsed)
+        room = _MOST_REMEMBERED // inputs.features
+        if "memory" not in options and getattr(parsed, "memory", 0) > room:
+            parsed = parsed.model_copy(update={"memory": room})
+        self._start(parsed, observation_space, inputs, seed)
+
+    def _start(self, options: Any, space: Space, inputs: Inputs, seed: int | None) -> None:
+        self.options, self._inputs = options, inputs
+        self.observation_space: Space = space
+        self.action_space: Space = inputs.action_space
         self._lock = threading.RLock()
         self._rounds = 0
         self._fitted_logs = ""  # their digests, so that it is not evaluated on them unawares
@@ -238,9 +249,9 @@ class Agent(ABC):
                 raise UsageError("give the arm a name if, and only if, the agent has arm_names")
             if self.arm_names and str(name) in self.arm_names:
                 raise UsageError(f"there is an arm called {name!r} already")
-            inputs = self._inputs.with_more_arms(1)
+            inputs = self._inputs.with_one_more_arm()
             fresh = self._build(self.options, inputs, self._learning)
-            self._knowledge = grown(self._knowledge, fresh, self._spare_outputs)
+            self._knowledge = grown(self._knowledge, fresh, inputs.arms * self._has_halting_logit)
             self._knowledge.refit_soon()
             self._inputs, self.action_space = inputs, inputs.action_space
             self.arm_names = self.arm_names and [*self.arm_names, str(name)]
@@ -329,10 +340,15 @@ class Agent(ABC):
         generators = self._acting.bit_generator.state, self._learning.bit_generator.state
         columns = self._inputs.columns.learned, self._inputs.arm_columns.learned
         drawing = *generators, self._looking_seed, self._is_seeded
-        return AgentState(self._rounds, *drawing, self._fitted_logs, self._knowledge, *columns)
+        probe = np.ravel(getattr(self._inputs.backbone, "probe", np.zeros(0, np.float32)))
+        return AgentState(
+            self._rounds, *drawing, self._fitted_logs, self._knowledge, *columns, probe
+        )
 
     def _restore(self, plain: dict[str, Any]) -> None:
         """A new agent carries on from `to_plain` of the state of one with the same options."""
+        if self._inputs.backbone:
+            self._inputs.backbone.require_same(plain["backbone_probe"])
         state, inputs = from_plain(self._state, plain), self._inputs
         inputs.columns.learned, inputs.arm_columns.learned = state.columns, state.arm_columns
         self._rounds, self._looking_seed = state.rounds, state.looking_seed

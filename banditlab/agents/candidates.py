@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from banditlab.agents.backbone import BackboneInputs
 from banditlab.agents.features.crossing import Crossing
-from banditlab.agents.inputs import Inputs, flatten
+from banditlab.agents.flattening import flatten
+from banditlab.agents.inputs import Inputs
 from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 
@@ -29,9 +31,24 @@ class Candidates(NamedTuple):
         return pairs
 
 
-def inputs_for(observation_space: spaces.Space, action_space: spaces.Space) -> Inputs:
-    kind = CandidateInputs if isinstance(observation_space, ArmFeatures) else Inputs
-    return kind(observation_space, action_space)
+def inputs_for(space: spaces.Space, action_space: spaces.Space, options: Any = None) -> Inputs:
+    if not all(isinstance(x, spaces.Space) for x in (space, action_space)):
+        raise UsageError(
+            f"an agent takes two Gymnasium spaces, not {space!r} and {action_space!r}. For 4 "
+            "features and 2 arms, pass gymnasium.spaces.Box(-np.inf, np.inf, (4,)) and "
+            "gymnasium.spaces.Discrete(2)"
+        )
+    backbone, is_flat = getattr(options, "backbone", None), getattr(options, "flatten", True)
+    if isinstance(space, ArmFeatures):
+        if backbone is not None or not is_flat:
+            raise UsageError(
+                "backbone and flatten=false do not apply to arms with features; give each "
+                "candidate's features ready made"
+            )
+        return CandidateInputs(space, action_space)
+    if backbone is not None:
+        return BackboneInputs(space, action_space, backbone, is_flat)
+    return Inputs(space, action_space, is_flat)
 
 
 class CandidateInputs(Inputs):

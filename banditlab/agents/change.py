@@ -151,9 +151,9 @@ def _watch_rewards(
         mean = min(max(mean, 1e-3), 1 - 1e-3) if is_binary else mean
         noise = max(mean * (1 - mean) if is_binary else noises[arm, 1], least_noise)
         tilt, length, step = 0.0, 1.0, tuned.SHIFT * math.sqrt(noise)
-        for j in range(x.shape[1]):
+        for j in range(tilts.shape[1]):
             tilt, length = tilt + tilts[arm, j] * x[at, j], length + x[at, j] ** 2
-        for j in range(x.shape[1]):
+        for j in range(tilts.shape[1]):
             tilts[arm, j] += tuned.TILT_RATE * (error - tilt) / length * x[at, j]
         # A poor arm must rise to the level of the others to matter.
         means = (
@@ -185,7 +185,7 @@ def _watch_features(features: np.ndarray, x: np.ndarray, first: int) -> tuple[in
             logarithm, the sums of the tests for a wider and a narrower one, and when each began.
     """
     found, slack = (-1, 0), tuned.FEATURE_SLACK
-    for at, j in np.ndindex(x.shape):
+    for at, j in np.ndindex(len(x), len(features)):
         value, count, mean, last = x[at, j], features[j, 0, 0], features[j, 0, 1], features[j, 0, 2]
         if value == last:
             continue

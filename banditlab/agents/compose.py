@@ -1,8 +1,8 @@
 """An agent around a user's own model."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.custom import CustomConfig, RewardModel
-from banditlab.agents.models.regressors import RegressorConfig
+from banditlab.agents.models.regressors import RegressorConfig, reads_raw_values
 from banditlab.agents.parts import Parts
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.agents.settings import LearnerOptions
@@ -39,7 +39,7 @@ def compose(
         policy: `"thompson"`, `"ucb"`, `"eps-greedy"`, `"square-cb"`, or a function as the option
             `exploration` takes.
         options: The policy's, such as `epsilon`; those that all agents share, such as `memory` and
-            `guards`; and `members`, the size of a regressor's bootstrap ensemble.
+            `guards`; `members`, the size of a regressor's bootstrap ensemble; and `scale`.
     """
     if callable(policy):
         policy, options = "thompson", options | {"exploration": policy}
@@ -64,6 +64,9 @@ class ComposedOptions(LearnerOptions):
     policy_options: dict[str, Any]
     members: int | None = Field(None, ge=1, le=100)
     """Regressors for each arm. By default 5 if the policy needs uncertainty, and otherwise 1."""
+    scale: bool | None = None
+    """Whether the features are scaled. By default they are, unless the model is or holds a
+    Pipeline, or has categorical_features."""
 
     @field_validator("model")
     @classmethod
@@ -86,7 +89,12 @@ class Composed(ComposedAgent):
         members = options.members or (5 if policy.needs_uncertainty else 1)
         is_own = isinstance(options.model, RewardModel)
         model = CustomConfig(options.model) if is_own else RegressorConfig(options.model, members)
-        return Parts(parts.scaler(inputs), model, policy)
+        scales = not reads_raw_values(options.model) if options.scale is None else options.scale
+        return Parts(replace(parts.scaler(inputs), is_off=not scales), model, policy)
+
+    def diagnostics(self) -> Mapping[str, float]:
+        """Those of your `RewardModel`, if it has that method."""
+        return getattr(self._knowledge.acting.model.posterior(), "diagnostics", dict)()
 
     def save(self, path: str | Path) -> None:
         """Write the options and the rounds in memory, but not the model, which is code."""

@@ -63,10 +63,9 @@ class ComposedAgent(Agent):
         config = ExperienceConfig(
             policy, floor, stated, "change_detection" in guards, "bounds" in guards, parts.batches
         )
-        memory, detector = (
-            Memory(features, arms, options.memory),
-            Detector.build(features, width, arms),
-        )
+        memory = Memory(features, arms, options.memory)
+        # Raw values may be ids or codes, which have neither a unit nor a slope.
+        detector = Detector.build(*(0, 0) if parts.scaler.is_off else (features, width), arms)
         return Experience(
             config, memory, [learner], detector, Judge.build(arms), np.zeros((0, 4), np.int64)
         )

@@ -1,6 +1,7 @@
 """Checking what an agent is given, and turning it into arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,13 +10,12 @@ from gymnasium import spaces
 
 from banditlab.agents.columns import ColumnNames
 from banditlab.agents.features.crossing import Crossing
-from banditlab.agents.kernels.compiling import kernel
+from banditlab.agents.flattening import NUMERIC_SPACES, AsGiven, first_unusable, flatten, numbers
 from banditlab.agents.memory import Observations
 from banditlab.errors import UsageError
-from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES, MOST_WEIGHT
+from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES, MOST_NUMBERS, MOST_WEIGHT
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-_NUMERIC_SPACES = (spaces.Box, spaces.MultiBinary)
 
 
 class Inputs:
@@ -23,25 +23,27 @@ class Inputs:
 
     crossing: Crossing | None = None
     """Set where arms have features."""
+    backbone: Any = None
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-        if not all(isinstance(x, spaces.Space) for x in (observation_space, action_space)):
-            raise UsageError(
-                f"an agent takes two Gymnasium spaces, not {observation_space!r} and "
-                f"{action_space!r}. For 4 features and 2 arms, pass "
-                "gymnasium.spaces.Box(-np.inf, np.inf, (4,)) and gymnasium.spaces.Discrete(2)"
-            )
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, is_flat: bool = True
+    ) -> None:
         if not isinstance(action_space, spaces.Discrete):
             raise UsageError(f"the action space must be Discrete, not {action_space}")
+        self.as_given = None if is_flat else AsGiven(observation_space)
+        """Set where a user's module is all that reads the contexts."""
+        observation_space = self.as_given.space if self.as_given else observation_space
         try:
             self.features = spaces.flatdim(observation_space)
         except (ValueError, NotImplementedError):
             raise UsageError(
                 f"the observation space {observation_space} has no fixed width; "
-                "wrap the environment so that it gives a vector"
+                "pass a function that gives an observation's features as backbone="
             ) from None
         self.space, self.action_space = observation_space, action_space
-        is_vector = isinstance(self.space, _NUMERIC_SPACES) and len(self.space.shape) == 1
+        is_vector = (
+            isinstance(self.space, NUMERIC_SPACES) and len(self.space.shape) == 1 and is_flat
+        )
         self._flat_shape = self.space.shape if is_vector else None
         self.arms, self.first_action = int(action_space.n), int(action_space.start)
         self.columns, self.arm_columns = ColumnNames(), ColumnNames()
@@ -49,17 +51,14 @@ class Inputs:
         """How many values a model gives for what it reads."""
         self.sized_for = self.arms
         """The arms by which a model's sizes are chosen. Adding an arm leaves it."""
-        if self.arms > MOST_ARMS or not 1 <= self.features <= MOST_FEATURES:
+        most = MOST_FEATURES if is_flat else MOST_NUMBERS
+        if self.arms > MOST_ARMS or not 1 <= self.features <= most:
             raise UsageError(
                 f"the problem has {self.arms:,} arms and {self.features:,} features; built-in "
-                f"agents take up to {MOST_ARMS:,} arms and from 1 to {MOST_FEATURES:,} features"
+                f"agents take up to {MOST_ARMS:,} arms and from 1 to {most:,} features"
+                + ". For more, use backbone=, or network= with flatten=false"
+                * (is_flat and self.features > most)
             )
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """A context's own, if it is one array; else that of the flat features."""
-        is_array = isinstance(self.space, _NUMERIC_SPACES) and self.space.shape
-        return self.space.shape if is_array else (self.features,)  # type: ignore[return-value]
 
     @property
     def is_image(self) -> bool:
@@ -73,10 +72,12 @@ class Inputs:
             and not (np.ptp(space.low) or np.ptp(space.high))
         )
 
-    def with_more_arms(self, added: int) -> "Inputs":
-        first, dtype = self.first_action, self.action_space.dtype
-        larger = Inputs(self.space, spaces.Discrete(self.arms + added, start=first, dtype=dtype))
-        larger.columns, larger.sized_for = self.columns, self.sized_for
+    def with_one_more_arm(self) -> "Inputs":
+        if self.arms == MOST_ARMS:
+            raise UsageError(f"built-in agents take up to {MOST_ARMS:,} arms")
+        larger, first, dtype = copy.copy(self), self.first_action, self.action_space.dtype
+        larger.arms = larger.outputs = self.arms + 1
+        larger.action_space = spaces.Discrete(larger.arms, start=first, dtype=dtype)
         return larger
 
     def know_encoder(self, encoder: Any) -> None:
@@ -88,22 +89,24 @@ class Inputs:
 
     def context(self, context: Any) -> Any:
         is_ready = type(context) is np.ndarray and context.dtype in _FLOATS
-        if is_ready and context.shape == self._flat_shape and _first_unusable(context) < 0:
+        if is_ready and context.shape == self._flat_shape and first_unusable(context) < 0:
             return context.astype(np.float32)  # the usual case, at a third of the cost
         if hasattr(context, "toarray"):
             context = context.toarray().squeeze().reshape(-1)
         elif hasattr(context, "iloc") and self._flat_shape and context.ndim == 1:
             return self.contexts(context.to_frame().T)[0]
-        return flatten(self.space, context, "context")
+        row = flatten(self.space, context, "context")
+        return self.as_given.checked(row) if self.as_given else row
 
     def contexts(self, contexts: Iterable[Any]) -> Any:
-        if hasattr(contexts, "iloc") and hasattr(contexts, "columns") and self._flat_shape:
+        if hasattr(contexts, "iloc") and hasattr(contexts, "columns") and self.space.shape:
             contexts = self.columns.in_order(contexts)
         if hasattr(contexts, "toarray"):
             contexts = contexts.toarray()
         elif hasattr(contexts, "to_numpy"):
             contexts = contexts.to_numpy()
-        return self._rows(self.space, contexts, "context {} of the batch")
+        rows = self._rows(self.space, contexts, "context {} of the batch")
+        return self.as_given.checked(rows) if self.as_given else rows
 
     def batch(self, row: Any) -> Any:
         """What `contexts` gives for this one row."""
@@ -136,9 +139,9 @@ class Inputs:
     def _rows(self, space: spaces.Space, values: Iterable[Any], name: str) -> np.ndarray:
         """`name` has a place for a row's number."""
         width = spaces.flatdim(space)
-        if isinstance(space, _NUMERIC_SPACES) and isinstance(values, np.ndarray | list):
+        if isinstance(space, NUMERIC_SPACES) and isinstance(values, np.ndarray | list):
             with suppress(UsageError, TypeError):  # going row by row names the one at fault
-                return _numbers(values, (len(values), *space.shape), name).reshape(-1, width)
+                return numbers(values, (len(values), *space.shape), name).reshape(-1, width)
         rows = [flatten(space, value, name.format(index)) for index, value in enumerate(values)]
         return np.array(rows, np.float32).reshape(len(rows), width)
 
@@ -210,52 +213,3 @@ def _whole(value: Any, first: int, count: int) -> int | None:
         return whole - first if whole == value and 0 <= whole - first < count else None
     except (TypeError, ValueError, OverflowError):
         return None
-
-
-def flatten(space: spaces.Space, value: Any, name: str) -> np.ndarray:
-    """Like `gymnasium.spaces.flatten`, which checks nothing; a Box's bounds are not enforced."""
-    if isinstance(space, _NUMERIC_SPACES):
-        return _numbers(value, space.shape, name)
-    parts: list[tuple[Any, spaces.Space, Any]]
-    if isinstance(space, spaces.Dict):
-        if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
-            raise UsageError(f"{name} must be a dict with the keys {list(space.spaces)}")
-        parts = [(key, part, value[key]) for key, part in space.spaces.items()]
-    elif isinstance(space, spaces.Tuple):
-        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(space):
-            raise UsageError(f"{name} must be a tuple of {len(space)} parts")
-        parts = list(zip(range(len(space)), space.spaces, value, strict=True))
-    else:
-        if isinstance(space, spaces.MultiDiscrete):
-            value = np.asarray(value)
-        if not space.contains(value):
-            raise UsageError(f"{name} must lie in {space}, not be {value!r}")
-        return np.asarray(spaces.flatten(space, value), np.float32)
-    return np.concatenate([flatten(part, item, f"{name}[{key!r}]") for key, part, item in parts])
-
-
-def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind not in "fiub":
-            array = array.astype(object).astype(float)
-    except (TypeError, ValueError, OverflowError):
-        raise UsageError(f"{name} must be an array of numbers with shape {shape}") from None
-    if array.shape != shape:
-        raise UsageError(f"{name} must have shape {shape}, not {array.shape}")
-    array = array.ravel()
-    if array.dtype != np.float32:
-        array = array.astype(float)
-    if (worst := _first_unusable(array)) >= 0:
-        raise UsageError(
-            f"{name} must be finite and within ±{LARGEST:g}, but feature {worst} is {array[worst]}"
-        )
-    return array.astype(np.float32)
-
-
-@kernel
-def _first_unusable(values: np.ndarray) -> int:
-    for i in range(len(values)):
-        if not abs(values[i]) <= LARGEST:  # true for NaN
-            return i
-    return -1

@@ -191,8 +191,7 @@ class Learner:
             self.rewards.scale,
             np.array([[1, 1], [0, 0]]) @ self.errors,
         )
-        sample = history[:: 1 + rounds // (2 * tuned.SETTLED_AFTER)].contexts
-        scaler = self.scaler.fitted(sample, settle=rounds >= tuned.SETTLED_AFTER)
+        scaler = self.scaler.for_history(history, settle=rounds >= tuned.SETTLED_AFTER)
         try:
             self.model = self.model.refit(history.through(scaler, self.rewards), rng)
             self.scaler = scaler

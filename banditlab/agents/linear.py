@@ -5,7 +5,6 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.parts import Parts
 from banditlab.agents.policies.upper_bound import UpperBound
@@ -83,5 +82,5 @@ class NeuralLinear(ComposedAgent):
 
     @staticmethod
     def _parts(options: NeuralLinearOptions, inputs: Inputs) -> Parts:
-        network = NetworkConfig(hidden=options.hidden, posterior=parts.point(options))
+        network = parts.network(options, parts.point(options), inputs)
         return parts.with_network(options, inputs, network, parts.thompson(options))

@@ -1,7 +1,7 @@
 """From the options that agents share to a small config for each part."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import WideConfig
@@ -9,7 +9,7 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.models.blend import BlendConfig
 from banditlab.agents.models.model import ModelConfig
 from banditlab.agents.models.networks.config import NetworkConfig, TorchConfig
-from banditlab.agents.models.networks.layouts import ArmAsInput, ArmLayout, output_for_each_arm
+from banditlab.agents.models.networks.layouts import ArmAsInput, output_for_each_arm
 from banditlab.agents.models.networks.posteriors import Curvature, Point
 from banditlab.agents.models.paths import DeepPathConfig, WidePathConfig
 from banditlab.agents.models.summed import SummedConfig
@@ -19,13 +19,12 @@ from banditlab.agents.policies.thompson import Thompson
 from banditlab.agents.settings import (
     USUAL_RIDGE,
     LikelihoodOptions,
-    NetworkOptions,
+    OwnNetworkOptions,
     PosteriorOptions,
     SamplingOptions,
     ScheduleOptions,
     TrainingOptions,
 )
-from banditlab.errors import UsageError
 
 
 class Parts(NamedTuple):
@@ -39,21 +38,22 @@ class Parts(NamedTuple):
 
 
 def scaler(inputs: Inputs) -> ScalerConfig:
-    return ScalerConfig(crossing=inputs.crossing)
+    return ScalerConfig(crossing=inputs.crossing, is_off=bool(inputs.as_given))
 
 
 def with_network(
     options: TrainingOptions, inputs: Inputs, network: NetworkConfig, policy: Policy
 ) -> Parts:
+    is_flat = not inputs.as_given
     if options.follows_paper:
-        ridge = options.ridge if options.linear else None
+        ridge = options.ridge if options.linear and is_flat else None
         model = SummedConfig(ridge, options.noise_pseudocount, trainer(options, network))
         return Parts(scaler(inputs), model, policy, batches=False)  # as the paper has it
     # The wide path learns a prior, so any scale serves it.
     crossing = inputs.crossing and replace(inputs.crossing, is_muted=True)
-    scaling = ScalerConfig(inputs.is_image, crossing)
-    linear_share = USUAL_RIDGE / options.ridge if options.linear else 0
-    wide = shallow(options, inputs, scaling, linear_share, options.radial)
+    scaling = ScalerConfig(inputs.is_image, crossing, is_off=not is_flat)
+    linear_share = USUAL_RIDGE / options.ridge if options.linear and is_flat else 0
+    wide = shallow(options, inputs, scaling, linear_share, options.radial and is_flat)
     deep = DeepPathConfig(trainer(options, network), options.noise_pseudocount)
     return Parts(scaling, replace(wide, members=(*wide.members, deep)), policy)
 
@@ -93,19 +93,23 @@ def curvature(options: PosteriorOptions) -> Curvature:
     return Curvature(*rates, options.drawn, options.temperature, half_life=options.half_life)
 
 
-def network(options: NetworkOptions, posterior: Point, inputs: Inputs) -> NetworkConfig:
-    if inputs.crossing and not options.flatten:
-        raise UsageError("flatten=false does not apply to arms with features")
-    layout: ArmLayout = ArmAsInput if options.action_input else output_for_each_arm
-    if options.fused and options.device == "cpu" and options.network is None:
-        return NetworkConfig(hidden=options.hidden, posterior=posterior, layout=layout)
+def network(options: Any, posterior: Point, inputs: Inputs) -> NetworkConfig:
+    layout = ArmAsInput if getattr(options, "action_input", False) else output_for_each_arm
+    compiled = NetworkConfig(hidden=options.hidden, posterior=posterior, layout=layout)
+    return in_torch(compiled, options, inputs) if options.needs_torch else compiled
+
+
+def in_torch(
+    compiled: NetworkConfig, options: OwnNetworkOptions, inputs: Inputs, **kind: Any
+) -> TorchConfig:
     return TorchConfig(
-        hidden=options.hidden,
-        posterior=posterior,
-        layout=layout,
+        hidden=compiled.hidden,
+        posterior=compiled.posterior,
+        layout=compiled.layout,
         device=options.device,
         module=options.network,
-        shape=None if options.flatten else inputs.shape,
+        as_given=inputs.as_given,
+        **kind,
     )
 
 

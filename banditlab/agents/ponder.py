@@ -9,7 +9,7 @@ from pydantic import Field
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.networks.config import PonderConfig
+from banditlab.agents.models.networks.config import NetworkConfig, PonderConfig
 from banditlab.agents.models.networks.pondering import STEP_COUNT, Halting
 from banditlab.agents.models.networks.posteriors import Point
 from banditlab.agents.parts import Parts
@@ -20,7 +20,7 @@ from banditlab.options import with_defaults
 
 class _PonderAgent(ComposedAgent):
     _last_steps = 0.0
-    _spare_outputs = 1  # the halting logit
+    _has_halting_logit = True
 
     def diagnostics(self) -> dict[str, float]:
         """The steps behind the latest action; 0 if it was played without asking the network."""
@@ -41,7 +41,7 @@ class _PonderAgent(ComposedAgent):
         self._last_steps = STEP_COUNT.steps / max(STEP_COUNT.rows, 1)
 
 
-def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
+def _network(options: PonderOptions, posterior: Point, inputs: Inputs) -> NetworkConfig:
     halting = Halting(
         max_steps=options.max_steps,
         lambda_p=options.lambda_p,
@@ -50,7 +50,10 @@ def _network(options: PonderOptions, posterior: Point) -> PonderConfig:
         is_on=options.halting,
         every_step=options.every_step,
     )
-    return PonderConfig(hidden=(options.units, options.units), posterior=posterior, halting=halting)
+    compiled = PonderConfig(hidden=(options.units,) * 2, posterior=posterior, halting=halting)
+    if options.needs_torch:
+        return parts.in_torch(compiled, options, inputs, halting=halting, step=options.step)
+    return compiled
 
 
 class PonderThompsonOptions(PonderOptions, PosteriorOptions):
@@ -64,7 +67,7 @@ class PonderThompson(_PonderAgent):
 
     @staticmethod
     def _parts(options: PonderThompsonOptions, inputs: Inputs) -> Parts:
-        network = _network(options, parts.curvature(options))
+        network = _network(options, parts.curvature(options), inputs)
         return parts.with_network(options, inputs, network, parts.thompson(options))
 
 
@@ -81,6 +84,5 @@ class PonderGreedy(_PonderAgent):
 
     @staticmethod
     def _parts(options: PonderGreedyOptions, inputs: Inputs) -> Parts:
-        return parts.with_network(
-            options, inputs, _network(options, parts.point(options)), EpsilonGreedy(options.epsilon)
-        )
+        network = _network(options, parts.point(options), inputs)
+        return parts.with_network(options, inputs, network, EpsilonGreedy(options.epsilon))

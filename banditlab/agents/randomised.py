@@ -5,7 +5,7 @@ from pydantic import Field
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.networks.config import DropoutConfig, EnsembleConfig
+from banditlab.agents.models.networks.config import DropoutConfig, EnsembleConfig, NetworkConfig
 from banditlab.agents.parts import Parts
 from banditlab.agents.settings import MLPOptions, SamplingOptions
 
@@ -22,8 +22,9 @@ class Bootstrap(ComposedAgent):
 
     @staticmethod
     def _parts(options: BootstrapOptions, inputs: Inputs) -> Parts:
+        member = parts.network(options, posterior := parts.point(options), inputs)
         network = EnsembleConfig(
-            hidden=options.hidden, posterior=parts.point(options), members=options.members
+            hidden=options.hidden, posterior=posterior, member=member, members=options.members
         )
         return parts.with_network(options, inputs, network, parts.thompson(options))
 
@@ -40,7 +41,9 @@ class Dropout(ComposedAgent):
 
     @staticmethod
     def _parts(options: DropoutOptions, inputs: Inputs) -> Parts:
-        network = DropoutConfig(
+        network: NetworkConfig = DropoutConfig(
             hidden=options.hidden, posterior=parts.point(options), chance=options.dropout
         )
+        if options.needs_torch:
+            network = parts.in_torch(network, options, inputs, dropout=options.dropout)
         return parts.with_network(options, inputs, network, parts.thompson(options))

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from banditlab.agents import tuned
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.errors import unknown
 from banditlab.options import Options, as_list, with_defaults
@@ -22,7 +23,36 @@ USUAL_RIDGE = 15.0
 GUARDS = ("change_detection", "forced_exploration", "outliers", "bounds")
 
 
-class LearnerOptions(Options):
+class AgentOptions(Options):
+    backbone: Callable[..., Any] | None = None
+    """Turns observations into features: a frozen torch module, which is given a batch, or a
+    function, which is given one observation."""
+
+
+class OwnNetworkOptions(Options):
+    network: Callable[..., Any] | None = None
+    """Your own torch module, or a function (inputs, outputs) that makes one."""
+    flatten: bool = True
+    """With false, your own module gets each context as it is, and nothing else reads it."""
+    device: str = "cpu"
+    """The torch device."""
+
+    @property
+    def has_own_module(self) -> bool:
+        return self.network is not None
+
+    @property
+    def needs_torch(self) -> bool:
+        return self.has_own_module or self.device != "cpu" or not getattr(self, "fused", True)
+
+    @model_validator(mode="after")
+    def _a_shape_needs_a_network(self) -> Self:
+        if not self.flatten and (not self.has_own_module or getattr(self, "action_input", False)):
+            raise ValueError("flatten=false needs your own network, and action_input=false")
+        return self
+
+
+class LearnerOptions(AgentOptions):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
     guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = GUARDS
@@ -128,13 +158,27 @@ class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
         return self
 
 
-class MLPOptions(TrainingOptions):
+class MLPOptions(OwnNetworkOptions, TrainingOptions):
     hidden: tuple[PositiveInt, ...] = (100, 50)
     """Widths of the hidden layers."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_a_users_network(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Torch's layers start with smaller weights than ours, and must be free to grow."""
+        follows_paper = given.get("protocol") == "paper" or not cls.model_fields["anchor"].default
+        if given.get("network") is None or follows_paper:
+            return given
+        return {x: y for x, y in tuned.FOR_OWN_NETWORKS.items() if x in cls.model_fields} | given
+
 
 @with_defaults(learning_rate=6e-3, min_updates=1.0)
-class PonderOptions(TrainingOptions):
+class PonderOptions(OwnNetworkOptions, TrainingOptions):
+    step: Literal["rnn", "gru", "mlp", "local"] | Callable[..., Any] | None = None
+    """A step module, a function (inputs, outputs) that makes one, or the name of a ready one."""
+    network: Callable[..., Any] | None = None
+    """Your own torch module, whose outputs the step reads, or a function (inputs, units) that
+    makes one."""
     units: PositiveInt = 64
     """Width of the recurrent state."""
     max_steps: int = Field(8, ge=1, le=1000)
@@ -150,24 +194,16 @@ class PonderOptions(TrainingOptions):
     halting: bool = True
     """With false, training and decisions always take max_steps."""
 
+    @property
+    def has_own_module(self) -> bool:
+        return self.network is not None or self.step is not None
+
 
 class NetworkOptions(MLPOptions):
     action_input: bool = False
     """Feed the arm to the network one-hot, in place of an output for each arm."""
-    network: Callable[..., Any] | None = None
-    """Your own torch module, or a function (inputs, outputs) that makes one."""
-    flatten: bool = True
-    """With false, your own network gets contexts in their original shape, such as images."""
-    device: str = "cpu"
-    """The torch device."""
     fused: bool = True
     """Use the compiled update where it applies: the default network on the CPU."""
-
-    @model_validator(mode="after")
-    def _a_shape_needs_a_network(self) -> Self:
-        if not self.flatten and (self.network is None or self.action_input):
-            raise ValueError("flatten=false needs your own network, and action_input=false")
-        return self
 
 
 class SamplingOptions(Options):

@@ -38,6 +38,10 @@ CURVATURE_PERIOD, CURVATURE_RATE = 4, 0.02
 """The curvature is measured once in so many minibatches, and averaged at this rate."""
 NETWORK_DRAWS = 6
 """They estimate the variance of a network that has no closed form for it."""
+FOR_OWN_NETWORKS = {"learning_rate": 3e-3, "anchor": 0.03, "temperature": 0.0007, "priority": 0.3}
+"""These options' defaults, where a user gives the network."""
+WIDEST_HEAD = 512
+"""The most inputs of a user's last layer that a layer with full covariance replaces."""
 
 # Looking for rare prizes
 

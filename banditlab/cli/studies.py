@@ -19,6 +19,7 @@ def reproduce(
         Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeat it for several."),
     ] = None,
     explain: Annotated[bool, Option("--settings", help="List the settings, and stop.")] = False,
+    device: Annotated[str | None, Option(help="The torch device, such as cuda.")] = None,
     jobs: Jobs = None,
     out: Out = None,
     as_json: Json = False,
@@ -31,9 +32,8 @@ def reproduce(
     if quick and preset != "default":
         raise UsageError("give --quick or --preset, not both")
     pairs = options or []
-    settings = studies.settings_for(
-        study, "quick" if quick else preset, parse_pairs(pairs, " ".join(pairs))
-    )
+    changes = parse_pairs(pairs, " ".join(pairs)) | ({"device": device} if device else {})
+    settings = studies.settings_for(study, "quick" if quick else preset, changes)
     if explain:
         return print_settings(studies.study_module(study).__doc__, settings)
     findings = studies.reproduce(study, settings, out, jobs)

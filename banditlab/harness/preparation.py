@@ -38,7 +38,7 @@ def prepare(experiment: Experiment, progress: bool) -> Record:
                 say(f"{env_spec.label}: {env.unwrapped.describe()}")
             with blaming("environment", env_spec):
                 _check_env(env, experiment)
-            for caution in _cautions(env, experiment.schedule.steps):
+            for caution in _cautions(env_spec, env, experiment.schedule.steps):
                 warnings.warn(f"{env_spec.label}: {caution}", stacklevel=4)
             for spec in experiment.agents:
                 _check_pair(spec, env, experiment)
@@ -52,17 +52,23 @@ def _check_env(env: Any, experiment: Experiment) -> None:
         raise UsageError("a log cannot hold candidates that change, so keep_log does not apply")
 
 
-def _cautions(env: gymnasium.Env, steps: int) -> Iterator[str]:
+def _cautions(spec: Spec, env: gymnasium.Env, steps: int) -> Iterator[str]:
     if isinstance(env, Drift) and env.schedule.at >= steps:
         yield f"it drifts after round {env.schedule.at:,}, which {steps:,} rounds never reach"
     if isinstance(env.unwrapped, OwnTable) and (caution := env.unwrapped.caution(steps)):
         yield caution
-    first, second = (joblib.hash(env.reset(seed=0)[0]) for _ in range(2))
-    if first != second:
+    first = joblib.hash(env.reset(seed=0)[0])
+    # Each run has a new one, so a wrapper's running statistics do no harm.
+    if first != joblib.hash(env.reset(seed=0)[0]) and first != _first_context(spec):
         yield (
             "the same seed gave different contexts, so runs will not repeat and agents meet "
             "different luck; draw only from the rng that a hook is given, or self.np_random"
         )
+
+
+def _first_context(spec: Spec) -> str:
+    with closing(build_env(spec)) as env:
+        return joblib.hash(env.reset(seed=0)[0])
 
 
 def _check_pair(spec: Spec, env: gymnasium.Env, experiment: Experiment) -> None:

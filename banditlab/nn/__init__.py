@@ -25,6 +25,8 @@ from banditlab.nn.bayes.likelihoods import (
     BernoulliLikelihood,
     CategoricalLikelihood,
     GaussianLikelihood,
+    HeteroscedasticLikelihood,
+    Likelihood,
 )
 from banditlab.nn.bayes.modes import fixed_sample, posterior_mean
 from banditlab.nn.bayes.prediction import predict
@@ -38,6 +40,7 @@ from banditlab.nn.bayes.pruning import prune, signal_to_noise
 from banditlab.nn.ponder.act import ACT
 from banditlab.nn.ponder.base import FixedDepth
 from banditlab.nn.ponder.halting import geometric_prior, halting_distribution, ponder_loss
+from banditlab.nn.ponder.local import LocalStep
 from banditlab.nn.ponder.pondernet import PonderNet
 from banditlab.nn.ponder.steps import GRUStep, MLPStep, RNNStep
 from banditlab.nn.ponder.transformer import TransformerStep
@@ -65,7 +68,10 @@ __all__ = [
     "GRUStep",
     "GaussianLikelihood",
     "GaussianPrior",
+    "HeteroscedasticLikelihood",
     "LaplacePrior",
+    "Likelihood",
+    "LocalStep",
     "MLPStep",
     "PonderNet",
     "PretrainedPrior",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
 from banditlab.agents import access
 from banditlab.agents.base import Agent
@@ -32,7 +33,8 @@ class Pairing:
         if isinstance(agent, Agent):
             inputs, encoder = access.inputs_of(agent), self.encoder
             sides = [encoder.context, encoder.arms] if hasattr(encoder, "arms") else [encoder]
-            has = inputs.features, inputs.arms
+            width = flatdim(agent.observation_space) if inputs.backbone else inputs.features
+            has = width, inputs.arms
             needs = sum(len(side.feature_names) for side in sides), len(self.arm_names)
             if has != needs:
                 raise UsageError(
@@ -55,7 +57,7 @@ class Pairing:
             if inputs.crossing:
                 chosen = zip(contexts, arms[at], strict=True)
                 contexts = [np.append(x["context"], x["arms"][arm]) for x, arm in chosen]
-            features[at] = contexts
+            features[at] = inputs.contexts(contexts) if inputs.backbone else contexts
         return features, (0 * arms if inputs.crossing else arms).astype(np.int64)
 
     def means(self, rows: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from banditlab.version import __version__
 
 KIND = "saved agent"
 FORMAT_VERSION = 4
-CODE_OPTIONS = ("network", "exploration", "model")
+CODE_OPTIONS = ("network", "step", "backbone", "exploration", "model")
 """A file holds no code, so it has `True` for each of these that was given as code."""
 
 _UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}  # each to the next

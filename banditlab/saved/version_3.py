@@ -17,14 +17,21 @@ _SIGMA_BY_GRADIENT = "prior prior_pi prior_sigma1 prior_sigma2 init_sigma rho_le
 
 
 def upgrade(old: Plain) -> Plain:
+    old = old | {"state": old["state"] | {"backbone_probe": None}}
     learner = old["state"]["learner"]
     if "fitter" not in learner:
         return old
     new = _experience(learner, old["agent"], old["options"])
     return old | {
-        "options": _options(old["agent"], old["options"]),
+        "options": _options(old["agent"], old["options"]) | _flattening(old),
         "state": old["state"] | {"learner": new},
     }
+
+
+def _flattening(old: Plain) -> Plain:
+    """Only an array was ever given in its own shape."""
+    is_array = old["observation_space"]["type"] in ("Box", "MultiBinary")
+    return {"flatten": True} if "flatten" in old["options"] and not is_array else {}
 
 
 def _options(agent: str, old: Plain) -> Plain:
@@ -68,7 +75,7 @@ def _experience(old: Plain, agent: str, options: Plain) -> Plain:
         "weights": _weights(model),
     }
     follows_paper = agent == "bbb-paper" or options.get("protocol") == "paper"
-    if options.get("model") == ("gated" if follows_paper else "summed"):
+    if options.get("network") or options.get("model") == ("gated" if follows_paper else "summed"):
         return known | {"fitted": None}  # that model is gone, so today's is fitted to the rounds
     learner = fitter | {
         "starts": starts,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from banditlab.options import Options
 
-STUDIES = ("regression", "mnist", "mushroom", "parity", "babi", "pai")
+STUDIES = ("regression", "mnist", "mushroom", "parity", "sequence", "babi", "pai")
 
 
 class Findings(NamedTuple):

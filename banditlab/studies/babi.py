@@ -120,7 +120,10 @@ class SentenceEmbedding(nn.Module):
         stories, present = stories[:, :sentences, :words].long(), present[:, :sentences, :words]
         # One table for every word in every place makes a sentence a single weighted lookup.
         table = (self.words[:, None] * self.places[:words]).flatten(0, 1)
-        indices, weights = stories * words + torch.arange(words), present.to(table)
+        indices, weights = (
+            stories * words + torch.arange(words, device=table.device),
+            present.to(table),
+        )
         tokens = nn.functional.embedding_bag(
             indices.flatten(0, 1), table, mode="sum", per_sample_weights=weights.flatten(0, 1)
         )
@@ -149,7 +152,7 @@ class Syllabus(nn.Module):
 
     def draw(self, count: int, rng: np.random.Generator) -> Examples:
         """Stories of like length, so that little of a batch is padding."""
-        shares = self.weights.numpy() * self.sizes
+        shares = self.weights.cpu().numpy() * self.sizes
         tasks = rng.choice(len(shares), _LENGTH_GROUPS * count, p=shares / shares.sum())
         rows = self._rows(tasks, rng)
         groups = rows[self.lengths[rows].argsort(kind="stable")].reshape(_LENGTH_GROUPS, count)

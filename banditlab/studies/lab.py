@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+import torch
 from matplotlib.axes import Axes
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, field_validator
 
 from banditlab.archive import pack, read_archive
 from banditlab.data.reading.writing import write_table
@@ -36,6 +37,17 @@ class StudySettings(Options):
     """Runs of each method."""
     first_seed: NonNegativeInt = 100
     """Seeds count up from here."""
+    device: str = "cpu"
+    """The torch device that trains the models, such as cuda."""
+
+    @field_validator("device")
+    @classmethod
+    def _is_usable(cls, device: str) -> str:
+        try:
+            torch.zeros(1, device=device).cpu()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ValueError(f"it cannot be used: {str(error).splitlines()[0]}") from None
+        return device
 
     @property
     def all_seeds(self) -> range:

@@ -112,7 +112,7 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
 
 
 def train(settings: Settings, method: str, units: int, trainer: Trainer) -> dict[str, Any]:
-    (images, digits), test = _tensors("train"), _tensors("t10k")
+    (images, digits), test = (_tensors(part, settings.device) for part in ("train", "t10k"))
     validation = images[-settings.test_images :], digits[-settings.test_images :]
     test = test[0][: settings.test_images], test[1][: settings.test_images]
     model, optimisers = _build(settings, method, units)
@@ -174,6 +174,7 @@ def _build(settings: Settings, method: str, units: int) -> tuple[nn.Module, Opti
     chance = settings.dropout if method == "dropout" else 0.0
     hidden = [(nn.Linear(inputs, units), nn.ReLU(), nn.Dropout(chance)) for inputs in (784, units)]
     model: nn.Module = nn.Sequential(*hidden[0], *hidden[1], nn.Linear(units, 10))
+    model.to(settings.device)
     if method in ("sgd", "dropout"):
         rate, decay = settings.sgd_learning_rate, settings.weight_decay
         return model, [_sgd(model.parameters(), rate, weight_decay=decay)]
@@ -195,17 +196,17 @@ def _build(settings: Settings, method: str, units: int) -> tuple[nn.Module, Opti
 def _histograms(model: nn.Module) -> dict[str, np.ndarray]:
     """Of the weights, one draw of them if they are random, and of their signal to noise."""
     weights = torch.cat([m.weight.flatten() for m in model.modules() if hasattr(m, "weight")])  # type: ignore[operator]
-    found = {"weights": np.histogram(weights.numpy(), _WEIGHT_BINS)[0] / len(weights)}
+    found = {"weights": np.histogram(weights.cpu().numpy(), _WEIGHT_BINS)[0] / len(weights)}
     if bayes_layers(model):
         ratios = torch.cat([ratio.flatten() for ratio in bnn.signal_to_noise(model).values()])
-        decibels = (10 * ratios.log10()).numpy()
+        decibels = (10 * ratios.log10()).cpu().numpy()
         found["decibels"] = np.histogram(decibels, _DECIBEL_BINS)[0] / len(decibels)
     return found
 
 
-def _tensors(part: str) -> tuple[Tensor, Tensor]:
+def _tensors(part: str, device: str) -> tuple[Tensor, Tensor]:
     images, digits = load_mnist(part)
-    return torch.tensor(images), torch.tensor(digits)
+    return torch.tensor(images, device=device), torch.tensor(digits, device=device)
 
 
 def _draw(lab: Lab, results: dict[tuple, dict[str, Any]], units: int) -> None:

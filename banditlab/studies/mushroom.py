@@ -33,7 +33,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
-    experiment, folder = make_experiment(agents=AGENTS, **dict(settings)), lab.folder / "runs"
+    device = f",device={settings.device}" * (settings.device != "cpu")
+    agents, folder = {label: spec + device for label, spec in AGENTS.items()}, lab.folder / "runs"
+    experiment = make_experiment(agents=agents, **settings.model_dump(exclude={"device"}))
     results, failures = Execution(lab.jobs).execute(experiment, prepare(experiment, True), folder)
     if failures:
         raise failure_error(failures, folder)

@@ -1,4 +1,4 @@
-"""What the three PonderNet studies share: the methods, their training, and their scoring."""
+"""What the PonderNet studies share: the methods, their training, and their scoring."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -20,7 +20,7 @@ from torch.nn.functional import cross_entropy
 
 from banditlab.display.drawing import draw_bars, draw_lines
 from banditlab.nn import ACT, FixedDepth, PonderNet, TransformerStep
-from banditlab.nn.ponder.base import Ponderer, Rows
+from banditlab.nn.ponder.base import Ponderer, parts, rebuilt
 from banditlab.studies.lab import Lab, StudySettings, Trial, gather
 from banditlab.studies.training import History, Trainer
 
@@ -110,7 +110,7 @@ class Reasoner(nn.Module):
         validation: Iterable[Examples],
     ) -> History:
         def loss_at(update: int, rng: np.random.Generator) -> Tensor:
-            inputs, classes = draw(update, rng)
+            inputs, classes = self._on_device(draw(update, rng))
             task_loss = partial(cross_entropy, target=classes, reduction="none")
             return self.ponderer.loss(self.embed(inputs), task_loss).total
 
@@ -118,16 +118,20 @@ class Reasoner(nn.Module):
             scores = np.mean([self.score(batch) for batch in validation], axis=0)
             return {"error": 1 - scores[0], "steps": scores[1]}
 
-        adam = self.settings.optimiser(self)
+        adam = self.settings.optimiser(self.to(self.settings.device))
         return trainer.fit(self, [adam], loss_at, validate, clip=1, anneal=self.settings.anneal)
 
     @torch.no_grad()
-    def score(self, examples: Examples) -> tuple[float, float]:
+    def score(self, examples: Examples, limit: int | None = None) -> tuple[float, float]:
         """The accuracy and the mean steps. PonderNet halts by sampling, as in its paper."""
-        inputs: Rows = self.embed(examples[0])
-        prediction, steps = self.ponderer(inputs)
-        is_right = prediction.argmax(dim=1) == examples[1]
+        inputs, classes = self._on_device(examples)
+        prediction, steps = self.ponderer(self.embed(inputs), max_steps=limit)
+        is_right = prediction.argmax(dim=1) == classes
         return is_right.double().mean().item(), steps.double().mean().item()
+
+    def _on_device(self, examples: Examples) -> Examples:
+        (inputs, classes), device = examples, self.settings.device
+        return rebuilt(inputs, [part.to(device) for part in parts(inputs)]), classes.to(device)
 
 
 def compare_methods(

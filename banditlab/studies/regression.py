@@ -76,7 +76,7 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
 
     def standardised(values: np.ndarray, like: np.ndarray) -> Tensor:
         scaled = (values - like.mean()) / (like.std() or 1)
-        return torch.tensor(scaled[:, None], dtype=torch.float32)
+        return torch.tensor(scaled[:, None], dtype=torch.float32, device=settings.device)
 
     width, inputs, targets = settings.hidden, standardised(x, x), standardised(y, y)
     network: nn.Module = nn.Sequential(
@@ -85,7 +85,7 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
     if method == BAYESIAN:
         network = bayesianize(network, prior=GaussianPrior(settings.prior_sigma), estimator="local")
     likelihood = GaussianLikelihood(0.1, learn=True)
-    both = nn.ModuleList([network, likelihood])
+    both = nn.ModuleList([network, likelihood]).to(settings.device)
 
     def loss_at(update: int, rng: np.random.Generator) -> Tensor:
         if method == ORDINARY:
@@ -104,9 +104,9 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
         if method == BAYESIAN:
             found = predict(network, standardised(at, x), likelihood, draws=200).quantile(_LEVELS)
         else:
-            spread = likelihood.sigma * torch.special.ndtri(torch.tensor(_LEVELS))
+            spread = likelihood.sigma * torch.special.ndtri(torch.tensor(_LEVELS).to(inputs))
             found = network(standardised(at, x)) + spread[:, None, None]
-        return found[..., 0].numpy() * y.std() + y.mean()
+        return found[..., 0].cpu().numpy() * y.std() + y.mean()
 
     band, (low, _, median, _, high) = quantiles(_GRID), quantiles(test_x)
     inside, away = ((band[-1] - band[0])[region].mean() for region in (_INSIDE, _AWAY))

@@ -34,8 +34,8 @@ class Trainer:
     @contextmanager
     def isolated(self) -> Iterator[None]:
         """Seed torch and use one thread, then restore both."""
-        with torch.random.fork_rng(devices=[]), one_thread():
-            torch.default_generator.manual_seed(self.seed)
+        with torch.random.fork_rng(range(torch.cuda.device_count())), one_thread():
+            _seed_torch(self.seed)
             yield
 
     def rising(self, first: int, last: int, share: float, update: int) -> int:
@@ -77,7 +77,7 @@ class Trainer:
         model.train()
         for update in range(state["done"], self.updates):
             rng = np.random.default_rng([self.seed, update])
-            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            _seed_torch(int(rng.integers(2**63)))
             for group, rate in zip(_groups(optimisers), rates, strict=True):
                 group["lr"] = rate * (_annealing(update, warm_up, self.updates) if anneal else 1)
             _descend(model, optimisers, loss_at(update, rng), clip)
@@ -91,8 +91,15 @@ class Trainer:
         if state["best"]:
             model.load_state_dict(state["best"])
         model.eval()
-        torch.default_generator.manual_seed(self.seed)  # for whatever is measured next
+        _seed_torch(self.seed)  # for whatever is measured next
         return state["history"]
+
+
+def _seed_torch(seed: int) -> None:
+    """`torch.manual_seed` takes as long as a small update, and queues work for absent devices."""
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(seed)
 
 
 def _annealing(update: int, warm_up: float, updates: int) -> float:

@@ -4,20 +4,23 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 
 import banditlab
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.registry import POLICIES
+from banditlab.harness.play import loop
 
 LANGEVIN = Path(__file__).parents[2] / "agents" / "langevin.py"
 SPACES = spaces.Box(-9, 9, (2,)), spaces.Discrete(2)
@@ -181,3 +184,56 @@ def test_a_new_policy_needs_only_its_registry(monkeypatch, tmp_path):
     agent.update_batch(CONTEXTS, ARMS, 1.0 - ARMS)
     agent.save(tmp_path / "a")
     assert banditlab.load_agent(tmp_path / "a").act(CONTEXTS[0]) == 1
+
+
+@pytest.mark.parametrize("kind", ["pipeline", "search", "boosting"])
+def test_a_model_that_prepares_its_features_gets_their_raw_values(kind):
+    codes = [3, 10, 11, 40, 41, 200]
+    model = make_pipeline(OneHotEncoder(categories=[codes]), Ridge(0.1))
+    if kind == "search":
+        model = TransformedTargetRegressor(make_pipeline(OneHotEncoder(), Ridge(0.1)))
+    if kind == "boosting":
+        model = HistGradientBoostingRegressor(
+            categorical_features=[0], max_iter=9, min_samples_leaf=2
+        )
+    given = spaces.Box(0, 200, (1,)), spaces.Discrete(2)
+    agent, rng = (
+        banditlab.compose(*given, model=model, policy="eps-greedy", seed=0),
+        np.random.default_rng(0),
+    )
+    kinds, arms = rng.integers(6, size=240), rng.integers(2, size=240)
+    agent.update_batch(np.take(codes, kinds)[:, None], arms, 1.0 * (kinds % 2 == arms))
+    assert (
+        agent.predict(np.array([*codes, 7])[:, None])[0].argmax(axis=1)[:6].tolist() == [0, 1] * 3
+    )
+
+
+class LearningOn(banditlab.RewardModel):
+    resets = 0
+
+    def reset(self, features, arms, rng):
+        LearningOn.resets, self.arms, self.rounds = LearningOn.resets + 1, arms, 0
+
+    def update(self, observations):
+        self.rounds += len(observations.arms)
+
+    def refit(self, observations):
+        self.rounds = len(observations.arms)
+
+    def posterior(self):
+        return self
+
+    def mean(self, x):
+        return np.zeros((len(x), self.arms))
+
+    std = mean
+
+    def diagnostics(self):
+        return {"known": self.rounds}
+
+
+def test_a_model_may_learn_on_and_its_diagnostics_are_kept():
+    env = gymnasium.make("banditlab/Linear-v0")
+    agent = banditlab.compose(env.observation_space, env.action_space, model=LearningOn(), seed=0)
+    rounds = loop.play(agent, env, 300, 0)
+    assert LearningOn.resets == 1 and 295 < rounds["known"].iloc[-1] < 300

@@ -1,5 +1,6 @@
 """Users' agents and environments, starting from the examples that they would copy."""
 
+import random
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from gymnasium import spaces
 from quick import QUICK
 
@@ -272,10 +274,31 @@ def test_check_agent_names_the_broken_rule(agent, message):
         banditlab.check_agent(agent)
 
 
-def test_check_agent_warns_of_global_randomness():
-    class Global(Recorder):
-        def act(self, context):
-            return np.random.randint(3)  # noqa: NPY002
+class DrawsOnGlobals:
+    def __init__(self, observation_space, action_space):
+        self.layer = torch.nn.Linear(1, 2)
 
-    with pytest.warns(UserWarning, match="global random state"):
-        banditlab.check_agent(Global)
+    def act(self, context):
+        noise = torch.randn(1) + np.random.normal() + random.random()  # noqa: NPY002
+        return int(self.layer(noise).argmax())
+
+    def update(self, context, action, reward):
+        pass
+
+
+def normalised():
+    return gymnasium.wrappers.NormalizeObservation(gymnasium.make("banditlab/Linear-v0"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_torch_plug_in_repeats_and_running_statistics_draw_no_warning():
+    def actions():
+        results = banditlab.run(DrawsOnGlobals, normalised, steps=60, seeds=4, jobs=1)
+        return results.to_frame()["action"].tolist()
+
+    first = actions()
+    torch.rand(1), random.random(), np.random.random()  # noqa: NPY002
+    before = random.getstate()
+    assert actions() == first and first[:60] != first[60:120]
+    assert random.getstate() == before
+    banditlab.check_agent(DrawsOnGlobals, normalised)

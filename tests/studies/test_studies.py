@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from quick import DEVICES, needs_cuda
 
 from banditlab.harness.workers.progress import Checkpoint
-from banditlab.studies import STUDIES, babi, mnist, pai, parity, settings_for
+from banditlab.studies import STUDIES, babi, mnist, pai, parity, sequence, settings_for
 from banditlab.studies.training import Trainer
 
 
@@ -30,7 +31,7 @@ def quick(command):
     return quick
 
 
-@pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.parametrize("study", [x for x in STUDIES if x != "sequence"])  # it has no paper
 def test_the_paper_preset_is_valid_and_larger(study):
     default, paper = (dict(settings_for(study, preset, {})) for preset in ("default", "paper"))
     length = next(name for name in ("updates", "epochs", "steps") if name in paper)
@@ -49,6 +50,29 @@ def test_parity_learns_resumes_and_refuses_other_settings(quick, command, tmp_pa
         *["reproduce", "parity", "--quick", "--set", "updates=9", "--out", "o"], status=2
     ).err
     assert "updates: 60 there, 9 here" in refusal
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_with_a_local_step_pondernet_solves_longer_sequences_in_more_steps(device, tmp_path):
+    sizes = {"updates": 900, "longest": 6, "max_steps": 10, "tested": 24, "limits": [4, 60]}
+    settings = settings_for("sequence", "default", sizes | {"test_rows": 200, "device": device})
+    with (trainer := Trainer(900, 100, tmp_path / "c", lambda message: None)).isolated():
+        found = sequence.train(settings, "PonderNet", trainer)
+    lengths, (cut_short, _) = pd.DataFrame(found["lengths"]), found["compute"]
+    assert lengths["accuracy"].min() > 0.9 > 0.65 > cut_short["accuracy"]
+    assert lengths["steps"].diff().min() > 1
+
+
+def test_the_sequence_study_compares_accuracy_with_compute(quick, command):
+    assert quick("sequence", "--device", "cpu:0")["compute"]["steps"].tolist()[-2:] == [2, 8]
+    refusal = command("reproduce", "sequence", "--device", "abacus", status=2).err
+    assert "device='abacus': it cannot be used" in refusal
+
+
+@needs_cuda
+@pytest.mark.parametrize("study", STUDIES)
+def test_each_study_runs_on_cuda(study, quick, data_folder):
+    assert all(len(table) for table in quick(study, "--device", "cuda").values())
 
 
 def write_one_fact_task(folder, number=1):

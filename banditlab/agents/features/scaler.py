@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from banditlab.agents import tuned
 from banditlab.agents.features.crossing import Crossing
 from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.kernels.vector_math import f32, log
+from banditlab.agents.memory import History
 
 _LINEAR_RANGE = 1.5
 _DECILE_SPAN = 2.563  # from the 10th to the 90th percentile of a standard normal
@@ -19,10 +21,12 @@ class ScalerConfig:
     """Pixels share one scale."""
     crossing: Crossing | None = None
     """For rows that are pairs of a context and an arm's features."""
+    is_off: bool = False
+    """For a user's model that reads features in their own units."""
 
     def width(self, features: int) -> int:
         """Of a scaled row."""
-        return self.crossing.width if self.crossing else features
+        return self.crossing.width if self.crossing and not self.is_off else features
 
     def build(self, features: int) -> "Scaler":
         directions = self.crossing.first_directions() if self.crossing else []
@@ -45,8 +49,17 @@ class Scaler:
     directions: list[np.ndarray]
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if self.config.is_off:
+            return rows
         scaled, crossing = _scale(rows, self.centre, self.factor), self.config.crossing
         return crossing(scaled, self.directions) if crossing else scaled
+
+    def for_history(self, history: History, settle: bool) -> Self:
+        if self.config.is_off:
+            return self
+        return self.fitted(
+            history[:: 1 + len(history) // (2 * tuned.SETTLED_AFTER)].contexts, settle
+        )
 
     def fitted(self, rows: np.ndarray, settle: bool = False) -> Self:
         """With `settle`, a column that varies is fitted once more, and then keeps its scale.

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,9 @@ class RewardModel(ABC):
 
     It gets contexts that are scaled, and rewards that are standardised, or 0 and 1 while they have
     two values. It never has to forget: now and then the agent takes a fresh copy of the object that
-    you passed, calls `reset`, and shows it all the rounds that are still worth keeping.
+    you passed, calls `reset`, and shows it all the rounds that are still worth keeping. A model
+    that should go on from what it has, as a network should, defines `refit(observations)` to get
+    those rounds instead. One with a method `diagnostics()` has its numbers stored with each round.
     """
 
     def reset(self, features: int, arms: int, rng: np.random.Generator) -> None:  # noqa: B027
@@ -72,21 +75,27 @@ class Custom(Model):
         return self._taught(new, *self._learning), expected
 
     def refit(self, history: History, rng: np.random.Generator) -> "Custom":
-        model, likelihood = (
+        likelihood = likelihood_for("auto", history.summary)
+        units = Likelihood(likelihood.location, likelihood.scale)
+        if self._learning and hasattr(model := self._learning[0], "refit"):
+            return self._taught(history, model, units, "refit")
+        model, own_rng = (
             copy.deepcopy(self.config.prototype),
-            likelihood_for("auto", history.summary),
+            np.random.default_rng(rng.integers(2**63)),
         )
-        own_rng = np.random.default_rng(rng.integers(2**63))
         model.reset(history[:1].contexts.shape[1], history.memory.arm_count, own_rng)
-        return self._taught(history, model, Likelihood(likelihood.location, likelihood.scale))
+        return self._taught(history, model, units)
 
     def posterior(self) -> Posterior:
         return self._posterior
 
-    def _taught(self, rounds: History, model: RewardModel, units: Likelihood) -> "Custom":
+    def _taught(
+        self, rounds: History, model: RewardModel, units: Likelihood, method: str = "update"
+    ) -> "Custom":
         given = rounds.observations()
-        model.update(given._replace(rewards=units.targets(given.rewards)))
-        posterior = _Checked(copy.deepcopy(model.posterior()), units, rounds.memory.arm_count)
+        getattr(model, method)(given._replace(rewards=units.targets(given.rewards)))
+        own = copy.deepcopy(model.posterior())
+        posterior = _Checked(own, units, rounds.memory.arm_count, model)
         require_finite(posterior.mean(rounds[-1:].contexts).sum())
         return Custom(self.config, posterior, model, units)
 
@@ -96,6 +105,11 @@ class _Checked(Posterior):
     own: Any
     units: Likelihood
     arms: int
+    model: RewardModel
+
+    def diagnostics(self) -> Mapping[str, float]:
+        """The copy of the posterior is what decided, so it is asked first."""
+        return getattr(self.own, "diagnostics", getattr(self.model, "diagnostics", dict))()
 
     def __post_init__(self) -> None:
         if not hasattr(self.own, "mean") or not any(

@@ -103,10 +103,14 @@ class DeepPathConfig:
 
     def build(self, features: int, arms: int, rng: np.random.Generator) -> "NetworkPath":
         network, trainer = self.trainer.network, Trainer(self.trainer, features, arms, rng)
-        if not network.has_plain_hidden_layers:
+        is_plain = network.has_plain_hidden_layers
+        width = network.hidden[-1] if is_plain else trainer.network.hidden_width
+        if not (is_plain or 0 < width <= tuned.WIDEST_HEAD):
             return NetworkPath(trainer, 1.0)
+        layer = LayerConfig([Block(width, 1.0)], self.noise_pseudocount).build(arms)
+        if not is_plain:
+            return HeadPath(trainer, 1.0, trainer.network.frozen(), layer)
         layers = Layers([features, *network.hidden, arms])
-        layer = LayerConfig([Block(network.hidden[-1], 1.0)], self.noise_pseudocount).build(arms)
         return DeepPath(trainer, 1.0, FrozenWeights.of(layers, trainer.network), layer)
 
     def size(self, features: int, arms: int) -> int:
@@ -187,6 +191,47 @@ class _Sampled(Predictor):
 
     def _deviations(self, x: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return self.network.deviations(x, mean) / np.sqrt(self.network.noise or 1.0)
+
+
+@dataclass(frozen=True)
+class HeadPath(NetworkPath):
+    """For a user's network that ends in a linear layer: a layer with full covariance replaces that.
+
+    It reads the network as it was at the last refit, so that the last layer's sums stay valid.
+    """
+
+    body: Network
+    layer: Layer
+    has_last_layer = True
+
+    def update(self, lesson: Lesson, new: History, x: np.ndarray) -> tuple[Self, np.ndarray]:
+        layer, moments = self.layer.update(self.body.hidden(x), new, lesson.likelihood)
+        self._note_errors(lesson, new, moments[0])
+        return replace(self, layer=layer), moments
+
+    def refit(self, lesson: Lesson, restarts: bool) -> Self:
+        body = self.trainer.frozen()
+        layer = self.layer.refit(body.hidden, lesson.history, lesson.likelihood, restarts)
+        return NetworkPath.refit(replace(self, body=body, layer=layer), lesson, restarts)
+
+    def _predictor(self, is_whole: bool) -> Predictor:
+        body = self.trainer.network if is_whole and self._draws_last else self.body
+        temperature = self.trainer.config.temperature
+        return _Headed(body, temperature, self.usual_variance, self.layer.regression)
+
+
+@dataclass(frozen=True)
+class _Headed(_Sampled):
+    regression: Regression
+
+    def fill(self, x: np.ndarray, moments: np.ndarray) -> None:
+        if self.network.is_random:
+            super().fill(x, moments)
+        moments[:2] = self.regression.moments(self.network.hidden(x))
+
+    def departures(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> list[np.ndarray]:
+        by_layer = self.regression.departures(self.network.hidden(x), draws, rng)
+        return [by_layer, super().departures(x, draws, rng)[1]]
 
 
 @dataclass(frozen=True)

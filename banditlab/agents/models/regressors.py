@@ -22,8 +22,10 @@ class RegressorConfig:
     members: int
 
     def build(self, features: int, arms: int, rng: np.random.Generator) -> "Regressors":
+        x = rng.normal(size=(200, features))
+        x = 1 + np.abs(x).round() if reads_raw_values(self.prototype) else x  # they may be codes
         try:  # so that a wrong setting shows now, and not as a warning in the middle of a run
-            self.fitted(rng.normal(size=(200, features)), 1 + rng.random(200), np.ones(200), rng)
+            self.fitted(x, 1 + rng.random(200), np.ones(200), rng)
         except (ValueError, TypeError) as error:
             raise UsageError(f"model cannot be fitted to a reward: {error}") from None
         return Regressors(self, [_Arm()] * arms)
@@ -36,8 +38,11 @@ class RegressorConfig:
     ) -> Any:
         """One member. Rows are resampled, since not every regressor takes weights."""
         regressor, extra = copy.deepcopy(self.prototype), {}
-        names = regressor.get_params() if hasattr(regressor, "get_params") else ()
-        if seeds := [name for name in names if name.split("__")[-1] == "random_state"]:
+        settings = _settings(regressor)
+        for part in settings.values():  # an arm has seen only some of the categories
+            if type(part).__name__ == "OneHotEncoder" and part.handle_unknown == "error":
+                part.handle_unknown = "ignore"
+        if seeds := [name for name in settings if name.split("__")[-1] == "random_state"]:
             regressor.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
         if self.members == 1 and "sample_weight" in inspect.signature(regressor.fit).parameters:
             extra = {"sample_weight": weights} if (weights != 1).any() else {}
@@ -48,6 +53,19 @@ class RegressorConfig:
             regressor.fit(x, y, **extra)
         require_finite(np.sum(regressor.predict(x[:1])))
         return regressor
+
+
+def reads_raw_values(model: Any) -> bool:
+    """Whether it prepares its features itself. Scaling would then spoil its codes and bins."""
+    return any(
+        name.split("__")[-1] in ("steps", "categorical_features")
+        and isinstance(value, list | tuple | np.ndarray)
+        for name, value in _settings(model).items()
+    )
+
+
+def _settings(model: Any) -> dict[str, Any]:
+    return model.get_params() if hasattr(model, "get_params") else {}
 
 
 @dataclass(frozen=True)

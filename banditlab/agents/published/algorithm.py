@@ -4,9 +4,10 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from banditlab.agents import tuned
 from banditlab.agents.base import Agent
@@ -18,9 +19,18 @@ from banditlab.agents.memory import History, Memory, Observations
 from banditlab.agents.models.model import Posterior, warn_of_failure
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.rewards import RewardSummary
+from banditlab.agents.settings import AgentOptions, OwnNetworkOptions
 from banditlab.agents.state import GROWING
 
 _HASHES_KEPT = 2048
+
+
+class PublishedNetworkOptions(OwnNetworkOptions, AgentOptions):
+    @model_validator(mode="after")
+    def _a_device_needs_a_network(self) -> Self:
+        if self.device != "cpu" and self.network is None:
+            raise ValueError("this agent's default network is compiled, so device needs network=")
+        return self
 
 
 class Setting(NamedTuple):
@@ -90,8 +100,8 @@ class ReplayAlgorithm(Algorithm):
     def build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Algorithm:
         memory = Memory(inputs.features, inputs.outputs, options.memory)
         shared = Setting(options, inputs), RewardSummary.empty(inputs.outputs), memory
-        scaler = ScalerConfig(is_image=inputs.is_image).build(inputs.features)
-        return cls(*shared, scaler, *cls.start(options, inputs, rng))
+        scaler = ScalerConfig(inputs.is_image, is_off=bool(inputs.as_given))
+        return cls(*shared, scaler.build(inputs.features), *cls.start(options, inputs, rng))
 
     def remember(self, new: Observations) -> History | None:
         """Return all the rounds if it is time to train, which at first is often."""
@@ -101,8 +111,7 @@ class ReplayAlgorithm(Algorithm):
             return None
         history = self.memory.history()
         if rounds <= period or (rounds // period).bit_count() == 1:
-            sample = history[:: 1 + len(history) // (2 * tuned.SETTLED_AFTER)].contexts
-            self.scaler = self.scaler.fitted(sample, settle=rounds >= tuned.SETTLED_AFTER)
+            self.scaler = self.scaler.for_history(history, settle=rounds >= tuned.SETTLED_AFTER)
         return history.through(self.scaler, self.rewards)
 
     def snapshot(self) -> Snapshot:
@@ -118,5 +127,7 @@ class PublishedAgent(Agent):
 
     @classmethod
     def _least_size(cls, options: Any, inputs: Inputs) -> int:
+        if getattr(options, "network", None) is not None:
+            return 0
         widths = [inputs.features, *getattr(options, "hidden", ())]
         return getattr(options, "q", 1) * sum(a * b for a, b in pairwise(widths))

@@ -14,13 +14,12 @@ from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.inputs import Inputs
-from banditlab.agents.models.networks.config import NetworkConfig
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.network import Objective
 from banditlab.agents.models.networks.posteriors import Curvature
 from banditlab.agents.models.summed import SummedConfig
 from banditlab.agents.policies.thompson import Thompson
-from banditlab.agents.settings import LearnerOptions, ScheduleOptions
+from banditlab.agents.settings import LearnerOptions, OwnNetworkOptions, ScheduleOptions
 from banditlab.options import with_defaults
 
 
@@ -35,7 +34,7 @@ from banditlab.options import with_defaults
     decay_after=500,
     min_updates=0.25,
 )
-class BBBPlainOptions(ScheduleOptions, LearnerOptions):
+class BBBPlainOptions(OwnNetworkOptions, ScheduleOptions, LearnerOptions):
     hidden: tuple[PositiveInt, ...] = (64, 64)
     """Widths of the hidden layers."""
     prior_variance: PositiveFloat = 0.5
@@ -90,8 +89,8 @@ class BBBPlain(ComposedAgent):
         posterior = _Posterior(
             options.learning_rate, 0.0, options.drawn, 1.0, *prior, half_life=options.half_life
         )
-        network = NetworkConfig(hidden=options.hidden, posterior=posterior)
+        network = parts.network(options, posterior, inputs)
         model = SummedConfig(None, 1.0, parts.trainer(options, network))
-        scaler = ScalerConfig(inputs.is_image, inputs.crossing)
+        scaler = ScalerConfig(inputs.is_image, inputs.crossing, is_off=bool(inputs.as_given))
         # Its noise is judged by the errors of a network that trains as the rounds come.
         return parts.Parts(scaler, model, Thompson(), pretrains=False)

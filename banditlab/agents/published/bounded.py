@@ -9,11 +9,11 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.knowledge import Advance
 from banditlab.agents.memory import Observations
 from banditlab.agents.published.algorithm import PublishedAgent
+from banditlab.agents.settings import AgentOptions
 from banditlab.errors import UsageError
-from banditlab.options import Options
 
 
-class BoundedOptions(Options):
+class BoundedOptions(AgentOptions):
     reward_range: tuple[float, float] = (0.0, 1.0)
     """The rewards that count as 0 and as 1. One outside them is refused."""
 

@@ -9,7 +9,9 @@ from the current weights. The papers' rewards lie in [0, 1], so here they are ma
 range seen so far.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +20,23 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.kernels import disjoint
 from banditlab.agents.kernels.vector_math import f32
+from banditlab.agents.knowledge import Knowledge
 from banditlab.agents.memory import History, Observations
 from banditlab.agents.models.likelihoods import Likelihood
 from banditlab.agents.models.model import Posterior, require_finite
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.thompson import Thompson
 from banditlab.agents.policies.upper_bound import UpperBound
-from banditlab.agents.published.algorithm import PublishedAgent, ReplayAlgorithm
+from banditlab.agents.published.algorithm import (
+    PublishedAgent,
+    PublishedNetworkOptions,
+    ReplayAlgorithm,
+)
 from banditlab.errors import UsageError
-from banditlab.options import Options, with_defaults
+from banditlab.options import with_defaults
 
 
-class NeuralOptions(Options):
+class NeuralOptions(PublishedNetworkOptions):
     hidden: tuple[PositiveInt] = (100,)
     """[m], the width of the one hidden layer."""
     regularisation: PositiveFloat = 0.01
@@ -45,9 +52,40 @@ class NeuralOptions(Options):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are replayed."""
 
+    @property
+    def policy(self) -> Policy:
+        """Play the arm with the highest U = f + ν σ."""
+        return UpperBound(self.nu)
+
+
+@with_defaults(nu=0.05)
+class NeuralTSOptions(NeuralOptions):
+    @property
+    def policy(self) -> Policy:
+        """Draw r̃ from N(f, ν² σ²) for each arm, and play the highest."""
+        return Thompson(width=self.nu)
+
+
+class _Algorithm(ReplayAlgorithm):
+    def policy(self) -> Policy:
+        return self.config.options.policy
+
+    def _replayed(
+        self, history: History, rng: np.random.Generator
+    ) -> tuple[Any, float, Likelihood]:
+        """For TrainNN, which takes J steps down Σ (f − r)² / 2 + λ ‖θ − θ₀‖² / 2: each step's
+        context, arm, target and size; the share of θ − θ₀ that λ leaves; and the targets' units."""
+        options, rewards, total = self.config.options, self.rewards, history.total_weight
+        units = Likelihood(rewards.low, rewards.high - rewards.low or 1.0)
+        drawn = history[rng.integers(len(history), size=options.steps)]
+        x, arms, paid, weights = drawn.observations()
+        rates = options.learning_rate * weights * len(history) / total
+        kept = np.exp(-options.steps * options.learning_rate * options.regularisation / total)
+        return (x, arms, units.targets(paid), rates), kept, units
+
 
 @dataclass
-class _Algorithm(ReplayAlgorithm):
+class _Disjoint(_Algorithm):
     """Each list holds a first-layer block for every arm, after the weights that they share."""
 
     theta: list[np.ndarray]
@@ -77,38 +115,63 @@ class _Algorithm(ReplayAlgorithm):
             self._train(history, rng)
 
     def _train(self, history: History, rng: np.random.Generator) -> None:
-        """TrainNN: J steps down Σ (f − r)² / 2 + λ ‖θ − θ₀‖² / 2."""
-        options, rewards, total = self.config.options, self.rewards, history.total_weight
-        units = Likelihood(rewards.low, rewards.high - rewards.low or 1.0)
+        steps, kept, units = self._replayed(history, rng)
         shared, blocks = self.theta[0].copy(), np.array(self.theta[1:])
-        x, arms, paid, weights = history[
-            rng.integers(len(history), size=options.steps)
-        ].observations()
-        rates = options.learning_rate * weights * len(history) / total
-        disjoint.descend(blocks, shared, x, arms, units.targets(paid), rates)
+        disjoint.descend(blocks, shared, *steps)
         require_finite(float(shared.sum()))
-        kept = f32(np.exp(-options.steps * options.learning_rate * options.regularisation / total))
         pairs = zip([shared, *blocks], self.theta_0, strict=True)
-        self.theta, self.units = [start + kept * (now - start) for now, start in pairs], units
+        self.theta, self.units = [start + f32(kept) * (now - start) for now, start in pairs], units
 
     def posterior(self) -> Posterior:
-        return _Linearised(self.theta, self.z, self.config.options.regularisation, self.units)
+        moments = partial(_disjoint_moments, self.theta, z=self.z)
+        return _Linearised(moments, self.config.options.regularisation, self.units)
+
+
+def _disjoint_moments(theta: list[np.ndarray], x: np.ndarray, z: list[np.ndarray]) -> np.ndarray:
+    pairs = zip(theta[1:], z[1:], strict=True)
+    found = np.array([disjoint.moments(block, theta[0], own, z[0], x) for block, own in pairs])
+    return np.ascontiguousarray(found.transpose(1, 2, 0))
+
+
+@dataclass
+class _Own(_Algorithm):
+    """With a user's network, whose output for an arm is f."""
+
+    network: Any
+    z: list[np.ndarray]
+    units: Likelihood
+
+    @classmethod
+    def start(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> tuple[Any, ...]:
+        from banditlab.agents.published.own_network import OwnLinearised  # it loads torch
+
+        network = OwnLinearised(options, inputs, rng)
+        z = [np.full(x.shape, options.regularisation, f32) for x in network.theta]
+        return network, z, Likelihood()
+
+    def update(self, new: Observations, rng: np.random.Generator) -> None:
+        squares = self.network.squared_gradient(self.scaler(new.contexts), new.arms[0])
+        self.z = [z + f32(new.weights[0]) * x for z, x in zip(self.z, squares, strict=True)]
+        if history := self.remember(new):
+            steps, kept, units = self._replayed(history, rng)
+            self.network, self.units = self.network.descended(*steps, kept), units
+
+    def posterior(self) -> Posterior:
+        moments = partial(self.network.moments, z=self.z)
+        return _Linearised(moments, self.config.options.regularisation, self.units)
 
 
 @dataclass(frozen=True)
 class _Linearised(Posterior):
     """N(f, σ²) for each arm, where σ² = λ gᵀ Z⁻¹ g."""
 
-    theta: list[np.ndarray]
-    z: list[np.ndarray]
+    moments: Callable[[np.ndarray], np.ndarray]
+    """It gives f and gᵀ Z⁻¹ g."""
     regularisation: float
     units: Likelihood
 
     def gaussians(self, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-        (shared, *blocks), (shared_z, *block_zs) = self.theta, self.z
-        pairs = zip(blocks, block_zs, strict=True)
-        found = np.array([disjoint.moments(block, shared, z, shared_z, x) for block, z in pairs])
-        f, squares = np.ascontiguousarray(found.transpose(1, 2, 0))
+        f, squares = self.moments(x)
         return self.units.moments(f, width**2 * self.regularisation * squares)
 
     def mean(self, x: np.ndarray) -> np.ndarray:
@@ -129,30 +192,17 @@ class _Linearised(Posterior):
         return f + spread * normals[:, :, f[:, 0].argsort().argsort()]  # whatever the rows' order
 
 
-class _UCB(_Algorithm):
-    def policy(self) -> Policy:
-        """Play the arm with the highest U = f + ν σ."""
-        return UpperBound(self.config.options.nu)
-
-
-class _TS(_Algorithm):
-    def policy(self) -> Policy:
-        """Draw r̃ from N(f, ν² σ²) for each arm, and play the highest."""
-        return Thompson(width=self.config.options.nu)
-
-
-@with_defaults(nu=0.05)
-class NeuralTSOptions(NeuralOptions):
-    pass
-
-
 class NeuralUCB(PublishedAgent):
     """NeuralUCB (Zhou et al. 2020): an upper bound from the network's gradients."""
 
-    options_type, algorithm = NeuralOptions, _UCB
+    options_type = NeuralOptions
+
+    @classmethod
+    def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Knowledge:
+        return (_Disjoint if options.network is None else _Own).build(options, inputs, rng)
 
 
-class NeuralTS(PublishedAgent):
+class NeuralTS(NeuralUCB):
     """NeuralTS (Zhang et al. 2021): Thompson sampling with a variance from those gradients."""
 
-    options_type, algorithm = NeuralTSOptions, _TS
+    options_type = NeuralTSOptions

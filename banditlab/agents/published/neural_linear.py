@@ -16,9 +16,10 @@ from pydantic import Field, PositiveFloat
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.memory import History, Observations
 from banditlab.agents.models.model import Posterior
-from banditlab.agents.models.regression import Regression
+from banditlab.agents.models.regression import Regression, require_room
 from banditlab.agents.published.algorithm import PublishedAgent
 from banditlab.agents.published.showdown import RMSNetwork, Showdown, ShowdownOptions
+from banditlab.errors import UsageError
 
 
 class NeuralLinearPaperOptions(ShowdownOptions):
@@ -41,9 +42,10 @@ class _Algorithm(Showdown):
     @classmethod
     def start(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> tuple[Any, ...]:
         network, ones = RMSNetwork.new(options, inputs, rng), np.ones(inputs.outputs)
-        prior = Regression.prior(
-            inputs.outputs, np.full(len(network.layers[-1]), 1 / options.ridge)
-        )
+        if not network.width:
+            raise UsageError("network must end in an nn.Linear, whose inputs are regressed on")
+        require_room(network.width, inputs.outputs)
+        prior = Regression.prior(inputs.outputs, np.full(network.width + 1, 1 / options.ridge))
         return network, prior, options.a0 * ones, options.b0 * ones
 
     def update(self, new: Observations, rng: np.random.Generator) -> None:
@@ -59,7 +61,7 @@ class _Algorithm(Showdown):
     def _refit(self, history: History, network: RMSNetwork) -> None:
         """With a new z, every past round is regressed again."""
         options, fits, a, b = self.config.options, [], [], []
-        variances = np.full(len(network.layers[-1]), 1 / options.ridge)
+        variances = np.full(network.width + 1, 1 / options.ridge)
         for own in history.by_arm():
             z, y, weights = own.mapped(network.last_hidden_layer), own.rewards, own.weights
             fits.append(fit := Regression.solved(z, weights, weights * y, variances, intercept=0))

@@ -11,10 +11,10 @@ from banditlab.agents.memory import Observations
 from banditlab.agents.models.model import Posterior
 from banditlab.agents.models.regression import Regression, require_room
 from banditlab.agents.published.algorithm import Algorithm
-from banditlab.options import Options
+from banditlab.agents.settings import AgentOptions
 
 
-class RidgeOptions(Options):
+class RidgeOptions(AgentOptions):
     intercept: bool = False
     """Whether a constant feature is added. The papers expect the contexts to have one."""
 

@@ -5,7 +5,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -18,13 +18,12 @@ from banditlab.agents.models.model import require_finite
 from banditlab.agents.policies.floor import Floor
 from banditlab.agents.policies.policy import Policy
 from banditlab.agents.policies.thompson import Thompson
-from banditlab.agents.published.algorithm import ReplayAlgorithm
-from banditlab.options import Options
-
-_LARGEST_NORM = 5.0  # of a gradient
+from banditlab.agents.published.algorithm import PublishedNetworkOptions, ReplayAlgorithm
 
 
-class ShowdownOptions(Options):
+class ShowdownOptions(PublishedNetworkOptions):
+    largest_norm: ClassVar = 5.0  # of a gradient
+
     hidden: tuple[PositiveInt, ...] = (50,)
     """Widths of the hidden layers."""
     warmup: NonNegativeInt = 2
@@ -59,10 +58,18 @@ class RMSNetwork:
     mean_squares: list[np.ndarray]
 
     @classmethod
-    def new(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> "RMSNetwork":
+    def new(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Any:
+        if options.network is not None:
+            from banditlab.agents.published.own_network import OwnRMSNetwork  # it loads torch
+
+            return OwnRMSNetwork(options, inputs, rng)
         sizes = [inputs.features, *options.hidden, inputs.outputs]
         layers = [rng.uniform(-0.3, 0.3, (a + 1, b)).astype(f32) for a, b in pairwise(sizes)]
         return cls(layers, [np.ones_like(layer) for layer in layers])
+
+    @property
+    def width(self) -> int:
+        return len(self.layers[-1]) - 1
 
     def last_hidden_layer(self, x: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:
@@ -84,7 +91,7 @@ class RMSNetwork:
             slopes = 2 * weights * (values - rewards) / weights.sum()
             largest = max(np.abs(slopes).max(), 1.0)  # so that no reward overflows float32
             mlp.backward(flat, sizes, x, arms, activations, slopes / largest, gradient)
-            gradient *= min(largest, _LARGEST_NORM / (float(np.linalg.norm(gradient)) or 1))
+            gradient *= min(largest, options.largest_norm / (float(np.linalg.norm(gradient)) or 1))
             squares += 0.1 * (gradient**2 + 1e-20 - squares)
             rate = options.learning_rate / (1 + options.decay * step)
             flat -= rate * gradient / np.sqrt(squares + 1e-10)

@@ -1,8 +1,7 @@
 """A checker for users' agents."""
 
-import random
-import sys
-import warnings
+from collections.abc import Callable
+from contextlib import closing
 from copy import deepcopy
 from typing import Any
 
@@ -12,6 +11,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from banditlab.errors import UsageError
 from banditlab.harness.play.loop import play
+from banditlab.harness.play.seeding import seeded_globals
 from banditlab.harness.specs.targets import build_env
 from banditlab.plugins.adapter import Adapter, build_agent
 from banditlab.plugins.contract import PluginAgent
@@ -23,7 +23,7 @@ _ROUNDS = 200
 def check_agent(agent: Any, env: Any = "linear,features=4,arms=3") -> None:
     """Raise a `ValueError` that names the first rule of the contract that `agent` breaks.
 
-    Both arguments take the forms that `run` takes. Drawing on global random state only warns.
+    Both arguments take the forms that `run` takes.
     """
     agent_spec, world = parse_spec(agent), build_env(parse_spec(env))
 
@@ -31,15 +31,8 @@ def check_agent(agent: Any, env: Any = "linear,features=4,arms=3") -> None:
         return build_agent(agent_spec, world, seed=0)
 
     build()  # it may import torch
-    before = _global_random_state()
-    first, second = (play(build(), world, _ROUNDS, env_seed=0)["action"] for _ in range(2))
-    if _global_random_state() != before:
-        warnings.warn(
-            "it draws on global random state, so its runs will not repeat; take seed= and use "
-            "numpy.random.default_rng(seed)",
-            stacklevel=2,
-        )
-    elif not first.equals(second):
+    first, second = (_actions(build, build_env(parse_spec(env))) for _ in range(2))
+    if first != second:
         raise UsageError(
             "the same seed gave different actions; take seed= and use "
             "numpy.random.default_rng(seed), and keep no state on the class"
@@ -80,8 +73,6 @@ def _check_masks(agent: PluginAgent, env: gymnasium.Env) -> None:
         agent.update(context, action, float(arm % 2))
 
 
-def _global_random_state() -> list[Any]:
-    _, key, position, *_ = np.random.get_state()  # noqa: NPY002
-    torch = sys.modules.get("torch")
-    torch_state = torch.get_rng_state().tolist() if torch else None
-    return [random.getstate(), list(key), position, torch_state]
+def _actions(build: Callable[[], PluginAgent], env: gymnasium.Env) -> list[int]:
+    with closing(env), seeded_globals(0):
+        return play(build(), env, _ROUNDS, env_seed=0)["action"].tolist()

@@ -15,6 +15,7 @@ from banditlab.errors import UsageError
 from banditlab.harness.play.checkpoints import NotRepeatable, Resumed, make_checkpoint
 from banditlab.harness.play.keeping import ContextRecorder, Deciding
 from banditlab.harness.play.loop import play
+from banditlab.harness.play.seeding import seeded_globals
 from banditlab.harness.play.table import attach_table
 from banditlab.harness.play.tally import CHANGE, Tally
 from banditlab.harness.results.runs import Run
@@ -67,8 +68,11 @@ class Task:
         )
         steps, delay, batch, top = self.schedule
         reporter = Reporter(send, self.checkpoint_seconds)
-        with closing(build_env(self.env)) as env:
+        had_torch = "torch" in sys.modules
+        with closing(build_env(self.env)) as env, seeded_globals(agent_seed):
             agent = build_agent(self.agent, env, agent_seed)
+            if not had_torch and "torch" in sys.modules:  # it was loaded too late to be seeded
+                return self._play(send, checkpoint)
             player: PluginAgent = agent
             recorder = None
             if self.log_floor is not None:

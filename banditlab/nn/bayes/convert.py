@@ -45,7 +45,7 @@ def bayesianize(
     """
     if estimator not in BAYESIAN_TWINS[nn.Linear].estimators:
         raise ValueError(f"estimator must be 'weight', 'local' or 'flipout', not {estimator!r}")
-    chosen = _usual(model, model) if layers is None else _chosen(model, layers)
+    chosen = usual_layers(model) if layers is None else _chosen(model, layers)
     converted = with_twins(model, chosen, prior, init_sigma, estimator, generator)
     if layers is None:
         warn_of_point_weights(converted)
@@ -79,14 +79,19 @@ def with_twins(
                 "choose both or neither in layers="
             )
     # deepcopy takes what its memo holds as the copy, so a layer used twice stays shared.
-    return copy.deepcopy(model, twins)
+    converted = copy.deepcopy(model, twins)
+    for encoder in converted.modules():
+        if isinstance(encoder, nn.TransformerEncoder):  # only torch's fast path takes those
+            encoder.use_nested_tensor = False
+    return converted
 
 
 def warn_of_point_weights(model: nn.Module) -> None:
     left_alone = [
         f"{name or 'the model'} ({type(layer).__name__})"
         for name, layer in model.named_modules()
-        if not isinstance(layer, BayesModule) and list(layer.parameters(recurse=False))
+        if not isinstance(layer, BayesModule)
+        and any(weight.requires_grad for weight in layer.parameters(recurse=False))
     ]
     if left_alone:
         warnings.warn(f"left with point weights: {', '.join(left_alone)}", stacklevel=3)
@@ -115,8 +120,9 @@ def _is_convertible(layer: nn.Module) -> bool:
     return type(layer) in BAYESIAN_TWINS and not hooked and bool(list(layer.parameters()))
 
 
-def _usual(model: nn.Module, part: nn.Module) -> list[nn.Module]:
+def usual_layers(model: nn.Module, part: nn.Module | None = None) -> list[nn.Module]:
     """The layers in `part`. Normalisation counts only inside one of torch's Transformer modules."""
+    part = model if part is None else part
     whole = {
         x for block in model.modules() if isinstance(block, _TRANSFORMERS) for x in block.modules()
     }
@@ -130,7 +136,10 @@ def _chosen(model: nn.Module, layers: Choice | Iterable[Choice]) -> list[nn.Modu
             raise ValueError(unknown("layer", choice, filter(None, named)))
         matches = [m for name, m in named.items() if choice in (name, m, type(m))]
         inside = [
-            layer for match in matches for layer in _usual(model, match) if _is_convertible(layer)
+            layer
+            for match in matches
+            for layer in usual_layers(model, match)
+            if _is_convertible(layer)
         ]
         if not inside:
             raise ValueError(f"{choice!r} holds no layer of this model that can be made Bayesian")

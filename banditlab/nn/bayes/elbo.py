@@ -1,12 +1,12 @@
 """The training objective: the negative evidence lower bound."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from banditlab.nn.bayes.likelihoods import Likelihood, require_likelihood, require_tensor
+from banditlab.nn.bayes.likelihoods import Likelihood, as_likelihood, require_tensor
 from banditlab.nn.bayes.modes import training_sample
 from banditlab.nn.bayes.module import gaussians, require_bayesian
 from banditlab.nn.bayes.priors import Noise, Prior
@@ -74,7 +74,7 @@ def elbo_loss(
     model: nn.Module,
     inputs: Any,
     targets: Tensor,
-    likelihood: Likelihood,
+    likelihood: Likelihood | Callable[[Tensor, Tensor], Tensor],
     *,
     dataset_size: int,
     draws: int = 1,
@@ -88,11 +88,13 @@ def elbo_loss(
     Args:
         inputs: What `model` is called on.
         targets: With the examples in the first dimension, also for sequences.
+        likelihood: Or a function of outputs and targets, which gives each example's negative log
+            likelihood.
         dataset_size: The examples in the whole training set, not in this minibatch.
         draws: Draws of the weights to average over.
         kl_weight: 1 gives the ELBO itself, and less a colder posterior.
     """
-    require_likelihood(likelihood)
+    likelihood = as_likelihood(likelihood)
     if not 1 <= len(targets) <= dataset_size:
         raise ValueError(
             f"the minibatch has {len(targets)} examples; it needs from 1 to "
@@ -119,4 +121,4 @@ def _misfit(model: nn.Module, inputs: Any, targets: Tensor, likelihood: Likeliho
     outputs = require_tensor(model(inputs))
     if outputs.ndim > 2 and outputs.shape[1] == outputs.shape[-1]:  # the targets' shape cannot tell
         likelihood = likelihood._suited(model, outputs)
-    return likelihood(outputs, targets)
+    return likelihood(outputs, targets).sum()

@@ -24,7 +24,7 @@ class _Affine(BayesModule):
             weights = {name: part(name) for name in self.gaussian_names}
             return self.run_twin(weights, values, *rest, **options)
 
-        if self.estimator == "weight" or self.mode.use_mean or self.mode.noises:
+        if self.estimator == "weight" or self.mode.use_mean or self.mode.noises or self.mode.draws:
             return through(input, self.draw)
         mean = through(input, self.mu)
         if self.estimator == "local":
@@ -194,15 +194,7 @@ class BayesMultiheadAttention(BayesModule):
         super().reset_parameters()
         self.out_proj.reset_parameters()
 
-    # Torch's Transformer layers use these two when they evaluate.
-
-    @property
-    def _qkv_same_embed_dim(self) -> bool:
-        return bool(self.twin._qkv_same_embed_dim)
-
-    def merge_masks(self, *masks: Any) -> Any:
-        twin: Any = self.twin
-        return twin.merge_masks(*masks)
+    _qkv_same_embed_dim = False  # keeps torch's Transformer layer off its fast path
 
 
 BAYESIAN_TWINS: dict[type[nn.Module], type[BayesModule]] = {

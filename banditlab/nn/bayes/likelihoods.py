@@ -2,17 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, softplus
 from torch.special import entr
 
 from banditlab.nn.bayes.priors import require_positive
 
 
-class Likelihood(nn.Module, ABC):
-    """Calling it on outputs and targets gives the negative log likelihood, summed."""
+class Likelihood(nn.Module):
+    """Subclass it with `forward(outputs, targets)`: the negative log likelihood, summed.
+
+    For `predict`, also give `expected` and `noise`, unless the outputs are means with no noise.
+    """
 
     def _by_example(self, outputs: Tensor, targets: Tensor) -> Tensor:
         pairs = zip(outputs.split(1), targets.split(1), strict=True)
@@ -26,16 +31,21 @@ class Likelihood(nn.Module, ABC):
         """Give independent noise of variance 1 the covariance of the Hessian in the outputs."""
         raise TypeError(f"the curvature of a {type(self).__name__} is not known")
 
-    @abstractmethod
     def expected(self, outputs: Tensor) -> Tensor:
         """The mean of the target: a value, or probabilities."""
+        return outputs
 
-    @abstractmethod
-    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """The epistemic and aleatoric parts, given `expected` for each draw of the weights."""
+    def noise(self, outputs: Tensor) -> Tensor | float:
+        """The deviation of the target about `expected`."""
+        return 0.0
+
+    def uncertainties(self, draws: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
+        """The epistemic and aleatoric parts, given those two for each draw of the weights."""
+        variances = torch.as_tensor(noise).to(draws).square().expand_as(draws)
+        return draws.var(dim=0, correction=0), variances.mean(dim=0)
 
 
-class _Elementwise(Likelihood):
+class _Elementwise(Likelihood, ABC):
     @abstractmethod
     def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
@@ -70,19 +80,61 @@ class GaussianLikelihood(_Elementwise):
     def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
         return noise / self.sigma
 
-    def expected(self, outputs: Tensor) -> Tensor:
-        return outputs
+    def noise(self, outputs: Tensor) -> float:
+        return self.sigma.item()
 
-    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
-        between = draws.var(dim=0, correction=0)
-        return between, self.sigma.detach().square().to(between).expand_as(between)
+
+class HeteroscedasticLikelihood(_Elementwise):
+    """Gaussian, with noise that depends on the input.
+
+    The outputs' last dimension holds the targets' means, and then as many numbers whose softplus
+    is their deviation. So for one target the model has two outputs.
+    """
+
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        means, sigma = self.expected(outputs), self.noise(outputs)
+        errors = (means - _shaped_like(means, targets)) / sigma
+        return errors.square() / 2 + sigma.log() + math.log(2 * math.pi) / 2
+
+    def _score(self, outputs: Tensor, noise: Tensor) -> Tensor:
+        sigma, slope = self.noise(outputs), outputs.chunk(2, dim=-1)[1].sigmoid()
+        return noise * torch.cat([1 / sigma, math.sqrt(2) * slope / sigma], dim=-1)
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        if outputs.ndim < 2 or outputs.shape[-1] % 2:
+            raise ValueError(
+                "the model must give a mean and a deviation for each target, so its last "
+                f"dimension must be even; the outputs have shape {tuple(outputs.shape)}"
+            )
+        return outputs.chunk(2, dim=-1)[0]
+
+    def noise(self, outputs: Tensor) -> Tensor:
+        return softplus(outputs.chunk(2, dim=-1)[1]) + 1e-6
+
+
+class _Function(_Elementwise):
+    def __init__(self, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def _terms(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        terms = self.function(outputs, targets)
+        if terms.shape[:1] != outputs.shape[:1] or terms.numel() > max(
+            outputs.numel(), targets.numel()
+        ):
+            raise ValueError(
+                "a likelihood function must give each example's negative log likelihood, with "
+                f"reduction='none'. For outputs {tuple(outputs.shape)} and targets "
+                f"{tuple(targets.shape)} it gave {tuple(terms.shape)}"
+            )
+        return terms
 
 
 class _Classification(_Elementwise):
     @abstractmethod
     def entropy(self, probabilities: Tensor) -> Tensor: ...
 
-    def uncertainties(self, draws: Tensor) -> tuple[Tensor, Tensor]:
+    def uncertainties(self, draws: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
         within = torch.stack([self.entropy(draw) for draw in draws]).mean(dim=0)
         return (self.entropy(draws.mean(dim=0)) - within).clamp(min=0), within
 
@@ -159,11 +211,18 @@ class CategoricalLikelihood(_Classification):
         return entr(probabilities).sum(dim=self.dim or 1)
 
 
+def as_likelihood(given: Any) -> Likelihood:
+    if callable(given) and not isinstance(given, Likelihood | type):
+        return _Function(given)
+    require_likelihood(given)
+    return given
+
+
 def require_likelihood(given: object) -> None:
     if not isinstance(given, Likelihood):
         raise TypeError(
-            "likelihood must be GaussianLikelihood(sigma), BernoulliLikelihood() or "
-            f"CategoricalLikelihood(), not {given!r}"
+            "likelihood must be a Likelihood, such as GaussianLikelihood(sigma), "
+            f"BernoulliLikelihood() or CategoricalLikelihood(), not {given!r}"
         )
 
 

@@ -35,6 +35,7 @@ class Mode:
     generator: torch.Generator | None = None
     noises: dict[str, Tensor] = field(default_factory=dict)
     sigmas: dict[str, Tensor] = field(default_factory=dict)
+    draws: dict[str, Tensor] = field(default_factory=dict)
 
 
 class BayesModule(nn.Module):
@@ -178,6 +179,8 @@ class BayesModule(nn.Module):
         """The tensor `name` for one forward pass, under the current sampling mode."""
         if self.mode.use_mean:
             return self.mu(name)
+        if name in self.mode.draws:
+            return self.mode.draws[name]
         return torch.addcmul(self.mu(name), self.sigma(name), self.noise(name))
 
     def posterior(self, name: str) -> tuple[Tensor, Tensor, Noise]:

@@ -13,12 +13,11 @@ from torch.special import ndtr, ndtri
 from torch.utils.data import DataLoader
 
 from banditlab.nn.bayes.likelihoods import (
-    GaussianLikelihood,
     Likelihood,
     require_likelihood,
     require_tensor,
 )
-from banditlab.nn.bayes.modes import fixed_sample
+from banditlab.nn.bayes.modes import fixed_sample, without_fast_path
 from banditlab.nn.bayes.module import bayes_layers, require_bayesian
 
 _BISECTIONS = 40
@@ -34,27 +33,28 @@ class Prediction:
         mean: Their mean.
         epistemic: The uncertainty that more data would remove.
         aleatoric: The uncertainty that it would not.
-        noise: A Gaussian likelihood's deviation, or 0.
+        noise: A Gaussian likelihood's deviation, or 0. If it depends on the input, it has the
+            shape of `draws`.
     """
 
     draws: Tensor
     mean: Tensor
     epistemic: Tensor
     aleatoric: Tensor
-    noise: float
+    noise: Tensor | float
 
     def quantile(self, q: float | Sequence[float], *, noise: bool = True) -> Tensor:
         """Quantiles of a new observation; or, without `noise` or for classes, of `draws`."""
         levels = torch.as_tensor(q).to(self.draws)
         if not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"quantiles must lie strictly between 0 and 1, not {q}")
-        if not (noise and self.noise):
+        if not (noise and torch.as_tensor(self.noise).any()):
             return self.draws.quantile(levels, dim=0)
         found = torch.stack([self._of_mixture(level) for level in levels.reshape(-1)])
         return found.reshape(*levels.shape, *self.mean.shape)
 
     def _of_mixture(self, level: Tensor) -> Tensor:
-        low, high = (end + self.noise * ndtri(level) for end in self.draws.aminmax(dim=0))
+        low, high = (self.draws + self.noise * ndtri(level)).aminmax(dim=0)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             too_low = ndtr((middle - self.draws) / self.noise).mean(dim=0) < level
@@ -78,8 +78,7 @@ def predict(
             the first item is taken. Every batch meets the same draws.
     """
     require_bayesian(model)
-    if likelihood is not None:
-        require_likelihood(likelihood)
+    require_likelihood(likelihood := Likelihood() if likelihood is None else likelihood)
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}")
     with evaluating(model):
@@ -87,14 +86,14 @@ def predict(
             each = _draws_for_batches(model, inputs, draws, generator)
         else:
             each = _draws(model, inputs, draws, generator)
-    if likelihood is not None:
-        likelihood = likelihood._suited(model, each[0])
-        for outputs in each:
-            outputs.copy_(likelihood.expected(outputs))
-    if likelihood is None:
-        return Prediction(each, each.mean(0), each.var(0, correction=0), 0 * each[0], 0.0)
-    noise = float(likelihood.sigma) if isinstance(likelihood, GaussianLikelihood) else 0.0
-    return Prediction(each, each.mean(0), *likelihood.uncertainties(each), noise)
+    likelihood = likelihood._suited(model, each[0])
+    noises: Any = list(map(likelihood.noise, each))
+    noise = torch.stack(noises) if isinstance(noises[0], Tensor) else noises[0]
+    shape = draws, *likelihood.expected(each[0]).shape
+    expected = each if shape == each.shape else each.new_empty(shape)
+    for at, outputs in enumerate(each):  # in place where it can be, since the draws may be large
+        expected[at] = likelihood.expected(outputs)
+    return Prediction(expected, expected.mean(0), *likelihood.uncertainties(expected, noise), noise)
 
 
 def _draws(model: nn.Module, inputs: Any, draws: int, generator: torch.Generator | None) -> Tensor:
@@ -135,8 +134,8 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     with _TURNS.setdefault(bayes_layers(model)[0], threading.RLock()):
         before = {module: module.training for module in model.modules()}
         try:
-            model.eval()
-            yield
+            with without_fast_path(model.eval()):
+                yield
         finally:
             for module, training in before.items():
                 module.training = training

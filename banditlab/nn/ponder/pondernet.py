@@ -50,8 +50,6 @@ class PonderNet(Ponderer):
             It trains steps at which no row halts yet, so unrolling then goes to the limit.
     """
 
-    every_step = 0.0  # for a model that 0.1.0 pickled
-
     def __init__(
         self,
         step: nn.Module,

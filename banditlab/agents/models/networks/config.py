@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from banditlab.agents.flattening import AsGiven
 from banditlab.agents.models.networks.fused import FusedBayes, FusedNetwork
 from banditlab.agents.models.networks.layers import Layers
 from banditlab.agents.models.networks.layouts import ArmLayout, output_for_each_arm
@@ -57,33 +58,47 @@ class NetworkConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class TorchConfig(NetworkConfig):
+    """Any network, trained by autograd."""
+
     device: str
     module: Callable[..., Any] | None
-    """The user's own, in place of the ReLU network."""
-    shape: tuple[int, ...] | None = None
-    """The shape in which that module reads a context, unless it is flat."""
+    """The user's own, in place of the ReLU network; or with `halting`, before the step."""
+    as_given: AsGiven | None = None
+    dropout: float = 0.0
+    halting: Halting | None = None
+    step: Any = None
 
     @property
     def has_plain_hidden_layers(self) -> bool:
-        return self.module is None and super().has_plain_hidden_layers
+        is_plain = self.module is None and not (self.dropout or self.halting)
+        return is_plain and super().has_plain_hidden_layers
 
     def size(self, features: int, arms: int) -> int:
-        return super().size(features, arms) if self.module is None else 0
+        return super().size(features, arms) if self.module is None and self.step is None else 0
 
-    def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
+    def _build(self, features: int, outputs: int, rng: np.random.Generator) -> Network:
         import torch  # late, since it is slow to load
 
-        from banditlab.agents.models.networks import autograd_bayes, modules
+        from banditlab.agents.models.networks import autograd, autograd_bayes, modules, stepping
 
+        inputs, posterior = self.as_given or features, self.posterior
         with torch.inference_mode(False):
-            if self.module is None:
-                layers = self._layers(inputs, outputs)
-                module = modules.default_module(layers.matrices(self.posterior.start(layers, rng)))
+            module: Any
+            if self.halting:
+                own = self.module, self.step, self.halting, self.hidden[0]
+                module = stepping.stepping(*own, inputs, outputs, rng)
+            elif self.module is None:
+                layers = self._layers(features, outputs)
+                module = modules.default_module(layers.matrices(posterior.start(layers, rng)))
             else:
-                module = modules.users_module(self.module, self.shape or inputs, outputs, rng)
-            return autograd_bayes.engine_for(self.posterior)(
-                module, self.posterior, self.device, self.shape, self.module is not None
-            )
+                sizes = modules.sizes_of(inputs)
+                module = modules.users_module(self.module, sizes, outputs, rng, "network")
+            engine = autograd_bayes.engine_for(posterior)
+            module = engine.prepared(module, posterior)
+            runner = modules.runner_for(module, inputs, outputs, self.device)
+            if self.dropout:
+                return autograd.AutogradDropout(runner, posterior, self.dropout)
+            return engine(runner, posterior)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,12 +121,12 @@ class DropoutConfig(NetworkConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class EnsembleConfig(NetworkConfig):
+    member: NetworkConfig
     members: int
     has_plain_hidden_layers = False
 
     def size(self, features: int, arms: int) -> int:
-        return self.members * super().size(features, arms)
+        return self.members * self.member.size(features, arms)
 
     def _build(self, inputs: int, outputs: int, rng: np.random.Generator) -> Network:
-        members = [FusedNetwork(self._weights(inputs, outputs, rng)) for _ in range(self.members)]
-        return Ensemble(members, rng)
+        return Ensemble([self.member.build(inputs, outputs, rng) for _ in range(self.members)], rng)

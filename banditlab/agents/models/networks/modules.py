@@ -1,53 +1,18 @@
-"""Making torch modules, and seeding them without disturbing torch's own generator."""
+"""Making the torch module that an agent trains."""
 
 import copy
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from banditlab.agents.flattening import AsGiven
+from banditlab.agents.models.networks.runner import Runner
+from banditlab.agents.models.networks.seeding import DrawingFrom, new_generator
 from banditlab.errors import UsageError
-from banditlab.nn import fixed_sample
-
-
-def new_generator(rng: np.random.Generator) -> torch.Generator:
-    return torch.Generator().manual_seed(int(rng.integers(2**63)))
-
-
-class DrawingFrom(TorchDispatchMode):
-    """In this thread, a user's layers draw from `generator` in place of torch's global one."""
-
-    def __init__(self, generator: torch.Generator) -> None:
-        super().__init__()
-        self.generator = generator
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or its first use would spend seconds importing the compiler
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if (seeded := _with_generator(op)) and kwargs.get("generator") is None:
-            device = kwargs.get("device") or getattr(args[0], "device", torch.device("cpu"))
-            if device.type == "cpu":
-                return seeded(*args, **kwargs | {"generator": self.generator})
-        return op(*args, **kwargs)
-
-
-@cache
-def _with_generator(op: Any) -> Any:
-    """The overload of a random operation that takes the same arguments, and a generator."""
-
-    def arguments(overload: Any) -> dict[str, str]:
-        return {argument.name: str(argument.type) for argument in overload._schema.arguments}
-
-    wanted = arguments(op) | {"generator": "Optional[Generator]"}
-    overloads = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
-    return next((overload for overload in overloads if arguments(overload) == wanted), None)
 
 
 def default_module(layers: list[np.ndarray]) -> nn.Module:
@@ -61,19 +26,38 @@ def default_module(layers: list[np.ndarray]) -> nn.Module:
 
 
 def users_module(
-    given: Callable[..., Any], inputs: int | tuple[int, ...], outputs: int, rng: np.random.Generator
+    given: Callable[..., Any], inputs: Any, outputs: int, rng: np.random.Generator, name: str
 ) -> nn.Module:
-    shape = (inputs,) if isinstance(inputs, int) else inputs
-    wanted = f"network must map rows × {' × '.join(map(str, shape))} to rows × {outputs}"
-    with DrawingFrom(generator := new_generator(rng)), torch.no_grad():
+    with DrawingFrom(new_generator(rng)), torch.no_grad():
         module = copy.deepcopy(given) if isinstance(given, nn.Module) else given(inputs, outputs)
-        if not isinstance(module, nn.Module) or not list(module.parameters()):
-            raise UsageError(f"{wanted} as a torch.nn.Module with parameters")
-        try:
-            with fixed_sample(module, generator):
-                result = module.eval()(torch.zeros(2, *shape).to(next(module.parameters())))
-        except RuntimeError as error:
-            raise UsageError(f"{wanted}, but it failed: {error}") from None
-    if getattr(result, "shape", None) != (2, outputs):
-        raise UsageError(f"{wanted}, but 2 rows gave {getattr(result, 'shape', type(result))}")
+    if not isinstance(module, nn.Module):
+        raise UsageError(
+            f"{name} must be a torch.nn.Module, or a function (inputs, outputs) that makes one"
+        )
     return module
+
+
+def runner_for(module: nn.Module, inputs: int | AsGiven, outputs: int, device: str) -> Runner:
+    layout = layout_of(inputs)
+    shapes = layout.shapes
+    is_array = isinstance(layout.space, spaces.Box)
+    reads = " × ".join(map(str, ["rows", *shapes])) if is_array else f"rows of {shapes}"
+    wanted = f"network must map {reads} to rows × {outputs}"
+    if not any(weight.requires_grad for weight in module.parameters()):
+        raise UsageError("network has no parameters to train; pass a frozen module as backbone=")
+    try:
+        module = module.to(device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(f"device={device!r} cannot be used: {error}") from None
+    if (runner := Runner(module, layout, wanted)).shape != (outputs,):
+        raise UsageError(f"{wanted}, but 2 rows gave {(2, *runner.shape)}")
+    return runner
+
+
+def layout_of(inputs: int | AsGiven) -> AsGiven:
+    return AsGiven(spaces.Box(-np.inf, np.inf, (inputs,))) if isinstance(inputs, int) else inputs
+
+
+def sizes_of(inputs: int | AsGiven) -> Any:
+    """What a user's function is told: the number of features, or the observation's shapes."""
+    return inputs if isinstance(inputs, int) else inputs.shapes

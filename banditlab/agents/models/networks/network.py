@@ -53,6 +53,8 @@ class Network(ABC):
 
     is_random = False
     state: Any
+    hidden_width = 0
+    """Of what `hidden` gives; 0 if it cannot."""
 
     @property
     def noise(self) -> float:
@@ -70,6 +72,10 @@ class Network(ABC):
     @abstractmethod
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Rows × outputs, with each weight at its mean."""
+
+    def hidden(self, inputs: np.ndarray) -> np.ndarray:
+        """What a user's network gives its last linear layer."""
+        raise NotImplementedError
 
     def sample(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws × rows × outputs. The rows of a draw share their weights."""
