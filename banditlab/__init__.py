@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from banditlab.harness.results.folder import load_results
     from banditlab.harness.results.results import Results
     from banditlab.harness.runner import run
+    from banditlab.harness.tuning import tune
     from banditlab.loading import load_agent
     from banditlab.offline.decisions import decide
     from banditlab.offline.evaluation import evaluate
@@ -57,6 +58,7 @@ __all__ = [
     "plot_posterior",
     "read_log",
     "run",
+    "tune",
 ]
 
 # Imported on first use, so that `import banditlab` loads neither pandas nor Numba.
@@ -73,6 +75,7 @@ _LAZY = {
     "load_results": "banditlab.harness.results.folder",
     "make_agent": "banditlab.agents",
     "run": "banditlab.harness.runner",
+    "tune": "banditlab.harness.tuning",
     "Evaluation": "banditlab.offline.report",
     "Explanation": "banditlab.offline.explanation",
     "Log": "banditlab.offline.log",

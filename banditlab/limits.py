@@ -12,4 +12,5 @@ LARGEST_SEED = 2**63 - 1
 MOST_STEPS = 100_000_000
 LARGEST = 1e30  # for a feature or a reward; beyond it, differences and squares overflow
 MOST_WEIGHT = 1e9  # of a round
+MOST_OUTCOMES = 20  # named ones, beside the reward
 MOST_NESTING = 32  # levels of objects and lists in a record

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -14,15 +14,19 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.knowledge import Advance
 from banditlab.agents.memory import Memory, Observations
 from banditlab.agents.policies.policy import LUCK
+from banditlab.agents.priced import PricedView
 from banditlab.agents.published.bounded import BoundedAgent
 from banditlab.agents.registry import saved_class
 from banditlab.agents.state import to_plain
+from banditlab.agents.view import Decided
 from banditlab.arm_features import ArmFeatures
 from banditlab.errors import UsageError
 from banditlab.options import whole_number
 from banditlab.saved.file import SavedAgent
+from banditlab.threads import one_thread
 
 _MOST_TO_BE_FITTED = 2**26  # numbers, in the last layers of a model that a file leaves out
+_RANKINGS = 128
 
 
 def inputs_of(agent: Agent) -> Inputs:
@@ -64,8 +68,8 @@ def to_bytes(agent: Agent, can_learn: bool = True) -> bytes:
         saved = agent._saved()
         if not can_learn and isinstance(agent._knowledge, Experience):
             memory = to_plain(Memory(agent._inputs.features, agent._inputs.outputs, 1))
-            saved.state["learner"]["memory"] = memory
-            saved.state["learner"]["fitted"]["waiting"] = 0
+            for model in [saved.state["learner"], *(saved.state["budget"] or {}).get("models", ())]:
+                model["memory"], model["fitted"]["waiting"] = memory, 0
         return saved.to_bytes()
 
 
@@ -80,19 +84,67 @@ def rounds_learned(agent: Agent) -> int:
     return agent._rounds
 
 
+def budget_of(agent: object) -> dict[str, float]:
+    """A plug-in's too, if it has that attribute."""
+    found = getattr(agent.options if isinstance(agent, Agent) else agent, "budget", None)
+    return found if isinstance(found, dict) else {}
+
+
 def required_range(agent: Agent) -> tuple[float, float] | None:
     """Of the rewards, if it refuses others."""
     return agent.options.reward_range if isinstance(agent, BoundedAgent) else None
 
 
-def chances(agent: Agent, row: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """`probabilities`, for a row that needs no checks. `allowed` may have more arms, or fewer."""
-    view = agent._view
-    if not (known := allowed[: view.inputs.arms]).any():
-        return np.zeros(len(known))
-    if len(known) < view.inputs.arms:
-        known = np.append(known, np.zeros(view.inputs.arms - len(known), bool))
-    return agent._probabilities(view, row[None], known[None])[0, : len(allowed)]
+class Quote(NamedTuple):
+    chances: np.ndarray
+    """Rows × arms; or for a ranking, equally likely rankings × places."""
+    allowed: np.ndarray
+    """Rows × arms, without those that a budget cannot pay for."""
+    savings: np.ndarray | None
+    """Under a budget, outcomes × arms: what playing each would save, for the first row."""
+
+
+@one_thread()
+def quote(agent: Agent, rows: Any, allowed: np.ndarray, saved: Any, top: int = 0) -> Quote:
+    """How it would play rows that need no checks; or with `top`, how it would rank one.
+
+    Args:
+        saved: Under a budget, what decisions that it knows nothing of are expected to save.
+    """
+    view, rounds = agent._view.on_trial(), agent._rounds
+    view = view.resized(allowed.shape[1]) if view.inputs.crossing else view
+    if isinstance(view, PricedView):
+        view.ledger.savings += saved
+    # The same for a request that is repeated, until it has learned more.
+    rng = np.random.default_rng(agent._looking_seed + rounds * bool(top))
+    arms = view.inputs.arms  # it may have gained one just now
+    padded = (
+        allowed
+        if arms == allowed.shape[1]
+        else np.pad(allowed, [(0, 0), (0, arms - allowed.shape[1])])
+    )
+    offered, padded = view.offer(rows, padded, rounds, rng)
+    if top:
+        found = view.policy.rankings(offered, top, padded[0], _RANKINGS)
+    else:
+        found = view.policy.probabilities(offered, padded)[:, : allowed.shape[1]]
+    savings = view.savings(offered) if isinstance(view, PricedView) else None
+    return Quote(found, padded[:, : allowed.shape[1]], savings)
+
+
+def set_unsettled(agent: Agent, decisions: int) -> None:
+    if agent._budget:
+        agent._budget.ledger.unsettled = float(decisions)
+
+
+def impossible_budgets(agent: Agent) -> list[str]:
+    return agent._budget.impossible() if agent._budget else []
+
+
+def outcomes_in_memory(agent: Agent) -> dict[str, np.ndarray]:
+    """For the rounds of `memory_of`."""
+    models = zip(budget_of(agent), agent._models[1:], strict=True)
+    return {x: y.memory.history().rewards for x, y in models if isinstance(y, Experience)}
 
 
 def with_max_arms(agent: Agent, arms: int) -> Agent:
@@ -106,15 +158,29 @@ def with_max_arms(agent: Agent, arms: int) -> Agent:
     return agent
 
 
-def learn(agent: Agent, rounds: Observations, advance: Advance) -> None:
-    """`update_batch`, for rounds that need no checks."""
-    agent._learn(rounds, advance)
+def learn(
+    agent: Agent,
+    rounds: Observations,
+    advance: Advance,
+    outcomes: dict[str, np.ndarray] | None = None,
+    is_own: bool = False,
+) -> None:
+    """`update_batch`, for rounds that need no checks. If `is_own`, they count against a budget.
+
+    Without `outcomes`, it learns only the rewards.
+    """
+    spent = agent._budget.in_order(outcomes).T.copy() if agent._budget and outcomes else None
+    agent._learn(rounds, advance, spent, is_own)
 
 
 def rounds_in_block(agent: Agent) -> int:
     """How many rounds `play_block` may take. They all wait, so the posterior stands still."""
     view = agent._view
-    return agent._knowledge.room if view.posterior.is_rowwise and view.policy.is_steady else 1
+    return (
+        agent._knowledge.room
+        if view.is_rowwise and view.policy.is_steady and not agent._budget
+        else 1
+    )
 
 
 def play_block(agent: Agent, rows: np.ndarray, pay: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -124,7 +190,8 @@ def play_block(agent: Agent, rows: np.ndarray, pay: Callable[[np.ndarray], np.nd
     with agent._lock:
         agent._rounds += len(rows)
         if not agent._knowledge.hold(len(rows), rows, arms, rewards):
-            agent._learn_in_order(rows, arms, rewards)
+            agent._learn_in_order(agent._knowledge, rows, arms, rewards)
+            agent._publish()
 
 
 def means(agent: Agent, contexts: Any) -> np.ndarray:
@@ -140,6 +207,18 @@ def beliefs(agent: Agent, rows: np.ndarray, draws: int) -> tuple[np.ndarray, np.
 def probabilities(agent: Agent, contexts: Any, masks: Any) -> np.ndarray:
     rows = agent._inputs.contexts(contexts)
     return agent._probabilities(agent._view, rows, agent._inputs.masks(masks, rows))
+
+
+def deciding(agent: Agent) -> Callable[[Any, np.ndarray, float, np.ndarray], Decided]:
+    """`decide`, given a uniform number for each row. Its calls share a budget, but not with the
+    agent, which stays as it was."""
+    view, when = agent._view.on_trial(), (agent._rounds, agent._looking_seed)
+
+    def decide(contexts: Any, allowed: np.ndarray, floor: float, luck: np.ndarray) -> Decided:
+        allowed = view.inputs.masks(allowed, rows := view.inputs.contexts(contexts))
+        return view.decide(rows, allowed, floor, *when, luck)
+
+    return decide
 
 
 def remembered(agent: Agent) -> np.ndarray:
@@ -174,7 +253,9 @@ def was_fitted(agent: object, digest: str) -> bool:
 def compile_kernels(agent: Agent, context: Any) -> None:
     """Run each kernel of a run once. This spoils the agent for real use."""
     for reward in (0.0, 1.0, 0.0, 0.5):
-        agent.update(context, agent._inputs.first_action, reward)
+        outcomes = dict.fromkeys(budget_of(agent), reward)
+        agent.update(context, agent._inputs.first_action, reward, outcomes)
+    agent.act(context)
     if isinstance(learner := agent._knowledge, Experience):  # `act` would still be warming up
         posterior = agent._view.at(agent._inputs.contexts([context]), 4, agent._acting)
         learner.config.policy.choose(posterior, agent._view.every_arm, np.zeros((1, LUCK)))

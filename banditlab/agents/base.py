@@ -4,7 +4,7 @@ import copy
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -14,13 +14,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from banditlab.agents.batches import holding_ctrl_c, shuffled
+from banditlab.agents import tuned
+from banditlab.agents.batches import holding_ctrl_c, shuffling
+from banditlab.agents.budget import Budget
 from banditlab.agents.candidates import inputs_for
 from banditlab.agents.growing import grown
 from banditlab.agents.inputs import Inputs
 from banditlab.agents.knowledge import Advance, Knowledge
 from banditlab.agents.memory import CHUNK_ROWS, Observations
-from banditlab.agents.policies.choices import draw_arms, evenly
+from banditlab.agents.priced import PricedView
 from banditlab.agents.registry import saved_name
 from banditlab.agents.settings import AgentOptions
 from banditlab.agents.state import GROWING, from_plain, to_plain
@@ -28,6 +30,7 @@ from banditlab.agents.view import View
 from banditlab.errors import UsageError
 from banditlab.files import write_file
 from banditlab.options import Options, share, whole_number
+from banditlab.outcomes import checked_outcomes
 from banditlab.saved.file import SavedAgent
 from banditlab.threads import one_thread
 
@@ -59,6 +62,7 @@ class AgentState:
     columns: list[str] = field(metadata=GROWING)
     arm_columns: list[str] = field(metadata=GROWING)
     backbone_probe: np.ndarray = field(metadata=GROWING)
+    budget: Budget | None
 
 
 class Agent(ABC):
@@ -121,6 +125,7 @@ class Agent(ABC):
             self._looking_seed, self._is_seeded = int(looking.integers(2**63)), seed is not None
             if not self._rounds:
                 self._knowledge = self._build(self.options, self._inputs, self._learning)
+                self._budget = self._new_budget(self._inputs)
                 self._publish()
 
     def act(self, context: Any, mask: Any = None) -> int:
@@ -140,10 +145,10 @@ class Agent(ABC):
         """
         inputs, floor = (view := self._view).inputs, share("floor", floor)
         allowed = inputs.masks(masks, rows := inputs.contexts(contexts))
-        probabilities = self._probabilities(view, rows, allowed)
-        probabilities *= 1 - floor
-        probabilities += floor * evenly(allowed)
-        arms = draw_arms(probabilities, self._acting.random(len(rows)))
+        luck = self._acting.random(len(rows))
+        arms, probabilities = view.decide(
+            rows, allowed, floor, self._rounds, self._looking_seed, luck
+        )
         propensities = probabilities[np.arange(len(rows)), arms]
         return Decisions(inputs.first_action + arms, propensities, probabilities)
 
@@ -153,9 +158,7 @@ class Agent(ABC):
         allowed = inputs.allowed(mask, row := inputs.context(context))
         if k > allowed.sum():
             raise UsageError(f"k is {k}, but only {allowed.sum()} arm(s) may be played")
-        with one_thread():
-            posterior = view.at(inputs.batch(row), self._rounds, self._acting)
-            ranking = view.policy.rank(posterior, k, allowed)
+        ranking = view.rank(row, k, allowed, self._rounds, self._acting)
         return [inputs.first_action + arm for arm in ranking]
 
     def choose(self, row: Any, mask: Any = None) -> str | list[str]:
@@ -177,16 +180,30 @@ class Agent(ABC):
         actions = self.decide(contexts, mask, floor=0).actions
         return [self.arm_names[action - first] for action in actions.tolist()]
 
-    def update(self, context: Any, action: int, reward: float) -> None:
-        """Learn from one round, whenever and by whomever it was played."""
+    def update(
+        self, context: Any, action: int, reward: float, outcomes: Mapping[str, float] | None = None
+    ) -> None:
+        """Learn from one round, whenever and by whomever it was played.
+
+        Args:
+            outcomes: Other results of the round, by name. Those with a `budget` are needed.
+        """
         inputs = self._inputs
         (row, arm), reward = inputs.played(inputs.context(context), action), inputs.reward(reward)
+        if (budget := self._budget) or outcomes is not None:
+            named = checked_outcomes({} if outcomes is None else outcomes)
+            spent: Any = budget and budget.in_order(named)
         with self._lock:
             if type(context) is not np.ndarray:
                 inputs.note_columns(context)
             self._rounds += 1
-            if not self._knowledge.hold(1, row, arm, reward):
-                self._learn_in_order(row[None], np.array([arm]), np.array([reward]))
+            has_learned = self._take(self._knowledge, row, arm, reward)
+            if budget := self._budget:
+                for model, value in zip(budget.models, spent.tolist(), strict=True):
+                    has_learned |= self._take(model, row, arm, value)
+                self._settle(np.array([arm]), spent[None], is_own=False)
+            if has_learned or (budget and budget.until_plan <= 0):
+                self._publish()
 
     def update_batch(
         self,
@@ -194,6 +211,7 @@ class Agent(ABC):
         actions: Iterable[int],
         rewards: Iterable[float],
         *,
+        outcomes: Mapping[str, Iterable[float]] | None = None,
         weights: Iterable[float] | None = None,
         progress: bool = False,
     ) -> None:
@@ -203,6 +221,7 @@ class Agent(ABC):
         its `memory` holds, it learns the last.
 
         Args:
+            outcomes: For each name, a value for each round. Those with a `budget` are needed.
             weights: How many rounds each stands for. With 0, it is left out.
             progress: Whether to show progress on standard error.
         """
@@ -210,15 +229,28 @@ class Agent(ABC):
 
         contexts = list(contexts) if isinstance(contexts, Iterator) else contexts
         rounds = self._inputs.observations(contexts, actions, rewards, weights)
+        named = self._inputs.outcomes({} if outcomes is None else outcomes, len(rounds.arms))
+        spent = self._budget.in_order(named).T.copy() if self._budget else None
         self._inputs.note_columns(contexts)
         with tqdm(total=len(rounds.arms), unit=" rounds") if progress else nullcontext() as bar:
-            self._learn(rounds, int if bar is None else bar.update)
+            self._learn(rounds, int if bar is None else bar.update, spent)
 
     def predict(self, contexts: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's expected reward and the uncertainty of that mean: two rows × arms arrays."""
         view = self._view
         mean, std = view.predict(view.inputs.contexts(contexts), self._looking_seed)
         return mean, std
+
+    def predict_outcomes(self, contexts: Iterable[Any]) -> dict[str, np.ndarray]:
+        """For each outcome that has a `budget`, rows × arms of its expected value."""
+        views, rows = getattr(self._view, "outcomes", []), self._inputs.contexts(contexts)
+        means = (view.predict(rows, self._looking_seed)[0] for view in views)
+        return dict(zip(getattr(self.options, "budget", None) or (), means, strict=True))
+
+    def spending(self) -> dict[str, dict[str, float]]:
+        """For each outcome that has one: the `budget`; what its own decisions have `spent` on
+        average; the `price` of a unit, in reward; and what the `cheapest` play would spend."""
+        return self._budget.spending() if self._budget else {}
 
     def sample(self, contexts: Iterable[Any], draws: int) -> np.ndarray:
         """Draws × rows × arms: mean rewards drawn from the posterior that `predict` summarises.
@@ -252,7 +284,13 @@ class Agent(ABC):
             inputs = self._inputs.with_one_more_arm()
             fresh = self._build(self.options, inputs, self._learning)
             self._knowledge = grown(self._knowledge, fresh, inputs.arms * self._has_halting_logit)
-            self._knowledge.refit_soon()
+            if budget := self._budget:
+                budget = grown(
+                    budget, self._new_budget(inputs), inputs.arms * self._has_halting_logit
+                )
+                self._budget = budget
+            for model in self._models:
+                model.refit_soon()
             self._inputs, self.action_space = inputs, inputs.action_space
             self.arm_names = self.arm_names and [*self.arm_names, str(name)]
             self._publish()
@@ -302,32 +340,77 @@ class Agent(ABC):
             state=to_plain(self._state),
         )
 
+    @property
+    def _models(self) -> list[Knowledge]:
+        """Of the reward, and of each outcome with a budget."""
+        return [self._knowledge, *(self._budget.models if self._budget else ())]
+
+    def _new_budget(self, inputs: Inputs) -> Budget | None:
+        if not (limits := getattr(self.options, "budget", None)):
+            return None
+        options = self.options.model_copy(update={"reward_range": None, "likelihood": "auto"})
+        models = [self._build(options, inputs, self._learning) for _ in limits]
+        return Budget.build(limits, models, inputs.outputs)
+
     def _publish(self) -> None:
-        self._view = View(self._inputs, self._knowledge.snapshot())
-        for caution in self._knowledge.cautions():
+        inputs, snapshot, budget = self._inputs, self._knowledge.snapshot(), self._budget
+        view = PricedView(inputs, snapshot, budget) if budget else View(inputs, snapshot)
+        cautions = self._knowledge.cautions()
+        if budget and isinstance(view, PricedView) and budget.until_plan <= 0 and self._rounds:
+            recent = self._knowledge.recent(tuned.ROWS_FOR_A_PLAN)
+            rows = inputs.like_remembered(
+                np.zeros((1, inputs.features), np.float32) if recent is None else recent
+            )
+            cautions += view.replan(budget, rows, self._rounds)
+        self._view = view
+        for caution in cautions:
             warnings.warn(caution, stacklevel=4)
 
-    def _learn_in_order(self, rows: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
-        with one_thread():
-            rounds = Observations(rows, arms, rewards, np.ones(len(arms)))
-            self._knowledge.learn(rounds, self._learning, int)
-        self._publish()
+    def _take(self, model: Knowledge, row: np.ndarray, arm: int, value: float) -> bool:
+        """Return whether the round was learned now, and is not waiting for others."""
+        if model.hold(1, row, arm, value):
+            return False
+        self._learn_in_order(model, row[None], np.array([arm]), np.array([value]))
+        return True
 
-    def _learn(self, rounds: Observations, advance: Advance) -> None:
-        """A long batch goes to a copy, and can be interrupted. For a short one, Ctrl-C waits."""
+    @one_thread()
+    def _learn_in_order(
+        self, model: Knowledge, rows: np.ndarray, arms: np.ndarray, values: np.ndarray
+    ) -> None:
+        model.learn(Observations(rows, arms, values, np.ones(len(arms))), self._learning, int)
+
+    def _settle(self, arms: np.ndarray, spent: np.ndarray, is_own: bool) -> None:
+        if budget := self._budget:
+            budget.until_plan -= len(arms)
+            budget.ledger.settle(budget.plan, arms, spent, is_own)
+
+    def _learn(
+        self, rounds: Observations, advance: Advance, spent: Any = None, is_own: bool = False
+    ) -> None:
+        """A long batch goes to a copy, and can be interrupted. For a short one, Ctrl-C waits.
+
+        Args:
+            spent: Under a budget, rounds × its outcomes.
+            is_own: Whether they count against that, though no decision was booked for them.
+        """
         total, done = len(rounds.arms), 0
         kept = np.flatnonzero(rounds.weights)[-getattr(self.options, "memory", total) :]
         if not len(kept):
             return
-        rounds = shuffled(rounds.take(kept) if len(kept) < total else rounds)
-        is_long = len(kept) > CHUNK_ROWS
+        order = kept[shuffling(rounds.take(kept) if len(kept) < total else rounds)]
+        shuffled, is_long = rounds.take(order), len(kept) > CHUNK_ROWS
         try:
             with self._lock, one_thread(), nullcontext() if is_long else holding_ctrl_c():
-                learner, rng = self._knowledge, self._learning
-                learner, rng = copy.deepcopy((learner, rng)) if is_long else (learner, rng)
-                learner.learn(rounds, rng, advance)
-                self._knowledge, self._learning, done = learner, rng, total
+                models, rng = self._models, self._learning
+                models, rng = copy.deepcopy((models, rng)) if is_long else (models, rng)
+                models[0].learn(shuffled, rng, advance)
+                for at, model in enumerate(models[1:] if spent is not None else ()):
+                    model.learn(shuffled._replace(rewards=spent[order, at]), rng, int)
+                self._knowledge, self._learning, done = models[0], rng, total
                 self._rounds += len(kept)
+                if self._budget and spent is not None:
+                    self._budget.models = models[1:]
+                    self._settle(rounds.arms[kept], spent[kept], is_own)
                 self._publish()
         except KeyboardInterrupt as stop:
             stop.add_note(
@@ -342,7 +425,13 @@ class Agent(ABC):
         drawing = *generators, self._looking_seed, self._is_seeded
         probe = np.ravel(getattr(self._inputs.backbone, "probe", np.zeros(0, np.float32)))
         return AgentState(
-            self._rounds, *drawing, self._fitted_logs, self._knowledge, *columns, probe
+            self._rounds,
+            *drawing,
+            self._fitted_logs,
+            self._knowledge,
+            *columns,
+            probe,
+            self._budget,
         )
 
     def _restore(self, plain: dict[str, Any]) -> None:
@@ -360,4 +449,5 @@ class Agent(ABC):
             self._acting = np.random.default_rng()
         self._learning.bit_generator.state = state.learning
         self._fitted_logs, self._knowledge = state.fitted_logs, state.learner
+        self._budget = state.budget
         self._publish()

@@ -18,11 +18,11 @@ def round_hashes(contexts: np.ndarray, arms: np.ndarray, rewards: np.ndarray) ->
     return hash_rows((rewards[:, None] + 0.0).view(np.uint32), hashes)
 
 
-def shuffled(rounds: Observations) -> Observations:
-    """In a random order, which is the same whatever order they came in."""
+def shuffling(rounds: Observations) -> np.ndarray:
+    """A random order, which is the same whatever order they came in."""
     hashes = round_hashes(rounds.contexts, rounds.arms, rounds.rewards)
     hash_rows(np.ascontiguousarray(rounds.weights[:, None]).view(np.uint32), hashes)
-    return rounds.take(hashes.argsort()[np.random.default_rng(0).permutation(len(hashes))])
+    return hashes.argsort()[np.random.default_rng(0).permutation(len(hashes))]
 
 
 @contextmanager

@@ -101,6 +101,15 @@ class CandidateInputs(Inputs):
     def batch(self, row: Any) -> Any:
         return [row]
 
+    def like_remembered(self, features: np.ndarray) -> Any:
+        """Only the chosen candidate was kept, so each context is offered others' choices."""
+        split, rng = spaces.flatdim(self.space.context_space), np.random.default_rng(0)
+        offers = rng.integers(len(features), size=(len(features), min(self.arms, _SIZED_FOR)))
+        return [
+            Candidates(x[:split], features[y, split:])
+            for x, y in zip(features, offers, strict=True)
+        ]
+
     def played(self, row: Any, action: Any) -> tuple[np.ndarray, int]:
         arm = super().played(row, action)[1]
         if arm >= len(row.arms):

@@ -117,5 +117,7 @@ class Composed(ComposedAgent):
 
     def _refit(self) -> None:
         """The model is new, so it learns the rounds in memory."""
-        self._knowledge.refit(self._learning)
+        models: list[Any] = self._models
+        for model in models:
+            model.refit(self._learning)
         self._publish()

@@ -99,6 +99,10 @@ class Experience(Knowledge):
         kept = self.memory.state
         return round_hashes(kept.contexts, kept.arms, kept.rewards)
 
+    def recent(self, count: int) -> np.ndarray:
+        latest = self.memory.history()[-5 * count :]
+        return latest[:: 1 + (len(latest) - 1) // count].contexts
+
     def refit_soon(self) -> None:
         for learner in self.learners:
             learner.refit_soon()

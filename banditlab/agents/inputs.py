@@ -14,6 +14,7 @@ from banditlab.agents.flattening import NUMERIC_SPACES, AsGiven, first_unusable,
 from banditlab.agents.memory import Observations
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES, MOST_NUMBERS, MOST_WEIGHT
+from banditlab.outcomes import checked_outcomes
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -112,6 +113,10 @@ class Inputs:
         """What `contexts` gives for this one row."""
         return row[None]
 
+    def like_remembered(self, features: np.ndarray) -> Any:
+        """Rows such as those that these rounds' features came from."""
+        return features
+
     def played(self, row: Any, action: Any) -> tuple[np.ndarray, int]:
         """What a model learns from: its features, and which of its outputs the reward is for."""
         arm = _whole(action, self.first_action, self.arms)
@@ -144,6 +149,17 @@ class Inputs:
                 return numbers(values, (len(values), *space.shape), name).reshape(-1, width)
         rows = [flatten(space, value, name.format(index)) for index, value in enumerate(values)]
         return np.array(rows, np.float32).reshape(len(rows), width)
+
+    @staticmethod
+    def outcomes(given: Any, rows: int) -> dict[str, np.ndarray]:
+        if not hasattr(given, "items"):
+            raise UsageError("outcomes must give each name a list, with a value for each round")
+        return {
+            name: np.array(
+                [checked_outcomes({name: x})[name] for x in _of_length(name, values, rows)]
+            )
+            for name, values in given.items()
+        }
 
     @staticmethod
     def reward(reward: Any) -> float:
@@ -194,6 +210,12 @@ class Inputs:
     def present(self, rows: Sequence[Any]) -> np.ndarray:
         """Rows × arms: false for padding."""
         return np.broadcast_to(True, (len(rows), self.arms))
+
+
+def _of_length(name: str, values: Any, rows: int) -> list[Any]:
+    if not isinstance(values, Iterable) or len(listed := list(values)) != rows:
+        raise UsageError(f"the outcome {name!r} must have {rows} values, one for each round")
+    return listed
 
 
 def _weights(given: Any, rows: int) -> np.ndarray:

@@ -51,6 +51,10 @@ class Knowledge(ABC):
         """The `round_hashes` of its latest rounds."""
         return np.zeros(0, np.uint64)
 
+    def recent(self, count: int) -> np.ndarray | None:
+        """Some of its latest rounds' contexts, if it keeps them."""
+        return None
+
     def refit_soon(self) -> None:  # noqa: B027
         """Work out afresh, at the next update, whatever the arms share."""
 

@@ -18,6 +18,7 @@ from banditlab.agents import tuned
 from banditlab.agents.policies.registry import POLICIES
 from banditlab.errors import unknown
 from banditlab.options import Options, as_list, with_defaults
+from banditlab.outcomes import Limits
 
 USUAL_RIDGE = 15.0
 GUARDS = ("change_detection", "forced_exploration", "outliers", "bounds")
@@ -52,7 +53,12 @@ class OwnNetworkOptions(Options):
         return self
 
 
-class LearnerOptions(AgentOptions):
+class BudgetOptions(AgentOptions):
+    budget: Limits = None
+    """For some outcomes, the most that a round may have on average, as in {cost=0.002}."""
+
+
+class LearnerOptions(BudgetOptions):
     memory: PositiveInt = 100_000
     """How many of the latest rounds are learned from. Lower it to forget the past."""
     guards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = GUARDS

@@ -126,3 +126,19 @@ PERMUTATIONS = 300
 # How many rounds are sampled, to bound the time
 
 ROWS_FOR_CENTRES, ROWS_FOR_COVERAGE, ROWS_FOR_VARIANCE, ROWS_FOR_UNITS = 3000, 300, 64, 500
+
+# Budgets. Savings are counted in lumps: see `budget.py`
+
+BUDGET_MARGIN = 0.01
+"""The share of what a budget leaves above the cheapest play that is not spent."""
+CAUTION = 1.0
+"""Posterior deviations that are added to the log odds of an outcome, to price it. The arms that
+look safest are else those whose chance of a rare harm is most underrated."""
+RESERVE_DEVIATIONS = 2.0
+"""Of the outcomes that have yet to come."""
+USUAL_SAVINGS, PRICE_SPAN, MOST_SAVINGS = 3.0, 4.0, 10.0
+"""Beyond the reserve: where a price is as planned, what lowers it by a factor e, and the limit."""
+PLAN_GROWTH, LONGEST_PLAN, ROWS_FOR_A_PLAN = 0.2, 500, 400
+"""Prices are planned again when the rounds have grown by this share, or by so many."""
+FEWEST_TO_GIVE_UP, SURE_EXCESS = 50, 3.0
+"""To call a budget impossible: the rounds, and the standard errors by which it is passed."""

@@ -12,6 +12,7 @@ from banditlab.agents.memory import Observations
 from banditlab.agents.models.averages import Averages
 from banditlab.agents.policies.epsilon_greedy import EpsilonGreedy
 from banditlab.agents.rewards import RewardSummary
+from banditlab.agents.settings import BudgetOptions
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Uniform(Agent):
 
     It predicts each arm's average reward, whatever the context.
     """
+
+    options_type = BudgetOptions
 
     @classmethod
     def _build(cls, options: Any, inputs: Inputs, rng: np.random.Generator) -> Knowledge:

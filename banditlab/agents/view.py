@@ -1,7 +1,9 @@
 """Reading a snapshot: choices and predictions for rows that have been checked."""
 
+import copy
 from collections.abc import Iterator
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,9 +12,14 @@ from banditlab.agents.inputs import Inputs
 from banditlab.agents.knowledge import Snapshot
 from banditlab.agents.memory import chunks
 from banditlab.agents.models.shared import SharedPosterior
+from banditlab.agents.policies.choices import draw_arms, evenly
 from banditlab.agents.policies.policy import LUCK
 from banditlab.agents.policies.posterior import PosteriorAt
 from banditlab.threads import one_thread
+
+Decided = tuple[np.ndarray, np.ndarray]
+"""An arm for each row, and the rows × arms chances that it was drawn with."""
+_AS_THEY_ARE = nullcontext()
 
 
 class View:
@@ -24,27 +31,89 @@ class View:
         if inputs.crossing:
             self.posterior = SharedPosterior(snapshot.posterior, inputs.arms)
         self.every_arm = np.ones((1, inputs.arms), bool)
+        self.is_rowwise = self.posterior.is_rowwise
+
+    def offer(
+        self, rows: Any, allowed: np.ndarray, rounds: int, rng: np.random.Generator
+    ) -> tuple[PosteriorAt, np.ndarray]:
+        """What the policy is shown, and the arms that it may choose from."""
+        return self.at(rows, rounds, rng), allowed
+
+    def commit(self, offered: PosteriorAt, arm: int) -> None:
+        """It is told what was chosen for one row."""
+
+    def on_trial(self) -> Self:
+        """One whose decisions leave no trace."""
+        return self
+
+    def resized(self, arms: int) -> Self:
+        """Where arms have features: one for so many candidates."""
+        twin, inputs = copy.copy(self), copy.copy(self.inputs)
+        inputs.arms = arms
+        View.__init__(twin, inputs, self.snapshot)
+        return twin
 
     def choose(
         self, rows: Any, allowed: np.ndarray, rounds: int, rng: np.random.Generator
     ) -> np.ndarray:
         luck = rng.random((len(rows), LUCK))
-        if self.posterior.is_rowwise:  # limiting the threads would take as long as choosing
-            return self.policy.choose(self.at(rows, rounds, rng), allowed, luck)
-        with one_thread():
-            return self.policy.choose(self.at(rows, rounds, rng), allowed, luck)
+        # Limiting the threads would take as long as choosing.
+        with _AS_THEY_ARE if self.is_rowwise else one_thread():
+            offered, allowed = self.offer(rows, allowed, rounds, rng)
+            arms = self.policy.choose(offered, allowed, luck)
+        self.commit(offered, arms[0])
+        return arms
+
+    @one_thread()
+    def rank(
+        self, row: Any, k: int, allowed: np.ndarray, rounds: int, rng: np.random.Generator
+    ) -> list[int]:
+        ranking, left = list[int](), allowed.copy()
+        while len(ranking) < k:  # under a budget, fewer than k may be on offer at first
+            offered, (own,) = self.offer(self.inputs.batch(row), left[None], rounds, rng)
+            for arm in self.policy.rank(offered, min(k - len(ranking), own.sum()), own):
+                self.commit(offered, arm)
+                ranking.append(arm)
+                left[arm] = False
+        return ranking
+
+    @one_thread()
+    def decide(
+        self, rows: Any, allowed: np.ndarray, floor: float, rounds: int, seed: int, luck: np.ndarray
+    ) -> Decided:
+        """One seed for the posterior every time, so that a row's distribution is repeatable."""
+        arms, probabilities = np.empty(len(rows), np.int64), np.empty(allowed.shape)
+        for at in self._chunks(rows):
+            offered = self.offer(rows[at], allowed[at], rounds, np.random.default_rng(seed))
+            arms[at], probabilities[at] = self._drawn(*offered, floor, luck[at])
+        return arms, probabilities
+
+    def _drawn(
+        self, offered: PosteriorAt, allowed: np.ndarray, floor: float, luck: np.ndarray
+    ) -> Decided:
+        probabilities = self.policy.probabilities(offered, allowed)
+        if floor:
+            probabilities = probabilities * (1 - floor) + floor * evenly(allowed)
+        return draw_arms(probabilities, luck), probabilities
 
     def at(self, rows: Any, rounds: int, rng: np.random.Generator) -> PosteriorAt:
         scale = self.snapshot.rewards.scale or 1.0
         return PosteriorAt(self.posterior, self._x(rows), self.inputs.arms, rounds, scale, rng)
 
-    @one_thread()
     def probabilities(self, rows: Any, allowed: np.ndarray, rounds: int, seed: int) -> np.ndarray:
-        found = np.empty(allowed.shape)
-        for chunk in self._chunks(rows):
-            posterior = self.at(rows[chunk], rounds, np.random.default_rng(seed))
-            found[chunk] = self.policy.probabilities(posterior, allowed[chunk])
-        return found
+        luck = (
+            np.random.default_rng(seed).random(len(rows)) if len(rows) > 1 else np.zeros(len(rows))
+        )
+        return self.on_trial().decide(rows, allowed, 0.0, rounds, seed, luck)[1]
+
+    def typical(self, rows: Any, caution: float) -> np.ndarray:
+        """2 × rows × arms, by the quickest way: the medians, and the same with each chance at
+        `caution` deviations above its median."""
+        x, posterior = self._x(rows), self.posterior
+        if not posterior.is_gaussian:
+            return np.array([self._clipped(posterior.mean(x))] * 2)
+        middle, margin = posterior.gaussians(x, caution)  # type: ignore[misc]
+        return posterior.as_rewards(np.array([middle, middle + posterior.is_bounded * margin]))
 
     @one_thread()
     def means(self, rows: Any) -> np.ndarray:

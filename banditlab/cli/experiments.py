@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from banditlab.cli.flags import Agents, Envs, Jobs, Json, Out, Scheduler
+from banditlab.cli.flags import Agents, Budget, Envs, Jobs, Json, Out, Scheduler
 from banditlab.errors import UsageError
 from banditlab.limits import CHECKPOINT_SECONDS
 from banditlab.version import __version__
@@ -25,6 +25,7 @@ def run(
     ] = None,
     batch: Annotated[int | None, Option(help="Rounds between updates. [default: 1]")] = None,
     top: Annotated[int | None, Option(help="Arms shown in each round. [default: 1]")] = None,
+    budget: Budget = None,
     keep_log: Annotated[
         bool | None, Option("--keep-log", help="Keep contexts and propensities, for evaluate.")
     ] = None,
@@ -53,6 +54,7 @@ def run(
     from banditlab.harness.preparation import prepare
     from banditlab.harness.runner import Execution, failure_error
     from banditlab.harness.specs.experiment import make_experiment, read_settings
+    from banditlab.plugins.spec import parse_pairs
 
     if table not in (None, "markdown", "latex"):
         raise UsageError(f"--table must be markdown or latex, not {table!r}")
@@ -61,6 +63,7 @@ def run(
     flags: dict[str, object] = {"agents": agents, "env": envs, "steps": steps, "seeds": seeds}
     flags |= {"first_seed": first_seed, "delay": delay, "batch": batch}
     flags |= {"top": top, "keep_log": keep_log, "floor": floor}
+    flags["budget"] = budget and parse_pairs(budget, " ".join(budget))
     settings = read_settings(file) if file else {}
     settings |= {name: value for name, value in flags.items() if value is not None}
     execution = Execution(
@@ -79,7 +82,8 @@ def run(
         print_summary(results)
     if results.record["banditlab"] != __version__:  # it was only read, as a warning has said
         return
-    print(f"Saved the curves, summary.csv and regret.png in {out}", file=sys.stderr)
+    plots = "regret.png" + " and spending.png" * (out / "spending.png").exists()
+    print(f"Saved the curves, summary.csv and {plots} in {out}", file=sys.stderr)
     if experiment.log_floor is not None:
         print("Each run's log is there as ENV/AGENT/seed-N.log.parquet.", file=sys.stderr)
     if save_agents:
@@ -113,23 +117,15 @@ def tune(
 ) -> None:
     """Search an agent's options on some seeds, then test the winner on fresh ones."""
     from banditlab.cli.printing import print_tuned
-    from banditlab.harness.preparation import prepare
     from banditlab.harness.runner import Execution
-    from banditlab.harness.specs.experiment import make_experiment
-    from banditlab.harness.specs.identity import digest
-    from banditlab.harness.tuning import Tuning, search_space
+    from banditlab.harness.tuning import Tuning
+    from banditlab.plugins.spec import parse_pairs
 
     execution = Execution(jobs, scheduler, isolate=True, fork=True)
     with redirect_stdout(sys.stderr):
-        experiment = make_experiment(agents=agent, env=envs, steps=steps, seeds=seeds)
-        if len(experiment.agents) > 1:
-            raise UsageError("tune takes one agent; give a grid's values to --search instead")
-        fingerprint = prepare(experiment, progress=True)["fingerprint"]
-        space = search_space(experiment.agents[0], search or [])
-        tuning = Tuning(experiment, space, trials, report_seeds)
-        name = digest((fingerprint + tuning.describe()).encode())[:10]
-        out = out or Path("runs", "out", f"tune-{name}")
-        tuned = tuning.run(execution, out)
+        ranges = parse_pairs(search or [], " ".join(search or []))
+        tuning = Tuning.of(agent, envs, ranges, trials, steps, seeds, report_seeds)
+        tuned = tuning.run(execution, out := out or Path("runs", "out", f"tune-{tuning.digest()}"))
     print_tuned(tuned, as_json)
     if tuned.results.record["banditlab"] == __version__:
         print(f"Saved trials.csv, best.txt and every run in {out}", file=sys.stderr)

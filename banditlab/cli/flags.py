@@ -21,6 +21,10 @@ Agents = Annotated[
 Envs = Annotated[
     list[str] | None, Option("--env", metavar="SPEC", help=f"{_SPEC} [default: mushroom]")
 ]
+Budget = Annotated[
+    list[str] | None,
+    Option(metavar="OUTCOME=LIMIT", help="The most that a round may have on average. Repeat it."),
+]
 Jobs = Annotated[int | None, Option(help="Worker processes. [default: one a core]")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Play the runs on this Dask scheduler.")

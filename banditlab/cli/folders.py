@@ -4,30 +4,37 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from banditlab.cli.flags import Folder
 from banditlab.errors import UsageError
 
+_METRIC = "regret, realised_regret, reward, or the name of an outcome."
+
 
 def plot(
     folder: Folder,
     out: Annotated[Path | None, Option(help="The picture to write. [default: in DIR]")] = None,
-    metric: Annotated[str | None, Option(help="regret, realised_regret or reward.")] = None,
+    metric: Annotated[str | None, Option(help=_METRIC)] = None,
+    per_round: Annotated[bool, Option("--per-round", help="Draw the mean for one round.")] = False,
     log: Annotated[bool, Option("--log", help="Use a logarithmic vertical axis.")] = False,
     size: Annotated[
         tuple[float, float] | None, Option(metavar="WIDTH HEIGHT", help="In inches.")
     ] = None,
 ) -> None:
     """Draw the curves of a run folder."""
+    from banditlab.files import slug
     from banditlab.harness.results.folder import load_results
 
     results = load_results(folder)
-    suffix = "-log" if log else ""
-    with _writing(out, folder / f"{metric or 'regret'}{suffix}.png") as path:
-        results.save_plot(path, metric=metric, log=log, size=size)  # type: ignore[arg-type]
+    suffix = "-per-round" * per_round + "-log" * log
+    name = metric or "regret"
+    with _writing(
+        out, folder / f"{name if name.isidentifier() else slug(name)}{suffix}.png"
+    ) as path:
+        results.save_plot(path, metric=metric, log=log, per_round=per_round, size=size)
 
 
 def report(
@@ -61,6 +68,7 @@ def table(
     against: Annotated[
         str | None, Option(metavar="AGENT", help="Test only this agent against the others.")
     ] = None,
+    metric: Annotated[str | None, Option(help=_METRIC)] = None,
 ) -> None:
     """Print a run folder's agents × environments, with the best marked, for a paper."""
     from banditlab.harness.results.folder import load_results
@@ -69,11 +77,12 @@ def table(
         raise UsageError("--tests and --ranks each print a table of their own; give one alone")
     results = load_results(folder)
     if tests or against:
-        print(results.paired_tests(form, against=against), end="")
+        print(results.paired_tests(form, against=against, metric=metric), end="")
     elif ranks:
-        print(results.ranks(form), end="")
+        print(results.ranks(form, metric=metric), end="")
     else:
-        print(results.table(form, spread=spread, normalised=normalised, rank=rank), end="")  # type: ignore[arg-type]
+        chosen: Any = {"spread": spread, "normalised": normalised, "rank": rank, "metric": metric}
+        print(results.table(form, **chosen), end="")
 
 
 def require_new(path: Path) -> None:

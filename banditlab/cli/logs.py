@@ -30,6 +30,10 @@ Drop = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Leave out a column, such as a later outcome. Repeat it."),
 ]
+Outcomes = Annotated[
+    list[str] | None,
+    Option("--outcome", metavar="COLUMN", help="Another result, such as a cost. Repeat it."),
+]
 Keep = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Keep a column in the context, whatever it seems. Repeat it."),
@@ -104,6 +108,7 @@ def evaluate(
     folds: Annotated[int, Option(help="Parts of the log, each scored by the others' agent.")] = 5,
     drop: Drop = None,
     keep: Keep = None,
+    outcomes: Outcomes = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -149,6 +154,7 @@ def fit(
     text: Text = None,
     drop: Drop = None,
     keep: Keep = None,
+    outcomes: Outcomes = None,
     arm_features: ArmFile = None,
     settings: Settings = None,
     seed: Annotated[
@@ -222,6 +228,7 @@ def explain(
     weight: Weight = None,
     drop: Drop = None,
     keep: Keep = None,
+    outcomes: Outcomes = None,
     settings: Settings = None,
     plot: Plot = None,
     as_json: Json = False,

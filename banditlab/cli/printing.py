@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from banditlab.display.numbers import interval, number
 from banditlab.errors import UsageError, unknown
-from banditlab.harness.results.formatting import LEGEND, UNIFORM, summary_cells
+from banditlab.harness.results.formatting import LEGEND, UNIFORM, summary_cells, summary_title
 from banditlab.harness.specs.catalogue import catalogue
 from banditlab.options import Options
 
@@ -28,11 +28,9 @@ if TYPE_CHECKING:
 
 def print_summary(results: "Results") -> None:
     needs_legend = False
-    for env, rows in results.summary().groupby("env", sort=False):
-        headings, *lines = summary_cells(rows, results.totals(), brief=_console().width < 110)
-        known = "Mean regret" in headings
-        note = "" if known else " (regret is unknown: it reports no expected_rewards)"
-        _print(f"{env}, {results.record['steps']:,} rounds{note}", _filled(headings, lines))
+    for env in results._runs.envs:
+        headings, *lines = summary_cells(results, env, brief=_console().width < 110)
+        _print(summary_title(results, env), _filled(headings, lines))
         needs_legend |= UNIFORM in headings
     if needs_legend:
         _print(LEGEND)

@@ -2,10 +2,11 @@
 
 from contextlib import closing
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from banditlab.cli.flags import Budget
 from banditlab.errors import needs_extra
 
 Store = Annotated[
@@ -41,6 +42,19 @@ def serve(
         list[str] | None,
         Option(metavar="FIELD", help="A field of free text to learn from. Repeat it."),
     ] = None,
+    candidates: Annotated[
+        bool | None, Option("--candidates", help="In place of arms: each request brings its own.")
+    ] = None,
+    budget: Budget = None,
+    holdout: Annotated[
+        float | None, Option(help="The share of units to hold out, to measure the lift.")
+    ] = None,
+    control: Annotated[
+        str | None, Option(metavar="ARM", help="What those get. [default: uniform play]")
+    ] = None,
+    sticky: Annotated[
+        float | None, Option(metavar="SECONDS", help="How long a unit keeps its arm.")
+    ] = None,
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(help="With 0, any free one.")] = 8000,
     token: Annotated[
@@ -50,10 +64,13 @@ def serve(
     """Make decisions over HTTP, and learn from their rewards. The store remembers the settings."""
     with needs_extra("serve"):
         from banditlab.serving.server import serve
+    from banditlab.plugins.spec import parse_pairs
     from banditlab.serving.service import Service
 
-    rules = {"reward_window": reward_window, "default_reward": default_reward, "floor": floor}
-    rules["retention"] = retention
+    rules: dict[str, Any] = {"reward_window": reward_window, "default_reward": default_reward}
+    rules |= {"floor": floor, "retention": retention, "candidates": candidates}
+    rules |= {"holdout": holdout, "control": control, "sticky": sticky}
+    rules["budget"] = budget and parse_pairs(budget, " ".join(budget))
     serve(partial(Service, store, arms, agent, text=text, **rules), host, port, token)
 
 

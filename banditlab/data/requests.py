@@ -43,8 +43,13 @@ class RequestSource(RecordSource):
         return name
 
 
+def features_of(id: str, record: dict) -> dict:
+    """A candidate that has none is known by its id."""
+    return record or {"id": id}
+
+
 def extended(
-    known: Encoder, contexts: Sequence[Mapping], text: Collection[str]
+    known: Encoder, contexts: Sequence[Mapping], text: Collection[str], most: int = MOST_FEATURES
 ) -> tuple[Encoder, dict[str, str]]:
     """`known`, followed by the columns that a log of these requests would have and it lacks; and
     why some fields have none."""
@@ -63,12 +68,12 @@ def extended(
     anchor = source.add_own("reward", np.zeros(source.rows))
     table = Selection(source, options.model_copy(update=source.completed(options)), [anchor])
     found, _ = infer_features(table)
-    columns, room = list(known.columns), MOST_FEATURES - len(known.feature_names)
+    columns, room = list(known.columns), most - len(known.feature_names)
     left_out = {name: why for name, why in found.dropped.items() if why != AS_ASKED}
     for column in found.encoder.columns:
         if isinstance(column, CategoryColumn) and column.name in categories:
             column = _new_levels(column, shared[column.name])
-        if len(column.feature_names) > room and known.columns:
+        if len(column.feature_names) > room and (known.columns or most < MOST_FEATURES):
             left_out[column.name] = NO_ROOM
         elif column.feature_names:
             columns.append(column)

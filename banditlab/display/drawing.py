@@ -3,6 +3,7 @@
 seaborn is imported only where it is needed, since that takes longer than a run folder's plots do.
 """
 
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -34,7 +35,7 @@ _MARKERS: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markered
 
 
 def draw_bands(
-    curves: dict[str, list[pd.Series]],
+    curves: Mapping[Any, list[pd.Series]],
     ax: Axes | None,
     *,
     x: str,
@@ -110,14 +111,16 @@ def draw_bars(table: pd.DataFrame, x: str, y: str, label: str, ax: Axes) -> Axes
 
 
 def draw_points(
-    samples: dict[str, np.ndarray], ax: Axes | None, least: float, **names: str
+    samples: Mapping[Any, np.ndarray],
+    ax: Axes | None,
+    least: float,
+    styles: list[Style],
+    **names: Any,
 ) -> Axes:
     """For each label, the mean of its seeds × 2 array, with an interval each way."""
     ax = ax or new_panel()
     points = {}
-    for (label, seeds), colour, shape in zip(
-        samples.items(), palette(len(samples)), cycle(_SHAPES)
-    ):
+    for (label, seeds), (colour, dashes) in zip(samples.items(), styles, strict=True):
         mean, _, high = mean_and_interval(seeds)
         x_error, y_error = np.nan_to_num(high - mean)
         points[label] = ax.errorbar(
@@ -125,7 +128,7 @@ def draw_points(
             mean[1],
             [[min(y_error, mean[1] - least)], [y_error]],
             x_error,
-            shape,
+            _SHAPES[DASHES.index(dashes)],
             color=colour,
             capsize=3,
         )
@@ -147,7 +150,7 @@ def draw_shares(shares: pd.DataFrame, ax: Axes | None, title: str) -> Axes:
         area.set(hatch=hatch, edgecolor=(1, 1, 1, 0.6), linewidth=0)
     ax.margins(0)
     legend = dict(zip(parts, areas, strict=True))
-    return finish_panel(ax, legend, x="Round", y="Share of plays", title=title)
+    return finish_panel(ax, legend, x="Round", y="Share of plays", title=title, is_full=True)
 
 
 def start_at_zero(ax: Axes) -> Axes:

@@ -1,10 +1,12 @@
 """Drawing what a log shows: estimates with intervals, and sizes."""
 
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import PercentFormatter
 
 from banditlab.display.drawing import DASHES, GREY, palette
 from banditlab.display.figures import finish_panel, new_panel
@@ -38,7 +40,7 @@ def draw_estimates(
     return finish_panel(ax, {}, x=x, y="Policy")
 
 
-def draw_sizes(sizes: pd.Series, ax: Axes | None, **names: str) -> Axes:
+def draw_sizes(sizes: pd.Series, ax: Axes | None, **names: Any) -> Axes:
     """A bar for each, the first at the top."""
     ax = ax or new_panel()
     ax.barh(range(len(sizes)), sizes, color=palette(1)[0])
@@ -52,12 +54,17 @@ def _name_rows(ax: Axes, names: pd.Index) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def draw_periods(table: pd.DataFrame, y: str, ax: Axes) -> Axes:
-    """A line for each column, against the times in the index."""
+def draw_periods(table: pd.DataFrame, y: str, title: str, ax: Axes, is_share: bool = False) -> Axes:
+    """A line for each column, against the evenly spaced times in the index. A gap breaks it."""
     lines = {}
     for name, colour, dashes in zip(table, palette(table.shape[1]), cycle(DASHES)):
         (lines[name],) = ax.plot(table[name], color=colour, linestyle=dashes, marker=".")
-    margin = pd.Timedelta(minutes=1)
+    margin = max((table.index[-1] - table.index[0]) / 40, pd.Timedelta(minutes=2))
     ax.set_xlim(table.index[0] - margin, table.index[-1] + margin)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    return finish_panel(ax, lines if len(lines) > 1 else {}, x="Time (UTC)", y=y)
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    ax.update_datalim([(0, 0)], updatex=False)
+    ax.autoscale_view(scalex=False)
+    if is_share:
+        ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return finish_panel(ax, lines if len(lines) > 1 else {}, x="Time (UTC)", y=y, title=title)

@@ -31,8 +31,13 @@ _LETTER_WIDTH = 0.6 / 72  # in inches, for each point of a font's size
 _PLAIN_LEGEND: dict[str, Any] = {"frameon": False, "handlelength": 3}
 
 
-def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str = "") -> Axes:
-    """Label it. Every label is drawn as it was typed, dollar signs included."""
+def finish_panel(
+    ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str = "", is_full: bool = False
+) -> Axes:
+    """Label it. Every label is drawn as it was typed, dollar signs included.
+
+    A panel that `is_full` of colour has no room for its legend, which goes beside it.
+    """
     width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(_wrapped(y, max(height, 1.6), ax.yaxis.label), parse_math=False)
@@ -44,9 +49,9 @@ def finish_panel(ax: Axes, legend: dict[str, Any], *, x: str, y: str, title: str
             axis.set_major_formatter(_Thousands(useOffset=False))
     figure: Any = ax.figure.figure
     # Only a layout engine makes room for long labels, and for a legend beside the panel.
-    if (is_alone := len(figure.axes) == 1) and not figure.get_layout_engine():
+    if (is_beside := len(figure.axes) == 1 or is_full) and not figure.get_layout_engine():
         figure.set_layout_engine("tight")
-    if legend and (is_alone or (figure.get_layout_engine() and width > 4)):
+    if legend and (is_beside or (figure.get_layout_engine() and width > 4)):
         ems = sum(1.2 * _broken(label, 24).count("\n") + 1.7 for label in legend)  # its height
         points = min(0.833 * rcParams["font.size"], max(0.7 * 72 * figure.get_figheight() / ems, 5))
         _legend(ax, legend, 24, fontsize=points, loc="upper left", bbox_to_anchor=(1, 1))

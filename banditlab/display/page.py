@@ -2,10 +2,12 @@
 
 import base64
 import json
+import warnings
 from functools import partial
 from typing import Any
 
 import jinja2
+from matplotlib import rc_context
 
 from banditlab.display.figures import Panel, offscreen_panels, picture, share_labels
 
@@ -21,9 +23,17 @@ def render_page(template: str, **values: Any) -> str:
     return pages.get_template(template).render(**values)
 
 
-def image(draw: Panel) -> dict[str, str]:
+def image(draw: Panel, has_text: bool = False) -> dict[str, str]:
+    """With `has_text` it is an SVG, whose words the browser draws in any script."""
     figure, (ax,) = offscreen_panels(1)
-    draw(ax)
-    share_labels(figure)
+    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none"}):
+        if has_text:
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        draw(ax)
+        share_labels(figure)
+        data = base64.b64encode(picture(figure, "svg" if has_text else "png")).decode()
     described = f"{ax.get_title()}: {ax.get_ylabel()} against {ax.get_xlabel()}"
-    return {"png": base64.b64encode(picture(figure)).decode(), "alt": described}
+    return {
+        "source": f"data:image/{'svg+xml' if has_text else 'png'};base64,{data}",
+        "alt": described,
+    }

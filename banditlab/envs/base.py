@@ -1,6 +1,8 @@
 """A contextual bandit as one endless Gymnasium episode."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -20,6 +22,8 @@ def require_action(action: Any, arms: int) -> None:
 class BanditEnv(gymnasium.Env, ABC):
     """Subclass this with `sample_context` and `expected_rewards`; add noise in `sample_rewards`.
 
+    `allowed_arms` can mask arms, and `expected_outcomes` can name results beside the reward.
+
     No hook is told the action, so for one seed every agent meets the same luck. With
     `ArmFeatures`, a context may have fewer candidates than arms: the last is then repeated, and
     the copies are masked.
@@ -30,6 +34,7 @@ class BanditEnv(gymnasium.Env, ABC):
         self.action_space = spaces.Discrete(arms)
         self._arms, self._offered = range(arms), arms
         self._context: Any = None
+        self._reads_context = "context" in inspect.signature(self.sample_rewards).parameters
 
     @abstractmethod
     def sample_context(self, rng: np.random.Generator) -> Any:
@@ -40,24 +45,65 @@ class BanditEnv(gymnasium.Env, ABC):
         """Each arm's mean reward in `context`, the one last sampled."""
 
     def sample_rewards(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """What each arm would pay this round. By default, its mean."""
+        """What each arm would pay this round. By default, its mean.
+
+        Give yours a third parameter, called `context`, to be told that too.
+        """
+        return expected
+
+    def allowed_arms(self, context: Any) -> ArrayLike | None:
+        """For each arm, whether it may be played in `context`. By default, all may."""
+        return None
+
+    def expected_outcomes(self, context: Any) -> Mapping[str, ArrayLike]:
+        """Each arm's mean of some other results, by name, such as `{"cost": [0, 2]}`."""
+        return {}
+
+    def sample_outcomes(
+        self, expected: dict[str, np.ndarray], rng: np.random.Generator
+    ) -> Mapping[str, ArrayLike]:
+        """What each arm's would be this round. By default, their means."""
         return expected
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._next_round({})
+        info: dict[str, Any] = {}
+        return self._next_round(info), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._context is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         require_action(action, len(self._arms))
         expected, rewards = self._payoffs(self.np_random)
-        if padding := len(self._arms) - self._offered:
-            expected, rewards = np.pad([expected, rewards], [(0, 0), (0, padding)], "edge")
-        context, info = self._next_round({"expected_rewards": expected, "rewards": rewards})
-        return context, rewards.item(int(action)), False, False, info
+        info: dict[str, Any] = {
+            "expected_rewards": self._padded(expected),
+            "rewards": self._padded(rewards),
+        }
+        if means := self._by_name("expected_outcomes", self.expected_outcomes(self._context)):
+            drawn = self._by_name("sample_outcomes", self.sample_outcomes(means, self.np_random))
+            info["expected_outcomes"] = {name: self._padded(x) for name, x in means.items()}
+            info["all_outcomes"] = {name: self._padded(x) for name, x in drawn.items()}
+            info["outcomes"] = {x: y.item(int(action)) for x, y in info["all_outcomes"].items()}
+        reward = info["rewards"].item(int(action))
+        return self._next_round(info), reward, False, False, info
+
+    @property
+    def has_masks_or_outcomes(self) -> bool:
+        hooks = "allowed_arms", "expected_outcomes"
+        return any(getattr(type(self), hook) is not getattr(BanditEnv, hook) for hook in hooks)
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        padding = len(self._arms) - self._offered
+        return np.pad(values, (0, padding), "edge") if padding else values
+
+    def _by_name(self, hook: str, given: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+        if not isinstance(given, Mapping) or any(
+            np.shape(x) != (self._offered,) for x in given.values()
+        ):
+            raise UsageError(f"{hook} must give each name {self._offered} values, not {given!r}")
+        return {name: np.array(values, float) for name, values in given.items()}
 
     def _payoffs(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         expected = np.array(self.expected_rewards(self._context), float)
@@ -65,7 +111,8 @@ class BanditEnv(gymnasium.Env, ABC):
             raise UsageError(
                 f"expected_rewards must give {self._offered} values, not shape {expected.shape}"
             )
-        rewards = np.array(self.sample_rewards(expected, rng), float)
+        told = {"context": self._context} if self._reads_context else {}
+        rewards = np.array(self.sample_rewards(expected, rng, **told), float)
         if rewards.shape != expected.shape:
             raise UsageError(
                 f"sample_rewards(expected, rng) must give {len(expected)} values, one for each "
@@ -73,22 +120,32 @@ class BanditEnv(gymnasium.Env, ABC):
             )
         return expected, rewards
 
-    def _next_round(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _next_round(self, info: dict[str, Any]) -> Any:
+        """Return its context, and put any mask in `info`."""
         self._context = context = self.sample_context(self.np_random)
         self._offered = most = len(self._arms)
-        if type(context) is np.ndarray or not isinstance(self.observation_space, ArmFeatures):
-            return context, info
-        self._offered = len(context["arms"])
-        if not 1 <= self._offered <= most:
-            raise UsageError(f"sample_context gave {self._offered} candidates, not 1 to {most}")
-        # As `Discrete.sample` takes it, and in every round, or a vector would fill it with zeros.
-        info["action_mask"] = (np.arange(most) < self._offered).astype(np.int8)
+        has_candidates = type(context) is not np.ndarray and isinstance(
+            self.observation_space, ArmFeatures
+        )
+        if has_candidates:
+            self._offered = len(context["arms"])
+            if not 1 <= self._offered <= most:
+                raise UsageError(f"sample_context gave {self._offered} candidates, not 1 to {most}")
+        if (allowed := self.allowed_arms(context)) is not None and np.shape(allowed) != (
+            self._offered,
+        ):
+            raise UsageError(f"allowed_arms must give {self._offered} booleans, not {allowed!r}")
+        if has_candidates or allowed is not None:
+            # As `Discrete.sample` takes it, and in every round, or a vector would fill in zeros.
+            info["action_mask"] = np.zeros(most, np.int8)
+            info["action_mask"][: self._offered] = (
+                True if allowed is None else np.array(allowed, bool)
+            )
+        if not has_candidates:
+            return context
         arms = np.asarray(context["arms"])[np.arange(most).clip(max=self._offered - 1)]
         shared = context.get("context")
-        return {
-            "context": np.zeros(0, np.float32) if shared is None else shared,
-            "arms": arms,
-        }, info
+        return {"context": np.zeros(0, np.float32) if shared is None else shared, "arms": arms}
 
 
 def plays_ahead(env: gymnasium.Env) -> bool:
@@ -96,7 +153,11 @@ def plays_ahead(env: gymnasium.Env) -> bool:
     while type(env) is gymnasium.wrappers.OrderEnforcing:
         env = env.env
     is_plain = getattr(env.step, "__func__", None) is BanditEnv.step
-    return is_plain and isinstance(env.observation_space, spaces.Box)
+    if not (
+        is_plain and isinstance(env, BanditEnv) and isinstance(env.observation_space, spaces.Box)
+    ):
+        return False
+    return not env.has_masks_or_outcomes
 
 
 def rounds_ahead(env: Any, count: int) -> tuple[list[Any], np.ndarray, np.ndarray]:

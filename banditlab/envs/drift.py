@@ -1,5 +1,6 @@
 """A world that changes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -55,9 +56,16 @@ class Drift(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         if has_moved := self._rng.random() < share:
             action = self._first + (action - self._first + 1) % self._arms
         context, reward, terminated, truncated, info = self.env.step(action)
-        if has_moved and "rewards" in info:
-            info = info | {"rewards": np.roll(info["rewards"], -1)}
-        if share and "expected_rewards" in info:
-            means = np.asarray(info["expected_rewards"], dtype=float)
-            info = info | {"expected_rewards": (1 - share) * means + share * np.roll(means, -1)}
+        moves: dict[str, float] = {"rewards": has_moved, "all_outcomes": has_moved}
+        moves |= {"expected_rewards": share, "expected_outcomes": share}
+        info = info | {
+            name: _moved(info[name], x) for name, x in moves.items() if x and name in info
+        }
         return context, reward, terminated, truncated, info
+
+
+def _moved(values: Any, share: float) -> Any:
+    if isinstance(values, Mapping):
+        return {name: _moved(own, share) for name, own in values.items()}
+    values = np.asarray(values, dtype=float)
+    return (1 - share) * values + share * np.roll(values, -1)

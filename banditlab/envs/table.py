@@ -18,7 +18,7 @@ from banditlab.data.table import ColumnOptions, Table, load_table
 from banditlab.data.typing.encoded import Features
 from banditlab.data.typing.suspects import log_column, recoding
 from banditlab.data.typing.targets import USE_A_LOG, Targets
-from banditlab.envs.rows import Order, RowsEnv, repetition_caution
+from banditlab.envs.rows import Order, RowsEnv, fingerprint, repetition_caution
 from banditlab.options import Options
 
 
@@ -72,6 +72,27 @@ class TableEnv(RowsEnv):
 
     def caution(self, steps: int) -> str | None:
         return repetition_caution(steps, len(self.features), "rows")
+
+    def data_fingerprint(self) -> str:
+        own, targets = super().data_fingerprint(), self._table.targets
+        more = [*targets.outcomes.values(), *([] if targets.allowed is None else [targets.allowed])]
+        return fingerprint(np.frombuffer(own.encode(), np.uint8), *more) if more else own
+
+    @property
+    def has_masks_or_outcomes(self) -> bool:
+        hooks = "allowed_arms", "expected_outcomes"
+        is_changed = any(getattr(type(self), x) is not getattr(TableEnv, x) for x in hooks)
+        return (
+            is_changed
+            or bool(self._table.targets.outcomes)
+            or self._table.targets.allowed is not None
+        )
+
+    def allowed_arms(self, context: np.ndarray) -> np.ndarray | None:
+        return None if (allowed := self._table.targets.allowed) is None else allowed[self.row]
+
+    def expected_outcomes(self, context: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: values[self.row] for name, values in self._table.targets.outcomes.items()}
 
     def sample_rewards(self, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         lottery = self._table.targets.lotteries.get(self.cases[self.row])

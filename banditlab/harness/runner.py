@@ -1,7 +1,7 @@
 """Running a whole experiment."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import product
@@ -40,6 +40,7 @@ def run(
     delay: int = 0,
     batch: int = 1,
     top: int = 1,
+    budget: Mapping[str, float | list[float]] | None = None,
     keep_log: bool = False,
     floor: float = 0.01,
     jobs: int | None = None,
@@ -64,6 +65,8 @@ def run(
         delay: How many rounds late each reward reaches the agent.
         batch: Rewards reach the agent only after every this many rounds.
         top: Show this many arms in each round, through `rank`, with a reward for each.
+        budget: For every agent that takes one: the most of some outcomes that a round may have on
+            average. With a list of limits, each agent plays under each.
         keep_log: Keep each round's context and propensity, for `Results.log`. Agents then play
             through `decide`.
         floor: With `keep_log`, the share of play that is spread evenly over the arms.
@@ -86,6 +89,7 @@ def run(
         delay=delay,
         batch=batch,
         top=top,
+        budget=budget,
         keep_log=keep_log,
         floor=floor,
     )

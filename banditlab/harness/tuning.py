@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -16,7 +18,8 @@ from banditlab.harness.preparation import prepare
 from banditlab.harness.results.folder import RunFolder
 from banditlab.harness.results.results import Results
 from banditlab.harness.runner import Execution, failure_error
-from banditlab.harness.specs.experiment import Experiment
+from banditlab.harness.specs.experiment import Experiment, make_experiment
+from banditlab.harness.specs.identity import digest
 from banditlab.harness.specs.keys import planned_runs
 from banditlab.harness.specs.record import Record
 from banditlab.harness.specs.versions import request_difference
@@ -24,11 +27,7 @@ from banditlab.harness.workers.progress import say
 from banditlab.options import whole_number
 from banditlab.plugins.calls import signature_of
 from banditlab.plugins.imports import find_agent
-from banditlab.plugins.spec import Spec, as_toml, parse_pairs
-
-with needs_extra("tune"):
-    import optuna
-    from optuna import distributions
+from banditlab.plugins.spec import Spec, as_toml
 
 FIRST_REPORT_SEED = 100
 _SEARCH_FILE = "search.txt"
@@ -49,9 +48,37 @@ class Tuned(NamedTuple):
     """Of the agents "tuned" and "untuned", on the fresh seeds."""
 
 
-def search_space(agent: Spec, pairs: list[str]) -> dict[str, Any]:
-    """From `NAME=LOW:HIGH`, `NAME=LOW:HIGH:log` and `NAME=[CHOICES]`; else the usual ranges."""
-    ranges = parse_pairs(pairs, " ".join(pairs))
+def tune(
+    agent: Any = "bbb-thompson",
+    env: Any = "mushroom",
+    *,
+    search: Mapping[str, Any] | None = None,
+    trials: int = 20,
+    steps: int = 10_000,
+    seeds: int = 3,
+    report_seeds: int = 10,
+    jobs: int | None = None,
+    out: str | Path | None = None,
+) -> Tuned:
+    """Search an agent's options on seeds from 0, and test the winner on seeds from 100.
+
+    The result has the best `options`, and the `results` of the agents "tuned" and "untuned".
+
+    Args:
+        search: For each option, `"LOW:HIGH"`, `"LOW:HIGH:log"` or a list of choices. By default,
+            a built-in agent's usual ones.
+        out: A folder to keep every run in, so that repeating the call resumes it.
+    """
+    tuning = Tuning.of(agent, env, search or {}, trials, steps, seeds, report_seeds)
+    if out is not None:
+        return tuning.run(Execution(jobs), Path(out))
+    with TemporaryDirectory() as folder:
+        found = tuning.run(Execution(jobs, summarise=False), Path(folder))
+        runs = [run.changed(source=run.rounds()) for run in found.results._runs]
+    return found._replace(results=Results(runs, found.results.record))
+
+
+def search_space(agent: Spec, ranges: Mapping[str, Any]) -> dict[str, Any]:
     defaults = _defaults(find_agent(agent))
     if not ranges and hasattr(find_agent(agent), "options_type"):
         # An option that is off by default, such as greedy's epsilon, is part of what the agent is.
@@ -71,6 +98,27 @@ class Tuning:
     space: dict[str, Any]
     trials: int
     report_seeds: int
+
+    @classmethod
+    def of(
+        cls,
+        agent: Any,
+        env: Any,
+        search: Mapping[str, Any],
+        trials: int,
+        steps: int,
+        seeds: int,
+        report_seeds: int,
+    ) -> Self:
+        experiment = make_experiment(agents=agent, env=env, steps=steps, seeds=seeds)
+        if len(experiment.agents) > 1:
+            raise UsageError("tune takes one agent; give a grid's values to --search instead")
+        prepare(experiment, progress=True)
+        return cls(experiment, search_space(experiment.agents[0], search), trials, report_seeds)
+
+    def digest(self) -> str:
+        fingerprint = prepare(self.experiment, progress=False)["fingerprint"]
+        return digest((fingerprint + self.describe()).encode())[:10]
 
     def __post_init__(self) -> None:
         whole_number("trials", self.trials, least=1)
@@ -117,6 +165,7 @@ class Tuning:
         return Tuned(best, agents[0], results)
 
     def _search(self, execution: Execution, folder: Path) -> list[tuple[float, dict[str, Any]]]:
+        optuna = _optuna()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=8, seed=0))
         declared = {name: _distribution(given) for name, given in self.space.items()}
@@ -185,7 +234,16 @@ def _scores(results: Results) -> dict[str, float]:
     cost = summary["regret_mean"].fillna(-summary["reward_mean"])
     cost = cost.where(summary["missing"] == 0, math.inf).unstack()
     base = cost.loc["untuned"]
-    return (1 + (cost - base) / base.abs().replace(0, 1)).mean(axis=1).to_dict()
+    scores = 1 + (cost - base) / base.abs().replace(0, 1)
+    if "over_budget" in summary:
+        scores = scores.mask(summary["over_budget"].eq(True).unstack(), math.inf)
+    return scores.mean(axis=1).to_dict()
+
+
+def _optuna() -> Any:
+    with needs_extra("tune"):
+        import optuna
+    return optuna
 
 
 def _defaults(agent: Any) -> dict[str, Any]:
@@ -203,9 +261,11 @@ def _parse_range(name: str, given: Any, default: Any) -> Any:
         if scale not in ([], ["log"]):
             raise ValueError
         if (low + high).replace("-", "").isdigit() and not isinstance(default, float):
-            return distributions.IntDistribution(int(low), int(high), log=bool(scale))
+            return _optuna().distributions.IntDistribution(int(low), int(high), log=bool(scale))
         if math.isfinite(float(low) + float(high)):
-            return distributions.FloatDistribution(float(low), float(high), log=bool(scale))
+            return _optuna().distributions.FloatDistribution(
+                float(low), float(high), log=bool(scale)
+            )
     except ValueError:
         pass
     raise UsageError(
@@ -217,4 +277,6 @@ def _parse_range(name: str, given: Any, default: Any) -> Any:
 def _distribution(given: Any) -> Any:
     """Optuna picks a choice by its index, since a choice may be a list."""
     is_choices = isinstance(given, list)
-    return distributions.CategoricalDistribution(range(len(given))) if is_choices else given
+    return (
+        _optuna().distributions.CategoricalDistribution(range(len(given))) if is_choices else given
+    )

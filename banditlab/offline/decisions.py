@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from banditlab.agents import access
 from banditlab.agents.base import Agent
-from banditlab.agents.policies.choices import draw_arms, evenly
 from banditlab.data.candidates import read_new_arms
 from banditlab.data.reading.cells import simplified
 from banditlab.data.reading.opening import open_source
@@ -118,7 +117,9 @@ class NewRows:
         top, floor = min(whole_number("top", top, least=0), len(self.arms)), share("floor", floor)
         rng = np.random.default_rng(seed if seed is None else whole_number("seed", seed, least=0))
         arms, propensities = np.empty((len(self), 1 + top), int), np.empty(len(self))
-        scores = np.empty((len(self), top))
+        scores, decide = np.empty((len(self), top)), access.deciding(self.agent)
+        if greedy and access.budget_of(self.agent):
+            raise UsageError("greedy choices would ignore the agent's budget; leave greedy out")
         with one_thread(), tqdm(total=len(self), unit=" rows", unit_scale=True, delay=1) as bar:
             for at in chunks(np.arange(len(self)), self.agent.encoder):
                 contexts, allowed = self.contexts(at), self._allowed[at]
@@ -132,11 +133,10 @@ class NewRows:
                         np.where(is_allowed, best, np.nan),
                     )
                 if greedy:
-                    chances = np.eye(len(self.arms))[means.argmax(axis=1)]
+                    arms[at, 0] = means.argmax(axis=1)
+                    chances = np.eye(len(self.arms))[arms[at, 0]]
                 else:
-                    chances = access.probabilities(self.agent, contexts, allowed)
-                    chances = (1 - floor) * chances + floor * evenly(allowed)
-                arms[at, 0] = draw_arms(chances, rng.random(len(chances)))
+                    arms[at, 0], chances = decide(contexts, allowed, floor, rng.random(len(at)))
                 propensities[at] = chances[np.arange(len(at)), arms[at, 0]]
                 bar.update(len(at))
         names = [pd.Categorical.from_codes(codes, self.arms) for codes in arms.T]

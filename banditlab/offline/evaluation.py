@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from banditlab.errors import UsageError, unknown
@@ -98,7 +99,11 @@ def evaluate(
         without = judge(_without(logged, far)) if len(far) and not flaw else None
         whole = judge(logged)
         method = _method(whole.found, given, folds)
-        report = _report(whole, without, far, len(given), segments, method)
+        outcomes = {
+            name: _outcome(whole.found, values, model is not None, folds, seed)
+            for name, values in logged.outcomes.items()
+        }
+        report = _report(whole, without, far, len(given), segments, method, outcomes)
     for caution in report.cautions:
         if caution not in logged.reading_cautions:
             warnings.warn(caution, stacklevel=2)
@@ -186,6 +191,24 @@ def _learn(
     return played, means
 
 
+def _outcome(
+    whole: Comparison, values: np.ndarray, is_modelled: bool, folds: int, seed: int
+) -> pd.DataFrame:
+    """The same policies' `mean`, `low` and `high`, with an outcome in the reward's place."""
+    log = whole.scorer.log
+    log = replace(log, rewards=values, outcomes={}, given_propensities=log.propensities)
+    _, means = _learn(log, {}, _USUAL_MODEL if is_modelled else None, folds, seed, False)
+    choices = {
+        label: choice._replace(instability=0.0) if isinstance(choice, Played) else choice
+        for label, choice in whole.choices.items()
+    }
+    intervals = Intervals.of(values, whole.intervals.sequential)
+    own = replace(whole, scorer=replace(whole.scorer, log=log, means=means), choices=choices)
+    weighed = map(own.weighed, choices)
+    rows = [intervals.value(x.estimate) if x else [np.nan] * 3 for x in weighed]
+    return pd.DataFrame(rows, list(choices), ["mean", "low", "high"])
+
+
 def _without(log: Logged, rows: np.ndarray) -> Logged:
     is_out = np.isin(np.arange(len(log)), rows)
     weights = np.where(is_out, 0.0, 1.0 if log.weights is None else log.weights)
@@ -201,6 +224,7 @@ def _report(
     policies: int,
     segments: tuple[str, dict[object, np.ndarray]] | None,
     method: str,
+    outcomes: dict[str, pd.DataFrame],
 ) -> Evaluation:
     """`without` leaves out the `far` rows. With no policy to judge, the best single arm is."""
     whole, judged = judge.found, list(judge.policies)
@@ -211,6 +235,9 @@ def _report(
     if segments:
         by_value = by_segment(judge, segments[1], len(judged) or len(whole.rivals))
         lines += wording.segment_findings(by_value, judged, segments[0])
+    for name, found in outcomes.items():
+        table = table.join(found.add_prefix(f"{name}_"), on="policy", rsuffix="_outcome")
+        lines += [] if said else [wording.outcome(name, found, x, whole.baseline) for x in labels]
     step = wording.next_step(judge, labels)
     if without:
         said.append(wording.far_rows(log, far))
@@ -224,6 +251,7 @@ def _report(
         Findings(
             table=table,
             policies=policies,
+            outcomes=list(outcomes),
             baseline=whole.baseline,
             verdict=[*lines, *log.notes, step],
             flaws=said,

@@ -22,12 +22,13 @@ class Log:
         arm_names: Sorted: numbers by value, text by letter.
         actions: Each row's index into `arm_names`.
         rewards: Each row's reward.
+        outcomes: For each that was named, each row's value.
         encoder: From the log's columns to an agent's features.
     """
 
     def __init__(self, logged: Logged) -> None:
         self._logged, self.encoder, self.arm_names = logged, logged.encoder, logged.arm_names
-        self.actions, self.rewards = logged.actions, logged.rewards
+        self.actions, self.rewards, self.outcomes = logged.actions, logged.rewards, logged.outcomes
         self.observation_space, self.action_space = logged.observation_space, logged.action_space
 
     def __len__(self) -> int:
@@ -95,6 +96,7 @@ def read_log(
         weight: The column of how many rows each stands for.
         format: `"vw"` or `"dsjson"`, for Vowpal Wabbit's logs.
         options: Those of any table, such as `drop` and `text`; `keep`, `success` and `cost`;
+            `outcomes`, the columns of other results, such as a price;
             `arms`, which lists every arm; and `arm_features`, a table with a row for each arm.
     """
     named: dict[str, Any] = {

@@ -15,7 +15,7 @@ from banditlab.data.candidates import ArmTable
 from banditlab.data.reading.sources import data_row
 from banditlab.data.typing.encoded import AS_ASKED, Features
 
-OUTCOME = "it seems to follow the action"
+OUTCOME, AN_OUTCOME = "it seems to follow the action", "an outcome"
 _ESTIMATED = (
     "no propensity was given, so it is estimated from the log's columns. Results are wrong if "
     "anything else swayed the actions. Name the propensity's column, or give one number"
@@ -57,6 +57,8 @@ class Logged:
     """The columns that were named as unit, time, available or weight, by those words."""
     kept: np.ndarray
     """For each row of the table, whether it is in the log."""
+    outcomes: dict[str, np.ndarray] = field(default_factory=dict)
+    """Other results than the reward, by name."""
     index: pd.Index | None = None
     """That of the DataFrame which it was read from."""
     store: str | None = None
@@ -154,7 +156,11 @@ class Logged:
         """Without those that are outcomes, or were dropped as asked and so may be."""
         dropped = self.features.dropped
         return self.columns[
-            [name for name in self.columns if dropped.get(name) not in (AS_ASKED, OUTCOME)]
+            [
+                name
+                for name in self.columns
+                if dropped.get(name) not in (AS_ASKED, OUTCOME, AN_OUTCOME)
+            ]
         ]
 
     @property

@@ -30,6 +30,8 @@ class LogOptions(ReadingOptions):
     """For a reward column of labels: those that count as 1. The others count as 0."""
     cost: bool = False
     """Whether lower is better, so that the reward is minus the column."""
+    outcomes: Names = ()
+    """Columns of other results, such as a cost. Each is estimated beside the reward."""
     keep: Names = ()
     """Columns to keep in the context, though they seem a unit, the propensity or an outcome."""
     unit: Annotated[Names, BeforeValidator(lambda given: () if given is None else given)] = ()

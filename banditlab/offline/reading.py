@@ -25,10 +25,11 @@ from banditlab.data.typing.times import read_times
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import MOST_ARMS, MOST_LOG_CELLS, MOST_WEIGHT
 from banditlab.offline import vowpal
-from banditlab.offline.logged import Logged
+from banditlab.offline.logged import AN_OUTCOME, Logged
 from banditlab.offline.mending import mended, propensity_columns
 from banditlab.offline.options import LogOptions
 from banditlab.offline.samples import numbered_units
+from banditlab.outcomes import PREFIX, require_outcome_name
 from banditlab.threads import one_thread
 
 _COST_NAME = re.compile(
@@ -102,6 +103,8 @@ def _read_rows(
 
     left_out = dict(_of_the_arms(table, arms, actions))
     left_out |= {name: f"the {role.split()[0]} column" for role, name in roles.items()}
+    outcomes = _outcomes(table, options, roles)
+    left_out |= dict.fromkeys(outcomes, AN_OUTCOME)
     found, notes = {}, []
     if not propensity and table.source.is_strict:
         kept = table.positions(options.keep)
@@ -135,6 +138,7 @@ def _read_rows(
         arm_table=arms,
         actions=actions,
         rewards=0.0 - rewards if options.cost else rewards,
+        outcomes={name.removeprefix(PREFIX): values for name, values in outcomes.items()},
         given_propensities=propensities,
         available=available,
         weights=weights,
@@ -146,6 +150,18 @@ def _read_rows(
         notes=notes,
         reading_cautions=list(_might_be_a_cost(reward, options)),
     )
+
+
+def _outcomes(
+    table: Selection, options: LogOptions, roles: dict[str, str]
+) -> dict[str, np.ndarray]:
+    names = [find_column(name, table.source.names) for name in options.outcomes]
+    names += [x for x in table.source.names if x.startswith(PREFIX) and table.source.is_strict]
+    for name in (names := list(dict.fromkeys(names))):
+        require_outcome_name(name.removeprefix(PREFIX))
+        if name in table.targets or name in roles.values():
+            raise UsageError(f"outcomes names {name!r}, which has another part in the log")
+    return {x: _filled(table, x, y) for x, y in zip(names, table.columns(names), strict=True)}
 
 
 def _filled(table: Selection, name: str, column: Column) -> np.ndarray:

@@ -84,7 +84,7 @@ class LogEnv(gymnasium.Env):
         if log.arm_table and log.candidates_change:
             arms = [log.arm_table.order, *log.arm_table.features.rows.arrays()]
         given = [x for x in (log.available, log.weights) if x is not None]
-        rounds = log.actions, log.rewards, log.propensities, *given
+        rounds = log.actions, log.rewards, log.propensities, *given, *log.outcomes.values()
         return fingerprint(*log.features.rows.arrays(), *rounds, *arms)
 
     def reset(
@@ -103,8 +103,10 @@ class LogEnv(gymnasium.Env):
         self._rejected = self._rejected + 1 if is_rejected else 0
         if self._rejected > _MOST_REJECTED * max(self._survivors, 1) * len(self.arm_names):
             raise UsageError("the agent never takes a logged action, so the log is too short")
-        context = self._next_context()
-        return context, reward, False, False, self._info() | {"discard_round": is_rejected}
+        told: dict[str, Any] = {"discard_round": is_rejected}
+        if self._log.outcomes and not is_rejected:
+            told["outcomes"] = {name: x.item(self._row) for name, x in self._log.outcomes.items()}
+        return self._next_context(), reward, False, False, self._info() | told
 
     def _info(self) -> dict[str, Any]:
         if self._log.available is None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from banditlab.display.numbers import estimate_cells
+from banditlab.display.numbers import estimate_cells, number
 from banditlab.errors import UsageError
 from banditlab.files import write_file
 from banditlab.offline.wording import Units
@@ -22,6 +22,7 @@ class Findings:
     table: pd.DataFrame
     policies: int
     """How many of the table's first rows are the user's."""
+    outcomes: list[str]
     baseline: str
     verdict: list[str]
     flaws: list[str]
@@ -50,10 +51,9 @@ class Findings:
         """The headings, and then the lines."""
         keys = {"policy": "Policy"} | ({"segment": self.by} if "segment" in table else {})
         headings = [*keys.values(), "Value", "95% interval", "Lift", "95% interval"]
-        lines, width = (
-            [[*headings, "Verdict", "Effective rows", "Top weight"]],
-            (table["high"] - table["low"]).min(),
-        )
+        outcomes = [name for name in self.outcomes if f"{name}_mean" in table]
+        lines = [[*headings, "Verdict", *outcomes, "Effective rows", "Top weight"]]
+        width = (table["high"] - table["low"]).min()
         for row in table.dropna(subset="low").to_dict("records"):
             lift = estimate_cells(row["lift"], row["lift_low"], row["lift_high"], width, sign="+")
             lines.append(
@@ -65,6 +65,7 @@ class Findings:
                         if row["lift_low"] == row["lift_high"]
                         else [*lift, row["verdict"]]
                     ),
+                    *(number(row[f"{name}_mean"]) for name in outcomes),
                     f"{row['effective_rows']:,.0f}",
                     f"{row['largest_weight']:,.1f}",
                 ]
@@ -96,7 +97,8 @@ class Evaluation:
         """A row for each policy: yours, the logged one, uniform play, and each single arm.
 
         `lift` is over the baseline, and `lift_over_arm` over the best single arm. `verdict` is
-        `more`, `less`, `unclear` or `invalid`, against the baseline.
+        `more`, `less`, `unclear` or `invalid`, against the baseline. Each of the log's outcomes has
+        `NAME_mean`, `NAME_low` and `NAME_high`, for a row.
         """
         return self._found.table.copy()
 

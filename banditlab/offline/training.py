@@ -16,7 +16,7 @@ from banditlab.offline.confounding import training_weights
 from banditlab.offline.logged import Logged
 from banditlab.offline.pairing import Pairing, chunks
 from banditlab.offline.reading import arm_indices
-from banditlab.plugins.adapter import build_agent
+from banditlab.plugins.adapter import Adapter, build_agent
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 
@@ -37,20 +37,27 @@ def new_agent(spec: Spec, log: Logged, seed: int) -> Any:
 
 def train(agent: Any, log: Logged, rows: np.ndarray, advance: Callable[[int], object]) -> None:
     pairing, weights = Pairing(agent, log), training_weights(log)
+    if lacking := access.budget_of(agent).keys() - log.outcomes.keys():
+        raise UsageError(
+            f"the agent has a budget for {min(lacking)!r}, so the log needs that column, named in "
+            "the option outcomes"
+        )
     try:
         arms = arm_indices(log.arm_names, log.actions, pairing.arm_names, "for this agent, the log")
     except UsageError as error:
         raise UsageError(f"{error}. agent.add_arm(name) adds one") from None
     if not isinstance(agent, Agent):
+        player = Adapter(agent)
         for at in chunks(_resampled(rows, weights[rows]), pairing.encoder):
-            columns = pairing.contexts(at), arms[at].tolist(), log.rewards[at].tolist()
-            for round_ in zip(*columns, strict=True):
-                agent.update(*round_)
+            for row, context in zip(at, pairing.contexts(at), strict=True):
+                outcomes = {name: values.item(row) for name, values in log.outcomes.items()}
+                player.update(context, arms.item(row), log.rewards.item(row), outcomes or None)
             advance(len(at))
         return
     rows = rows[-getattr(agent.options, "memory", len(rows)) :]
     features, played = pairing.rounds(rows, arms[rows])
-    access.learn(agent, Observations(features, played, log.rewards[rows], weights[rows]), advance)
+    rounds = Observations(features, played, log.rewards[rows], weights[rows])
+    access.learn(agent, rounds, advance, {name: x[rows] for name, x in log.outcomes.items()})
     agent.encoder = pairing.encoder
     agent.arm_names = None if log.candidates_change else list(pairing.arm_names)
 

@@ -51,6 +51,15 @@ class Units:
         return f"from {self.size(low)} {fewer} to {self.size(high)} more {self.outcome} {self.per}"
 
 
+def outcome(name: str, found: pd.DataFrame, label: str, baseline: str) -> str:
+    mean, low, high = map(number, found.loc[label])
+    other = "the logged policy" if baseline.startswith("logged") else baseline
+    return (
+        f"{label} would have had {mean} of {name!r} per row, from {low} to {high}, against "
+        f"{number(found['mean'][baseline])} for {other}."
+    )
+
+
 def findings(judge: Judge, labels: list[str]) -> Iterator[str]:
     found = judge.found
     log, units = found.scorer.log, Units.of(found.scorer.log)

@@ -9,7 +9,14 @@ import numpy as np
 
 from banditlab.errors import UsageError
 from banditlab.plugins.calls import accepts, blaming, check_call, copy_instance
-from banditlab.plugins.contract import HasDiagnostics, PluginAgent, Ranks, Reseedable, TakesMask
+from banditlab.plugins.contract import (
+    HasDiagnostics,
+    PluginAgent,
+    Ranks,
+    Reseedable,
+    TakesMask,
+    TakesOutcomes,
+)
 from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 
@@ -32,6 +39,7 @@ class Adapter:
     def __init__(self, agent: PluginAgent) -> None:
         self.agent = agent
         self.takes_mask = accepts(agent.act, "mask")
+        self.takes_outcomes = accepts(agent.update, "outcomes")
         self.has_diagnostics = _has_method(agent, "diagnostics")
 
     def act(self, context: Any, mask: np.ndarray | None = None) -> int:
@@ -41,6 +49,11 @@ class Adapter:
             raise UsageError(NEEDS_MASK)
         # A copy, since the round is judged by the mask as the environment gave it.
         return cast(TakesMask, self.agent).act(context, mask=mask.copy())
+
+    def update(self, context: Any, action: int, reward: float, outcomes: Any = None) -> None:
+        if outcomes is None or not self.takes_outcomes:
+            return self.agent.update(context, action, reward)
+        return cast(TakesOutcomes, self.agent).update(context, action, reward, outcomes=outcomes)
 
     def require_rank(self, is_masked: bool) -> None:
         rank = getattr(self.agent, "rank", None)

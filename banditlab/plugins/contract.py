@@ -24,6 +24,18 @@ class TakesMask(Protocol):
         """`mask` has a boolean for each arm, and is given only where the environment masks arms."""
 
 
+class TakesOutcomes(Protocol):
+    def update(
+        self,
+        context: Any,
+        action: int,
+        reward: float,
+        /,
+        outcomes: Mapping[str, float] | None = None,
+    ) -> None:
+        """`outcomes` is given only where the environment reports some."""
+
+
 class Ranks(Protocol):
     def rank(self, context: Any, k: int, /, mask: np.ndarray | None = None) -> Sequence[int]:
         """`k` different actions, best first. It is called in place of `act` where `top` > 1."""

@@ -88,13 +88,17 @@ def parse_spec(given: Any, label: str | None = None) -> Spec:
 def as_toml(value: Any) -> str:
     """Raises a `TypeError` for what cannot be typed."""
     if isinstance(value, Mapping):
-        pairs = (f"{as_toml(str(key))}={as_toml(item)}" for key, item in value.items())
+        pairs = (f"{_key(str(key))}={as_toml(item)}" for key, item in value.items())
         return "{" + ",".join(pairs) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(as_toml, value)) + "]"
     if isinstance(value, str | Path | bool | int | float):
         return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
     raise TypeError(f"{type(value).__name__} has no TOML form")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else as_toml(name)
 
 
 def _expand(spec: Spec) -> list[Spec]:
@@ -118,7 +122,8 @@ def _expand(spec: Spec) -> list[Spec]:
 
 
 def _shown(options: dict[str, Any]) -> str:
-    return "".join(f",{name}={_name(value)}" for name, value in options.items())
+    shown = {x: as_toml(y) if x == "budget" and y else _name(y) for x, y in options.items()}
+    return "".join(f",{name}={value}" for name, value in shown.items())
 
 
 def _name(thing: Any) -> str:

@@ -17,7 +17,7 @@ _SIGMA_BY_GRADIENT = "prior prior_pi prior_sigma1 prior_sigma2 init_sigma rho_le
 
 
 def upgrade(old: Plain) -> Plain:
-    old = old | {"state": old["state"] | {"backbone_probe": None}}
+    old = old | {"state": old["state"] | {"backbone_probe": None, "budget": None}}
     learner = old["state"]["learner"]
     if "fitter" not in learner:
         return old

@@ -163,5 +163,5 @@ class Background:
             policy = Policy.from_bytes(found[1])
         else:
             start = Start.read(self.database)
-            policy = start.policy(self.settings, start.encoder)
+            policy = start.policy(self.settings, start.encoders)
         return Learner(self.database, policy), Saver(self.database, policy)

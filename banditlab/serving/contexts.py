@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 from uuid import UUID
@@ -15,32 +17,71 @@ import numpy as np
 
 from banditlab.data.reading.records import fields, require_depth
 from banditlab.errors import UsageError
-from banditlab.limits import LARGEST, MOST_FEATURES
+from banditlab.limits import LARGEST, MOST_ARMS, MOST_FEATURES
 
 MOST_BYTES = 1_000_000  # of a context, or of a request's body
 MOST_FIELDS = 1000
 LONGEST_NAME = 200  # of an id, an arm or a field
 MOST_VALUES = MOST_FEATURES + MOST_FIELDS
+MOST_AT_ONCE = 10_000  # decisions or rewards, in one call
+_PLAIN = frozenset([str, int, float, bool, type(None)])
+_HUGE = re.compile(r":-?(\d{30}|[\d.]+e\+)")
+as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-def checked(context: Any) -> tuple[dict[str, Any], str]:
-    """The context with only the types that JSON has, and as JSON."""
+def checked(context: Any, kind: str = "context") -> tuple[dict[str, Any], str]:
+    """The record with only the types that JSON has, and as JSON."""
+    if text := _plain_text(context, [context]):
+        return context, text
     if hasattr(context, "iloc") and context.ndim == 1:
         context = context.to_dict()
     if not isinstance(context, Mapping):
         raise UsageError(
-            f"context must be an object such as {{'age': 31}}, not a {type(context).__name__}"
+            f"{kind} must be an object such as {{'age': 31}}, not a {type(context).__name__}"
         )
-    plain = _Walk().plain(context, "context", 1)
+    plain = _Walk(kind).plain(context, kind, 1)
     if len(found := dict(fields(plain))) > MOST_FIELDS:
         raise UsageError(
-            f"context has over {MOST_FIELDS:,} distinct fields, such as {next(reversed(found))!r}. "
+            f"{kind} has over {MOST_FIELDS:,} distinct fields, such as {next(reversed(found))!r}. "
             "Send what varies as a field's value, or in a list, and not as its name"
         )
-    text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+    return plain, _within_limit(kind, as_json(plain))
+
+
+def candidates(given: Any) -> tuple[dict[str, dict], str]:
+    """As `checked`, for a record of features under each id."""
+    if not (isinstance(given, Mapping) and 1 <= len(given) <= MOST_ARMS):
+        raise UsageError(
+            f"candidates must give from 1 to {MOST_ARMS:,} ids their features, as in "
+            f"{{'a17': {{'topic': 'arts'}}}}, not be {reprlib.repr(given)}"
+        )
+    records = {name("a candidate's id", id): record for id, record in given.items()}
+    if len(records) < len(given):
+        raise UsageError("candidates has an id twice, once as a number")
+    if text := _plain_text(records, records.values()):
+        return records, text
+    records = {id: checked(x, f"candidates[{id!r}]")[0] for id, x in records.items()}
+    return records, _within_limit("candidates", as_json(records))
+
+
+def _plain_text(whole: Any, records: Collection[Any]) -> str | None:
+    """The JSON of flat and small records, which need no walk through their values."""
+    if set(map(type, records)) != {dict} or max(map(len, records)) > MOST_FIELDS:
+        return None
+    keys, values = set().union(*records), chain.from_iterable(map(dict.values, records))
+    if _PLAIN.issuperset(map(type, values)) and all(
+        type(x) is str and len(x) < LONGEST_NAME for x in keys
+    ):
+        with suppress(ValueError):  # NaN, or text that is not Unicode
+            if len((text := as_json(whole)).encode()) <= MOST_BYTES and not _HUGE.search(text):
+                return text
+    return None
+
+
+def _within_limit(kind: str, text: str) -> str:
     if len(text.encode()) > MOST_BYTES:
-        raise UsageError(f"context may be {MOST_BYTES:,} bytes at most")
-    return plain, text
+        raise UsageError(f"{kind} may be {MOST_BYTES:,} bytes at most")
+    return text
 
 
 def name(kind: str, given: Any) -> str:
@@ -62,6 +103,34 @@ def names(kind: str, given: Any) -> list[str]:
     return [name(f"each of {kind}", item) for item in given]
 
 
+def for_each(kind: str, given: Any, count: int) -> list[Any]:
+    """A value for each row of a batch, from a list of them or from None."""
+    if given is None:
+        return [None] * count
+    if len(values := batch(kind, given)) != count:
+        raise UsageError(f"{kind} must have {count:,} values, one for each row")
+    return values
+
+
+def batch(kind: str, given: Any) -> list[Any]:
+    if hasattr(given, "iloc") and given.ndim == 2:
+        given = given[: MOST_AT_ONCE + 1].to_dict("records")
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise UsageError(f"{kind} must be a list, not {reprlib.repr(given)}")
+    if len(values := list(islice(given, MOST_AT_ONCE + 1))) > MOST_AT_ONCE:
+        raise UsageError(f"{kind} may have {MOST_AT_ONCE:,} rows at most; send several batches")
+    return values
+
+
+def by_row(check: Callable[..., Any], *columns: list[Any]) -> list[Any]:
+    found: list[Any] = []
+    try:
+        found.extend(map(check, *columns))
+    except UsageError as error:
+        raise UsageError(f"row {len(found)} of the batch: {error}") from None
+    return found
+
+
 def moment(kind: str, given: Any) -> float:
     """Seconds since 1970. As in Python, a time with no zone is local."""
     with suppress(ValueError):
@@ -79,13 +148,13 @@ def moment(kind: str, given: Any) -> float:
 class _Walk:
     """It counts values as it goes, so that a huge context is refused before it is all read."""
 
-    def __init__(self) -> None:
-        self.values = 0
+    def __init__(self, kind: str) -> None:
+        self.kind, self.values = kind, 0
 
     def plain(self, value: Any, path: str, depth: int) -> Any:
         self.values += 1
         if self.values > MOST_VALUES:
-            raise UsageError(f"context has over {MOST_VALUES:,} values, counting up to {path}")
+            raise UsageError(f"{self.kind} has over {MOST_VALUES:,} values, counting up to {path}")
         if hasattr(value, "tolist"):  # from NumPy
             value = value.tolist()
         if isinstance(value, str):

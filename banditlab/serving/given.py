@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from gymnasium import spaces
-
 from banditlab.agents import AGENTS, access, make_agent
 from banditlab.agents.base import Agent
 from banditlab.agents.registry import saved_name
@@ -13,7 +11,7 @@ from banditlab.loading import load_agent
 from banditlab.offline.fitting import is_agent_file, is_instance
 from banditlab.plugins.spec import parse_spec
 from banditlab.saved.file import CODE_OPTIONS
-from banditlab.serving.start import loaded, unbounded
+from banditlab.serving.start import loaded, spaces_for
 
 
 class Given(NamedTuple):
@@ -34,15 +32,20 @@ def label_of_spec(given: Any) -> str:
     return parse_spec(given).as_text() or str(given)
 
 
-def read_given(given: Any, arms: list[str], store_id: str = "") -> Given:
+def read_given(given: Any, arms: list[str], has_candidates: bool, store_id: str = "") -> Given:
     """`arms` are the store's. An agent whose own have no names takes the first of them."""
     if is_spec(given):
-        agent = _from_spec(given, len(arms))
+        agent = _from_spec(given, len(arms), has_candidates)
     else:
         agent = given if is_instance(given) else load_agent(given)
-    if not isinstance(agent, Agent) or (inputs := access.inputs_of(agent)).crossing:
-        raise UsageError("a service needs a built-in agent whose arms have no features")
-    if agent.arm_names is None and len(arms) < inputs.arms:
+    if not isinstance(agent, Agent):
+        raise UsageError("a service needs a built-in agent")
+    if bool((inputs := access.inputs_of(agent)).crossing) != has_candidates:
+        raise UsageError(
+            "an agent whose arms have features goes with candidates=True, and one with fixed arms "
+            "without it"
+        )
+    if agent.arm_names is None and len(arms) < inputs.arms and not has_candidates:
         raise UsageError(f"arms must name the agent's {inputs.arms} arms, in order")
     label = f"{saved_name(agent)}, trained on {access.rounds_learned(agent):,} rounds"
     if any(own := [log.endswith(f"@{store_id}") for log in access.fitted_logs(agent)]):
@@ -58,15 +61,15 @@ def read_given(given: Any, arms: list[str], store_id: str = "") -> Given:
     return Given(label_of_spec(given) if is_spec(given) else label, saved, loaded(saved))
 
 
-def _from_spec(given: Any, arms: int) -> Agent:
+def _from_spec(given: Any, arms: int, has_candidates: bool) -> Agent:
     if (spec := parse_spec(given)).target not in AGENTS:
         raise UsageError(f"a service's agent is built in; {unknown('agent', spec.target, AGENTS)}")
-    if not 2 <= arms <= MOST_ARMS:
+    if not (has_candidates or 2 <= arms <= MOST_ARMS):
         raise UsageError(f"a new service needs from 2 to {MOST_ARMS:,} arms, not {arms}")
     if any(":" in str(spec.options.get(name)) for name in CODE_OPTIONS):  # before it is imported
         raise UsageError("a service's agent cannot hold your own code")
-    options = {"seed": 0} | spec.options
-    return make_agent(spec.target, unbounded(1), spaces.Discrete(arms), **options)
+    observations, actions = spaces_for([1] * (1 + has_candidates), arms)
+    return make_agent(spec.target, observations, actions, **{"seed": 0} | spec.options)
 
 
 def _identity(agent: Agent) -> tuple:

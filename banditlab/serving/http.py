@@ -31,17 +31,39 @@ class DecideBody(_Body):
     available: list[str | int] | None = Field(None, description="The arms that may be chosen.")
     unit: str | int | None = Field(None, description="Whom it is for, such as a user.")
     record: bool = Field(True, description="With false it only asks, and nothing is stored.")
+    candidates: dict[str, dict[str, Any]] | None = Field(None, description="Each id's features.")
+    top: int | None = Field(None, description="Rank so many.")
+
+
+class DecideManyBody(_Body):
+    contexts: list[dict[str, Any]]
+    ids: list[str | int | None] | None = None
+    available: list[Any] | None = Field(None, description="For all the rows, or a list for each.")
+    units: list[str | int | None] | None = None
+    record: bool = True
+    candidates: Any = Field(None, description="For all the rows, or a list with those of each.")
+    top: int | None = None
 
 
 class CorrectBody(_Body):
     id: str | int
     reward: float
+    arm: str | int | None = Field(None, description="Of a ranking, the one that earned it.")
+    outcomes: dict[str, float] | None = Field(None, description="Other results, such as a cost.")
 
 
 class RewardBody(CorrectBody):
     event: str | int | None = Field(
         None, description="A retry has the same event, and counts once."
     )
+
+
+class RewardManyBody(_Body):
+    ids: list[str | int]
+    rewards: list[float]
+    events: list[str | int | None] | None = None
+    arms: list[str | int | None] | None = None
+    outcomes: list[dict[str, float] | None] | None = None
 
 
 class VoidBody(_Body):
@@ -66,10 +88,20 @@ class Decided(BaseModel):
     id: str
     arm: str
     propensity: float
+    arms: list[str] | None = Field(None, description="With top: best first.")
+    propensities: list[float] | None = Field(None, description="With top: for each place.")
+
+
+class DecidedMany(BaseModel):
+    decisions: list[Decided]
 
 
 class Rewarded(BaseModel):
     outcome: Literal["accepted", "repeated", "late"]
+
+
+class RewardedMany(BaseModel):
+    results: list[Rewarded]
 
 
 class Counted(BaseModel):
@@ -107,7 +139,17 @@ def build_app(service: Service, token: str | None = None) -> FastAPI:
         """Choose an arm. The decision is stored before it is given."""
         body: Any = await _read(request, DecideBody)
         made = await run_in_threadpool(service.decide, **vars(body))
-        return JSONResponse(made._asdict())
+        return JSONResponse(_answer(made))
+
+    @app.post(
+        "/decide_many", response_model=DecidedMany, openapi_extra=_documenting(DecideManyBody)
+    )
+    async def decide_many(request: Request) -> Response:
+        """Choose for many rows. All are stored, or none."""
+        made = await run_in_threadpool(
+            service.decide_many, **vars(await _read(request, DecideManyBody))
+        )
+        return JSONResponse({"decisions": list(map(_answer, made))})
 
     @app.post("/reward", response_model=Rewarded, openapi_extra=_documenting(RewardBody))
     async def reward(request: Request) -> Response:
@@ -115,6 +157,16 @@ def build_app(service: Service, token: str | None = None) -> FastAPI:
         body: Any = await _read(request, RewardBody)
         outcome = await run_in_threadpool(service.reward, **vars(body))
         return JSONResponse({"outcome": outcome})
+
+    @app.post(
+        "/reward_many", response_model=RewardedMany, openapi_extra=_documenting(RewardManyBody)
+    )
+    async def reward_many(request: Request) -> Response:
+        """Add many rewards. All are stored, or none."""
+        found = await run_in_threadpool(
+            service.reward_many, **vars(await _read(request, RewardManyBody))
+        )
+        return JSONResponse({"results": [{"outcome": outcome} for outcome in found]})
 
     @app.get("/arms")
     def arms() -> Arms:
@@ -224,6 +276,10 @@ async def _read(request: Request, kind: type[_Kind]) -> _Kind:
         )
         faults = [f"{field}: {message}" for field, message in dict(reversed(list(found))).items()]
         raise UsageError("; ".join(faults[-5:])) from None
+
+
+def _answer(made: Any) -> dict[str, Any]:
+    return {"id": made.id, "arm": made.arm, "propensity": made.propensity} | made._asdict()
 
 
 def _documenting(kind: type[_Body]) -> dict[str, Any]:

@@ -60,30 +60,36 @@ class Learner:
             return None
         if self._start is None or self._start.revision != known.start:
             self._start = Start.read(self.database)
-        contexts = self._sample(self._start.memory(policy.encoder), known.closed)
-        encoder, left_out = self._start.fitted(contexts, known.text)
+        records = self._sample(self._start.memory(policy.encoders), known)
+        encoders, left_out = self._start.fitted(records, known.text)
         reasons = dict(sorted(left_out.items(), key=lambda x: x[1])[:_REASONS_KEPT])
-        first = history.before_latest(self.database, self._start.memory(encoder), known.closed)
+        first = history.before_latest(self.database, self._start.memory(encoders), known.closed)
         is_current = policy.revision >= revision and policy.position >= first
-        if is_current and not gains(encoder, policy.encoder, contexts[-_RECENT:]):
+        recent = [own[-_RECENT:] for own in records]
+        if is_current and not any(map(gains, encoders, policy.encoders, recent)):
             self.policy = replace(policy, fitted_at=known.closed, left_out=reasons)
             return None
-        fresh = self._start.policy(known, encoder, first)
+        fresh = self._start.policy(known, encoders, first)
         return replace(fresh, fitted_at=known.closed, left_out=reasons)
 
-    def _sample(self, held: int, last: int) -> list[dict]:
-        """Of the contexts that the agent holds: the latest, and as many from among the rest."""
-        database = self.database
-        sizes = [len(row.context) for row in history.between(database, last - 50, last, 50)]
+    def _sample(self, held: int, known: Settings) -> list[list[dict]]:
+        """For each encoder, records that the agent holds: the latest, and as many of the rest."""
+        database, last = self.database, known.closed
+        sizes = [
+            len(x.context + (x.item or "")) for x in history.between(database, last - 50, last, 50)
+        ]
         most = min(_MOST_SAMPLED, int(_MOST_SAMPLED_BYTES / np.mean(sizes or [1]))) // 2
         first, middle = (history.before_latest(database, x, last) for x in (held, min(most, held)))
-        return [
-            json.loads(row.context)
-            for ends in ((first, middle), (middle, last))
-            for row in history.sample(
-                database, ["context"], *ends, most if ends[1] < last else last
-            )
+        rows = [
+            *history.sample(database, _sides(known), first, middle, most),
+            *history.sample(database, _sides(known), middle, last, last),
         ]
+        return [[json.loads(getattr(row, side)) for row in rows] for side in _sides(known)]
+
+
+def _sides(known: Settings) -> list[str]:
+    """The columns that hold what each encoder reads."""
+    return ["context", "item"] if known.has_candidates else ["context"]
 
 
 def _taught(database: Database, policy: Policy, known: Settings) -> Policy:
@@ -97,21 +103,32 @@ def _taught(database: Database, policy: Policy, known: Settings) -> Policy:
     if not (rows := history.between(database, policy.position, known.closed, _AT_A_TIME)):
         return replace(policy, position=known.closed)
     agent, unreadable = policy.agent, Counter(policy.unreadable)
-    contexts = [json.loads(row.context) for row in rows]
+    features = [
+        encoder.transform_requests(
+            [json.loads(getattr(row, side)) for row in rows], lambda x, _: unreadable.update([x])
+        )
+        for encoder, side in zip(policy.encoders, _sides(known), strict=True)
+    ]
     rounds = Observations(
-        policy.encoder.transform_requests(contexts, lambda name, _: unreadable.update([name])),
-        np.array([policy.actions[row.arm] for row in rows]),
+        np.hstack(features),
+        np.array([0 if known.has_candidates else policy.actions[row.arm] for row in rows]),
         # A reward may have been stored for an agent that took a wider range.
         np.clip([row.reward for row in rows], *access.required_range(agent) or (-np.inf, np.inf)),
         np.ones(len(rows)),
     )
     known_changes = len(_adopted(policy))
-    access.learn(agent, rounds, int)
-    rewards = [*policy.largest, *((row.reward, row.id) for row in rows)]
+    sent: list[dict] = [json.loads(row.outcomes) if row.outcomes else {} for row in rows]
+    outcomes = {name: np.array([x.get(name, 0.0) for x in sent]) for name in policy.outcomes}
+    if outcomes:
+        access.set_unsettled(agent, history.count_open(database))
+    access.learn(agent, rounds, int, outcomes, is_own=True)
+    rewards = [*policy.largest, *((row.reward, row.parent or row.id) for row in rows)]
     return replace(
         policy,
         position=rows[-1].position if len(rows) == _AT_A_TIME else known.closed,
         unreadable=dict(unreadable),
+        learned_until=rows[-1].closes_at,
+        reported=tuple(x for x in outcomes if x in policy.reported or any(x in y for y in sent)),
         largest=tuple(heapq.nlargest(_LARGEST_KEPT, rewards, key=lambda x: abs(x[0]))),
         changes=policy.changes
         + tuple(Noticed(rows[-1].made_at, x) for x in _adopted(policy)[known_changes:]),
@@ -121,4 +138,7 @@ def _taught(database: Database, policy: Policy, known: Settings) -> Policy:
 def _adopted(policy: Policy) -> list[str | None]:
     """The arm of each change that the agent has adopted."""
     changes = policy.agent.changes() if isinstance(policy.agent, ComposedAgent) else []
-    return [None if change.arm is None else policy.arms[change.arm] for change in changes]
+    return [
+        None if change.arm is None or not policy.arms else policy.arms[change.arm]
+        for change in changes
+    ]

@@ -48,11 +48,16 @@ class Metrics(Collector):
         status |= {"closed": found.settings.closed, "learned": found.policy.position}
         by_arm = found.table.groupby("arm")[["decisions", "voided", "erased"]].sum().sum(axis=1)
         made = CounterMetricFamily("banditlab_decisions", "Decisions made.", labels=["arm"])
-        for name in found.settings.arms:
+        for name in found.settings.arms or [""]:  # candidates share one count
             made.add_metric([name], by_arm.get(name, 0))
         yield made
         for key, (name, meaning) in _COUNTERS.items():
             yield CounterMetricFamily(f"banditlab_{name}", meaning, status[key])
+        for key in ("budget", "spent"):
+            family = GaugeMetricFamily(f"banditlab_{key}", "For a decision.", labels=["outcome"])
+            for name, own in status["spending"].items():
+                family.add_metric([name], own[key] or 0.0)
+            yield family
         gauges = {
             "mean_reward": ("Of the closed decisions.", status["mean_reward"] or 0.0),
             "changes": ("Changes in the world that were noticed.", len(status["changes"])),

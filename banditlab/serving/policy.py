@@ -1,4 +1,4 @@
-"""What a service decides with: an agent, its encoder, and how far it has learned."""
+"""What a service decides with: an agent, its encoders, and how far it has learned."""
 
 import zlib
 from dataclasses import dataclass, field, fields
@@ -8,10 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from banditlab.agents import access
+from banditlab.agents.access import Quote
 from banditlab.agents.base import Agent
+from banditlab.agents.candidates import Candidates
 from banditlab.agents.models.model import require_finite
+from banditlab.agents.policies.choices import evenly
 from banditlab.archive import damage_reported, pack, unpack
 from banditlab.data.encoding.encoder import Encoder
+from banditlab.data.requests import features_of
 from banditlab.loading import agent_from
 from banditlab.saved.file import SavedAgent
 from banditlab.store.settings import Settings
@@ -32,7 +36,8 @@ class Policy:
     """The learner updates the agent in place, which other threads may read meanwhile."""
 
     agent: Agent
-    encoder: Encoder
+    encoders: tuple[Encoder, ...]
+    """For the context, and for candidates if there are such."""
     arms: tuple[str, ...]
     """The agent's, in order."""
     start: int
@@ -49,6 +54,14 @@ class Policy:
     largest: tuple[tuple[float, str], ...] = ()
     """A few rewards, with their decisions' ids."""
     changes: tuple[Noticed, ...] = ()
+    learned_until: float = 0.0
+    """When the window closed of the last decision that it has learned."""
+    reported: tuple[str, ...] = ()
+    """The outcomes with a budget that some decision has had."""
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        return list(access.budget_of(self.agent))
 
     @cached_property
     def actions(self) -> dict[str, int]:
@@ -59,24 +72,65 @@ class Policy:
         is_behind = self.position < known.closed or self.revision < known.required
         return is_behind or not known.arms.keys() <= self.actions.keys()
 
-    def chances(self, context: dict[str, Any], allowed: list[str], floor: float) -> np.ndarray:
-        """An arm that the agent has yet to be given gets an even share."""
-        actions = [self.actions.get(name, -1) for name in allowed]
-        mask, even = np.zeros(len(self.arms) + 1, bool), 1 / len(allowed)
-        mask[actions] = True
-        (row,) = self.encoder.transform_requests([context])
+    def chances(
+        self, contexts: list[dict], names: list[str], allowed: np.ndarray, saved: Any
+    ) -> Quote:
+        """For rows × the arms `names`. One that the agent does not know yet gets an even share."""
+        rows, places = self.encoders[0].transform_requests(contexts), self._places(names)
+        if places is None:
+            return self._quote(rows, allowed, saved) or Quote(evenly(allowed), allowed, None)
+        own = np.zeros((len(rows), len(self.arms) + 1), bool)
+        own[:, places] = allowed
+        own[:, 0] |= ~own[:, :-1].any(axis=1)  # it needs some arm, though that gets no share
+        quote, even = self._quote(rows, own[:, :-1], saved), evenly(allowed)
+        if quote is None:
+            return Quote(even, allowed, None)
+        is_new = places < 0
+        share = 1 - (even * is_new).sum(axis=1, keepdims=True)
+        return Quote(
+            np.where(is_new, even, share * allowed * quote.chances[:, places]),
+            allowed & (is_new | quote.allowed[:, places]),
+            None if quote.savings is None else quote.savings[:, places],
+        )
+
+    def rankings(
+        self, context: dict, names: list[str], items: dict[str, dict], top: int, saved: Any
+    ) -> Quote:
+        """Of these arms or candidates, for one row. There are none if the agent can give none."""
+        rows: Any = self.encoders[0].transform_requests([context])
+        allowed = np.ones((1, len(names)), bool)
+        if items:
+            arms = self.encoders[1].transform_requests([features_of(*x) for x in items.items()])
+            if quote := self._quote([Candidates(rows[0], arms)], allowed, saved, top):
+                return quote._replace(allowed=quote.allowed[0])
+        else:
+            own = np.array([names.index(x) if x in names else -1 for x in self.arms])
+            if (own >= 0).sum() >= top and (quote := self._quote(rows, own[None] >= 0, saved, top)):
+                return Quote(own[quote.chances], allowed[0], None)
+        return Quote(np.zeros((0, top), int), allowed[0], None)
+
+    def _places(self, names: list[str]) -> np.ndarray | None:
+        """Each one's action, or -1; None if they are just the agent's own."""
+        return (
+            None
+            if tuple(names) == self.arms
+            else np.array([self.actions.get(x, -1) for x in names])
+        )
+
+    def _quote(self, rows: Any, allowed: np.ndarray, saved: Any, top: int = 0) -> Quote | None:
+        """None if the model has failed, since the caller still needs an arm."""
         try:
-            require_finite((known := access.chances(self.agent, row, mask[:-1])).sum())
-        except FloatingPointError:  # the caller still needs an arm
-            return np.full(len(allowed), even)
-        share, own = (1 - floor) * (1 - even * actions.count(-1)), known.tolist()
-        return np.array([even if x < 0 else floor * even + share * own[x] for x in actions])
+            quote = access.quote(self.agent, rows, np.ascontiguousarray(allowed), saved, top)
+            require_finite(quote.chances.sum())
+        except FloatingPointError:
+            return None
+        return quote
 
     def to_bytes(self, can_learn: bool = True) -> bytes:
         """Unless it `can_learn`, it leaves out the agent's memory, which is most of it."""
         content = {x.name: getattr(self, x.name) for x in fields(self)}
         content["agent"] = np.frombuffer(access.to_bytes(self.agent, can_learn), np.uint8)
-        content["encoder"] = self.encoder.describe()
+        content["encoders"] = [encoder.describe() for encoder in self.encoders]
         return zlib.compress(pack(_KIND, content, FORMAT_VERSION), 1)
 
     @classmethod
@@ -86,7 +140,8 @@ class Policy:
             saved = SavedAgent.from_bytes(content["agent"].tobytes(), _NAME)
             content |= {
                 "agent": agent_from(saved, _NAME),
-                "encoder": Encoder.rebuild(content["encoder"]),
+                "encoders": tuple(map(Encoder.rebuild, content["encoders"])),
+                "reported": tuple(content["reported"]),
                 "arms": tuple(content["arms"]),
                 "largest": tuple(map(tuple, content["largest"])),
                 "changes": tuple(Noticed(*change) for change in content["changes"]),

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from banditlab.agents import access
 from banditlab.errors import UsageError
 from banditlab.serving import contexts
 from banditlab.serving.given import read_given
-from banditlab.serving.opening import require_in_range
+from banditlab.serving.opening import require_budget_taken, require_in_range
 from banditlab.store import agents, history, removal, settings
 from banditlab.store.database import Database
 
@@ -29,8 +30,10 @@ def erase(database: Database, unit: Any, ids: Iterable[str] | None) -> int:
 
 def replace_agent(database: Database, agent: Any) -> None:
     known = settings.read(database)
-    given = read_given(agent, list(known.arms), known.store_id)
-    if given.agent.arm_names and known.arms.keys().isdisjoint(given.agent.arm_names):
+    given = read_given(agent, list(known.arms), known.has_candidates, known.store_id)
+    if budget := access.budget_of(given.agent) or known.budget:
+        require_budget_taken(given.agent)
+    if known.arms and given.agent.arm_names and known.arms.keys().isdisjoint(given.agent.arm_names):
         raise UsageError(
             f"that agent has none of the service's arms; its own are "
             f"{', '.join(given.agent.arm_names[:10])}"
@@ -40,4 +43,4 @@ def replace_agent(database: Database, agent: Any) -> None:
         require_in_range(
             "every stored reward", known.default_reward if reward is None else reward, given.agent
         )
-    agents.replace_start(database, given.label, given.saved)
+    agents.replace_start(database, given.label, given.saved, budget)

@@ -1,11 +1,13 @@
 """How a service is doing, from the store's tallies."""
 
+import math
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
+from banditlab.agents import access
 from banditlab.serving.background import Background
 from banditlab.store import lease, tallies
 from banditlab.store.tables import COUNTS, SUMS
@@ -53,7 +55,12 @@ class Status:
                 for time, arm in self.policy.changes
             ],
             "agent": self.settings.agent,
-            "features": len(self.policy.encoder.columns and self.policy.encoder.feature_names),
+            "features": sum(len(x.columns and x.feature_names) for x in self.policy.encoders),
+            "spending": {
+                name: {key: None if math.isnan(x) else x for key, x in own.items()}
+                for name, own in self.policy.agent.spending().items()
+            },
+            "budget_troubles": self._budget_troubles(),
             "left_out": self.policy.left_out,
             "unreadable": self.policy.unreadable,
             "extreme_rewards": self._extreme_rewards(),
@@ -62,6 +69,14 @@ class Status:
             "is_stalled": self.background.lease.silence(self.settings) > 2 * lease.SECONDS,
             "failure": failure and str(failure),
         }
+
+    def _budget_troubles(self) -> list[str]:
+        policy = self.policy
+        return access.impossible_budgets(policy.agent) + [
+            f"no reward has come with the outcome {name!r}, so its budget limits nothing"
+            for name in policy.outcomes
+            if name not in policy.reported and policy.position
+        ]
 
     def _extreme_rewards(self) -> list[dict[str, Any]]:
         largest = self.policy.largest

@@ -1,5 +1,7 @@
 """The agents that a store keeps: those to start from, a checkpoint and a snapshot."""
 
+import json
+
 import sqlalchemy as sa
 
 from banditlab.errors import UsageError
@@ -31,8 +33,9 @@ def read_start(database: Database) -> tuple[int, bytes]:
     return revision, data
 
 
-def replace_start(database: Database, label: str, data: bytes) -> None:
+def replace_start(database: Database, label: str, data: bytes, budget: dict[str, float]) -> None:
     with database.writing_alone() as connection:
+        connection.execute(settings.update().values(budget=json.dumps(budget)))
         row = {"revision": revise(connection), "label": label, "data": data}
         connection.execute(starts.insert(), row)
 

@@ -1,6 +1,7 @@
 """A decision is recorded, and later its window closes and it takes a position to be learned in."""
 
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,13 +11,23 @@ from banditlab.store.database import Database
 from banditlab.store.tables import decisions
 
 _CLOSED_AT_A_TIME = 256  # decisions wait while these are written
+_FOUND_AT_A_TIME = 500
 _CLOCKS_DIFFER = 60.0  # seconds, at the most, unless one has jumped
 _NOW = sa.bindparam("now", type_=sa.Double)
-_FIND = sa.select(decisions.c.id, decisions.c.arm, decisions.c.propensity).where(
-    decisions.c.id == sa.bindparam("key")
+_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
+_FIND = (
+    sa.select(*decisions.c["id", "parent", "arm", "propensity"])
+    .where(decisions.c.id.in_(_KEYS) | decisions.c.parent.in_(_KEYS))
+    .order_by(decisions.c.number)
+)
+_LATEST = (
+    sa.select(*decisions.c["arm", "propensity", "available", "drawn_at", "holdout", "is_held"])
+    .where(decisions.c.unit == sa.bindparam("key"), decisions.c.drawn_at.is_not(None))
+    .order_by(decisions.c.number.desc())
+    .limit(1)
 )
 _DUE = (
-    sa.select(*(column for column in decisions.c if column.name != "context"))
+    sa.select(*tables.BRIEF)
     .where(tables.is_open, decisions.c.closes_at <= _NOW)
     .order_by(decisions.c.closes_at, decisions.c.number)
 )
@@ -36,22 +47,60 @@ class Decision(NamedTuple):
     propensity: float
     """The chance that this arm had."""
 
+    @property
+    def arms(self) -> list[str]:
+        return [self.arm]
 
-def record(database: Database, made: Decision, **details: Any) -> Decision:
-    """Store it and return it; or, if its id is taken, return the decision that has that id."""
-    with database.writing() as connection:
-        values = made._asdict() | details
-        text, order = _recording(database.insert, connection.dialect, tuple(values))
-        given = tuple(values[name] for name in order) if order else values
-        if connection.exec_driver_sql(text, given).rowcount:
-            return made
-    return find(database, made.id) or record(database, made, **details)  # it was just erased
+    @property
+    def propensities(self) -> list[float]:
+        return [self.propensity]
 
 
-def find(database: Database, id: str) -> Decision | None:
-    with database.reading() as connection:
-        row = connection.execute(_FIND, {"key": id}).first()
-    return None if row is None else Decision(*row)
+class Ranking(NamedTuple):
+    """What `Service.decide` returns, given `top`."""
+
+    id: str
+    arms: list[str]
+    """Best first."""
+    propensities: list[float]
+    """For each place, the chance that its arm had of taking it."""
+
+    @property
+    def arm(self) -> str:
+        return self.arms[0]
+
+    @property
+    def propensity(self) -> float:
+        return self.propensities[0]
+
+
+def place_id(id: str, place: int) -> str:
+    """The id of a row, from 1. No id of a caller's ends in a space."""
+    return id if place == 1 else f"{id} {place} "
+
+
+def insert(database: Database, connection: sa.Connection, rows: list[dict[str, Any]]) -> int:
+    """Rows that all have the same columns. Return how many had ids that were not taken."""
+    text, order = _recording(database.insert, connection.dialect, tuple(rows[0]))
+    given: list[Any] = list(map(itemgetter(*order), rows)) if order else rows
+    return connection.exec_driver_sql(text, given).rowcount
+
+
+def find(connection: sa.Connection, ids: list[str]) -> dict[str, Ranking]:
+    found: dict[str, Ranking] = {}
+    for at in range(0, len(ids), _FOUND_AT_A_TIME):
+        for row in connection.execute(_FIND, {"keys": ids[at : at + _FOUND_AT_A_TIME]}):
+            made = found.setdefault(id := row.parent or row.id, Ranking(id, [], []))
+            if row.id == place_id(id, len(made.arms) + 1):  # an id may be asked for twice
+                made.arms.append(row.arm)
+                made.propensities.append(row.propensity)
+    return found
+
+
+def latest_draw(connection: sa.Connection, unit: str) -> dict[str, Any] | None:
+    """From a unit's last decision that it was to keep."""
+    row = connection.execute(_LATEST, {"key": unit}).mappings().first()
+    return None if row is None else dict(row)
 
 
 def close_some(database: Database, now: float) -> bool:

@@ -6,16 +6,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from banditlab.store.database import Database
-from banditlab.store.tables import counts, decisions, is_closed
+from banditlab.store.tables import counts, decisions, is_closed, is_open
 
 _AT_A_TIME = 2000
 _POSITION = decisions.c.position
-_PRIMES = 1, 2, 3, 5, 7, 11, 17, 29, 47, 79, 127, 211, 353, 587, 977, 1627, 2711, 4517, 7529
+_COLUMNS = dict(decisions.c) | {
+    # Rows that are not independent: a unit's, or failing that a ranking's.
+    "cluster": sa.func.coalesce(
+        decisions.c.unit, decisions.c.parent, sa.case((decisions.c.places > 1, decisions.c.id))
+    ).label("cluster")
+}
+_LEARNED = "position", "id", "made_at", "closes_at", "context", "item", "arm", "reward", "outcomes"
 
 
 def between(database: Database, after: int, last: int, most: int) -> Sequence[sa.Row]:
     """By position."""
-    chosen = sa.select(*decisions.c["position", "id", "made_at", "context", "arm", "reward"])
+    chosen = sa.select(*decisions.c[_LEARNED], decisions.c.parent)
     chosen = chosen.where(after < _POSITION, last >= _POSITION, counts)
     with database.reading() as connection:
         return connection.execute(chosen.order_by(_POSITION).limit(most)).all()
@@ -32,14 +38,19 @@ def sample(
     database: Database, names: Sequence[str], after: int, last: int, most: int
 ) -> Iterator[sa.Row]:
     """These columns of all the decisions between two positions, or of about `most` of them."""
-    # A prime step is unlikely to keep time with a cycle in the requests.
-    step = next((x for x in _PRIMES if x * most >= last - after), _PRIMES[-1])
-    chosen = sa.select(*decisions.c[tuple(names)]).where(counts, _POSITION % step == 0)
+    step = max(-(-(last - after) // max(most, 1)), 1)
+    is_taken = _POSITION * 7919 % 104_729 % step == 0  # scattered, since requests may have a cycle
+    chosen = sa.select(*(_COLUMNS[name] for name in names)).where(counts, is_taken)
     for first in range(after, last, _AT_A_TIME * step):
         part = chosen.where(first < _POSITION, min(first + _AT_A_TIME * step, last) >= _POSITION)
         with database.reading() as connection:
             rows = connection.execute(part.order_by(_POSITION)).all()
         yield from rows
+
+
+def count_open(database: Database) -> int:
+    with database.reading() as connection:
+        return connection.execute(sa.select(sa.func.count()).where(is_open)).scalar_one()
 
 
 def reward_range(database: Database) -> tuple[float | None, float | None]:

@@ -13,7 +13,6 @@ from banditlab.store.database import Database
 from banditlab.store.tables import decisions
 
 _AT_A_TIME = 500
-_NEEDED = "number", "id", "made_at", "arm", "position", "is_void"
 
 
 def void(database: Database, start: float, end: float) -> int:
@@ -24,9 +23,10 @@ def void(database: Database, start: float, end: float) -> int:
 
 
 def erase(database: Database, by: str, values: Sequence[str]) -> int:
-    """Those whose column `by` has one of these values."""
-    batches = (values[at : at + _AT_A_TIME] for at in range(0, len(values), _AT_A_TIME))
-    return _erase(database, [decisions.c[by].in_(batch) for batch in batches])
+    """Those whose column `by` has one of these values. An id stands for all its places."""
+    batches = [values[at : at + _AT_A_TIME] for at in range(0, len(values), _AT_A_TIME)]
+    columns = ["parent", "id"] if by == "id" else [by]
+    return _erase(database, [decisions.c[x].in_(batch) for x in columns for batch in batches])
 
 
 def expire(database: Database, before: float) -> int:
@@ -45,7 +45,7 @@ def _erase(database: Database, conditions: list[Any]) -> int:
 
 
 def _remove(database: Database, condition: Any, for_good: bool) -> Sequence[sa.Row]:
-    chosen = sa.select(*decisions.c[_NEEDED]).where(condition).order_by(decisions.c.made_at)
+    chosen = sa.select(*tables.BRIEF).where(condition).order_by(decisions.c.made_at)
     with database.writing_alone() as connection:
         rows = connection.execute(database.locked(connection, chosen.limit(_AT_A_TIME))).all()
         if not rows:

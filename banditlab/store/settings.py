@@ -32,6 +32,11 @@ class Settings:
     default_reward: float
     floor: float
     retention: float
+    budget: dict[str, float]
+    holdout: float
+    control: str | None
+    sticky: float
+    has_candidates: bool
     closed: int
     revision: int
     required: int
@@ -57,14 +62,16 @@ def create(database: Database, label: str, start: bytes, arms: list[str], **rule
         if not sa.inspect(connection).has_table(tables.settings.name):
             set_up(connection, label, start, rules | {"text": json.dumps(rules["text"])})
             rows = [{"action": x, "name": name, "is_retired": False} for x, name in enumerate(arms)]
-            connection.execute(tables.arms.insert(), rows)
+            if rows:
+                connection.execute(tables.arms.insert(), rows)
 
 
 def set_up(connection: sa.Connection, label: str, start: bytes, rules: dict[str, Any]) -> None:
     tables.SCHEMA.create_all(connection)
     first: dict[str, Any] = dict.fromkeys(["closed", "revision", "required", "beat"], 0)
     first |= {"format_version": tables.FORMAT_VERSION, "store_id": uuid.uuid4().hex}
-    connection.execute(tables.settings.insert(), first | {"is_scrubbed": True} | _stored(rules))
+    first |= {"is_scrubbed": True, "budget": {}, "holdout": 0, "sticky": 0, "has_candidates": False}
+    connection.execute(tables.settings.insert(), _stored(first | rules))
     connection.execute(tables.starts.insert(), {"revision": 0, "label": label, "data": start})
     rows = [{"kind": x, "stamp": 0, "is_wanted": False} for x in ("checkpoint", "snapshot")]
     connection.execute(tables.agents.insert(), rows)
@@ -101,12 +108,14 @@ def read(database: Database) -> Settings:
         arms = arms_in(connection)  # second, so that they include those of every closed decision
     del row["format_version"]
     row |= {"text": tuple(json.loads(row["text"])), "retention": row["retention"] or math.inf}
-    return Settings(**row, arms=arms)
+    return Settings(**row | {"budget": json.loads(row["budget"])}, arms=arms)
 
 
 def change(database: Database, **rules: Any) -> None:
-    with database.writing() as connection:
+    with database.writing_alone() as connection:
         connection.execute(tables.settings.update().values(_stored(rules)))
+        if "budget" in rules:
+            revise(connection)
 
 
 def revise(connection: sa.Connection, is_urgent: bool = True) -> int:
@@ -139,6 +148,8 @@ def retire_arm(database: Database, name: str) -> None:
     with database.writing_alone() as connection:
         if name not in (arms := arms_in(connection)):
             raise UsageError(unknown("arm", name, arms))
+        if name == connection.scalar(sa.select(tables.settings.c.control)):
+            raise UsageError(f"{name!r} is the holdout's control, so it cannot be retired")
         if not any((arms | {name: False}).values()):
             raise UsageError(f"{name!r} is the last arm in use; add another before you retire it")
         _set_retired(connection, name, True)
@@ -150,6 +161,7 @@ def arms_in(connection: sa.Connection) -> dict[str, bool]:
 
 
 def _stored(rules: dict[str, Any]) -> dict[str, Any]:
+    rules = rules | ({"budget": json.dumps(rules["budget"] or {})} if "budget" in rules else {})
     return {name: None if value == math.inf else value for name, value in rules.items()}
 
 

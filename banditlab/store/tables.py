@@ -11,6 +11,8 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    case,
+    literal_column,
 )
 
 FORMAT_VERSION = 2
@@ -26,10 +28,13 @@ settings = Table(
     Column("default_reward", Double),
     Column("floor", Double),
     Column("retention", Double),
+    Column("budget", Text),  # a JSON object
+    Column("holdout", Double),
+    Column("control", Text),
+    Column("sticky", Double),
+    Column("has_candidates", Boolean),
     Column("closed", BigInteger),  # the highest position so far
-    Column(
-        "revision", BigInteger
-    ),  # it rises whenever something that may have been learned changes
+    Column("revision", BigInteger),  # it rises whenever something learned may have changed
     Column("required", BigInteger),  # the revision that must be learned without delay
     Column("is_scrubbed", Boolean),  # false from an erasure until its traces are gone
     Column("learner", Text),  # the server that holds the lease on learning
@@ -50,7 +55,7 @@ decisions = Table(
     Column("made_at", Double),
     Column("closes_at", Double),
     Column("context", Text),  # a JSON object
-    Column("available", Text),  # a JSON list of names
+    Column("available", Text),  # a JSON list of names; or an object of candidates
     Column("arm", Text),
     Column("propensity", Double),
     Column("reward", Double),  # the total
@@ -60,6 +65,14 @@ decisions = Table(
     Column("choices", Integer),  # how many arms were available
     Column("unit", Text),
     Column("is_void", Boolean),  # true or null
+    Column("outcomes", Text),  # a JSON object of totals
+    Column("item", Text),  # the chosen candidate's features, as JSON
+    # A ranking has a row for each place. The first has their number, and the others its id.
+    Column("places", Integer),
+    Column("parent", Text),
+    Column("drawn_at", Double),  # if the unit keeps its arm: when that was chosen
+    Column("holdout", Double),  # the share of units that was held out at the time
+    Column("is_held", Boolean),
 )
 is_open, is_closed = decisions.c.position.is_(None), decisions.c.position.is_not(None)
 Index("banditlab_open", decisions.c.closes_at, sqlite_where=is_open, postgresql_where=is_open)
@@ -72,6 +85,13 @@ Index(
 )
 has_unit, counts = decisions.c.unit.is_not(None), decisions.c.is_void.is_(None)
 Index("banditlab_units", decisions.c.unit, sqlite_where=has_unit, postgresql_where=has_unit)
+has_parent = decisions.c.parent.is_not(None)
+Index("banditlab_places", decisions.c.parent, sqlite_where=has_parent, postgresql_where=has_parent)
+tallied_as = case((decisions.c.item.is_(None), decisions.c.arm), else_=literal_column("''")).label(
+    "tallied_as"
+)
+"""Candidates are without number, so they share one tally."""
+BRIEF = [*(x for x in decisions.c if x.name not in ("context", "available", "item")), tallied_as]
 Index("banditlab_times", decisions.c.made_at)
 rewards = Table(
     "banditlab_rewards",
@@ -79,6 +99,7 @@ rewards = Table(
     Column("id", Text, index=True),
     Column("event", Text),
     Column("reward", Double),
+    Column("outcomes", Text),
     Column("received_at", Double),
     Column("kind", Text),  # accepted, late or correction; or from version 1, unused
 )

@@ -9,7 +9,18 @@ import pandas as pd
 import sqlalchemy as sa
 
 from banditlab.store.database import Database
-from banditlab.store.tables import SUMS, counts, decisions, is_closed, is_open, settings, tallies
+from banditlab.store.tables import (
+    SUMS,
+    counts,
+    decisions,
+    is_closed,
+    is_open,
+    settings,
+    tallied_as,
+    tallies,
+)
+
+_ROUND_MINUTES = 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 7 * 1440, 28 * 1440
 
 
 class Sums:
@@ -34,7 +45,7 @@ def recount(connection: sa.Connection, changed: Iterable[sa.Row]) -> None:
     """Those of these decisions' minutes. To subtract a huge reward would ruin the sum."""
     start = sa.bindparam("at", type_=sa.BigInteger) * 60
     own = decisions.c.made_at >= start, decisions.c.made_at < start + 60, is_closed, counts
-    played = decisions.c.arm == tallies.c.arm
+    played = tallied_as == tallies.c.arm
     sums = {
         "closed": sa.func.count(),
         "reward": sa.func.coalesce(sa.func.sum(decisions.c.reward), 0),
@@ -56,14 +67,16 @@ def over_time(database: Database, periods: int) -> tuple[pd.DataFrame, int]:
         database.freeze(connection)  # or a decision that closes meanwhile would be missed
         last = connection.execute(sa.select(settings.c.closed)).scalar_one()
         span = sa.func.max(tallies.c.minute) - sa.func.min(tallies.c.minute)
-        minutes = 1 + (connection.scalar(sa.select(span)) or 0) // periods
+        least = (connection.scalar(sa.select(span)) or 0) / periods
+        minutes = next((x for x in _ROUND_MINUTES if x > least), _ROUND_MINUTES[-1])
         closed = sa.select((tallies.c.minute // minutes).label("period"), tallies.c.arm, *sums)
         period = sa.func.floor(decisions.c.made_at / (60 * minutes)).label("period")
-        waiting = sa.select(period, decisions.c.arm, sa.func.count().label("open"))
+        waiting = sa.select(period, tallied_as, sa.func.count().label("open"))
+        waiting = waiting.where(is_open, counts).group_by("period", "tallied_as")
         rows = [
-            dict(row)
-            for part in (closed, waiting.where(is_open, counts))
-            for row in connection.execute(part.group_by("period", "arm")).mappings()
+            dict(row, arm=row[key])
+            for part, key in ((closed.group_by("period", "arm"), "arm"), (waiting, "tallied_as"))
+            for row in connection.execute(part).mappings()
         ]
     numbers = ["period", "open", *SUMS]
     found = pd.DataFrame(rows, columns=["arm", *numbers]).astype(dict.fromkeys(numbers, float))
@@ -71,7 +84,7 @@ def over_time(database: Database, periods: int) -> tuple[pd.DataFrame, int]:
 
 
 def _key(decision: sa.Row) -> tuple[int, str]:
-    return int(decision.made_at // 60), decision.arm
+    return int(decision.made_at // 60), decision.tallied_as
 
 
 @cache

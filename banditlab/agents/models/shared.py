@@ -34,6 +34,9 @@ class SharedPosterior(Posterior):
     ) -> np.ndarray:
         return self._by_arm(lambda pairs: self.pairs.draw(pairs, decisions, draws, width, rng), x)
 
+    def as_rewards(self, values: np.ndarray) -> np.ndarray:
+        return self.pairs.as_rewards(values)
+
     def _by_arm(self, values_of: Callable[[np.ndarray], np.ndarray], x: Any) -> np.ndarray:
         counts, pairs = np.array([len(pairs) for pairs in x])[:, None], np.concatenate(x)
         positions = counts.cumsum()[:, None] - counts + np.arange(self.arms).clip(max=counts - 1)

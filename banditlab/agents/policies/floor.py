@@ -64,6 +64,16 @@ class Floor(Policy):
             posterior, k - 1, allowed & (np.arange(len(allowed)) != first)
         )
 
+    def rankings(
+        self, posterior: PosteriorAt, k: int, allowed: np.ndarray, count: int
+    ) -> np.ndarray:
+        found = self.inner.rankings(posterior, k, allowed, count)
+        own, luck = self._shares(allowed[None])[0], posterior.rng.random((count, 1))
+        for ranking, arm in zip(found, _forced(np.tile(own, (count, 1)), luck)[0], strict=True):
+            if arm >= 0:
+                ranking[:] = [arm, *ranking[ranking != arm][: k - 1]]
+        return found
+
     def _shares(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chance that each arm gets here, and the arms that are offered to `inner`.
 

@@ -31,6 +31,16 @@ class Policy(ABC):
         """For one row. Each place is chosen from the arms that are left."""
         return in_turn(lambda left, luck: self.choose(posterior, left, luck), posterior, k, allowed)
 
+    def rankings(
+        self, posterior: PosteriorAt, k: int, allowed: np.ndarray, count: int
+    ) -> np.ndarray:
+        """`count` × `k`: so many draws of `rank`, all at once."""
+        left, places = np.tile(allowed, (count, 1)), []
+        for luck in posterior.rng.random((k, count)):
+            places.append(draw_arms(self.probabilities(posterior, left), luck))
+            left[np.arange(count), places[-1]] = False
+        return np.column_stack(places)
+
 
 class ScoringPolicy(Policy):
     """It plays the arm with the highest score."""

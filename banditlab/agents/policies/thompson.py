@@ -17,6 +17,7 @@ from banditlab.agents.policies.policy import ScoringPolicy
 from banditlab.agents.policies.posterior import PosteriorAt
 
 _SIMULATED_VALUES = 2**22  # held at a time
+_SMALLEST_POOL = 32
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,18 @@ class Thompson(ScoringPolicy):
         if self.combine == "best":
             return chances_of_winning(means, deviations, allowed, self.draws)
         return chances_of_winning(means, deviations / math.sqrt(self.draws), allowed, 1)
+
+    def rankings(
+        self, posterior: PosteriorAt, k: int, allowed: np.ndarray, count: int
+    ) -> np.ndarray:
+        """They take their draws from one pool, since drawing is most of the work."""
+        rng, size = posterior.rng, max(count // self.draws, _SMALLEST_POOL)
+        pool = posterior.posterior.draw(posterior.x, size, 1, self.width, rng)[:, 0, 0]
+        require_finite(pool.sum())
+        drawn = pool[rng.integers(size, size=(self.draws, count))]
+        scores = drawn.max(axis=0) if self.combine == "best" else drawn.mean(axis=0)
+        scores += 1e-12 * (np.abs(pool).max() or 1) * rng.random(scores.shape)  # to break ties
+        return np.where(allowed, -scores, np.inf).argsort(axis=1)[:, :k]
 
     def _trials(self, posterior: PosteriorAt, x: Any, trials: int) -> np.ndarray:
         """Trials × rows × arms: the scores in that many separate decisions."""

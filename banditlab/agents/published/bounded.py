@@ -25,13 +25,15 @@ class BoundedOptions(AgentOptions):
 
 
 class BoundedAgent(PublishedAgent):
-    def update(self, context: Any, action: int, reward: float) -> None:
+    def update(self, context: Any, action: int, reward: float, outcomes: Any = None) -> None:
         self._require_in_range(np.array([Inputs.reward(reward)]))
-        super().update(context, action, reward)
+        super().update(context, action, reward, outcomes)
 
-    def _learn(self, rounds: Observations, advance: Advance) -> None:
+    def _learn(
+        self, rounds: Observations, advance: Advance, spent: Any = None, is_own: bool = False
+    ) -> None:
         self._require_in_range(rounds.rewards)
-        super()._learn(rounds, advance)
+        super()._learn(rounds, advance, spent, is_own)
 
     def _require_in_range(self, rewards: np.ndarray) -> None:
         low, high = self.options.reward_range

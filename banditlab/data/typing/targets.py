@@ -28,6 +28,10 @@ class Targets:
     """The case of each row."""
     lotteries: dict[int, list[list[float]]] = field(default_factory=dict)
     """For each case with random rewards, every arm's equally likely ones."""
+    outcomes: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each is rows × arms."""
+    allowed: np.ndarray | None = None
+    """Rows × arms, unless all are."""
 
 
 def from_label(name: str, text: pa.Array, table: PayoffTable | None) -> Targets:
@@ -54,24 +58,32 @@ def from_label(name: str, text: pa.Array, table: PayoffTable | None) -> Targets:
     return Targets(arms, means, cases, lotteries)
 
 
-def from_rewards(columns: dict[str, np.ndarray]) -> Targets:
-    _require_arms(len(columns), "rewards")
+def from_rewards(
+    columns: dict[str, np.ndarray], arms: list[str], outcomes: dict[str, list[str]], has_gaps: bool
+) -> Targets:
+    """`arms` and `outcomes` name some of `columns`. With `has_gaps`, an empty cell masks an arm."""
+    _require_arms(len(arms), "rewards")
     for name, values in columns.items():
         require_usable(name, values)
-        if np.isnan(values).any():
+        if np.isnan(values).any() and not has_gaps:
             raise UsageError(
-                f"the reward column {name!r} has no value in data row "
-                f"{np.isnan(values).argmax() + 1}. Every arm's reward must be known: fill it in or "
-                f"remove the row. {USE_A_LOG}"
+                f"the {'reward' if name in arms else 'outcome'} column {name!r} has no value in "
+                f"data row {np.isnan(values).argmax() + 1}. Every arm's must be known: fill it in, "
+                f"remove the row, or set unavailable=true. {USE_A_LOG}"
             )
-    payoffs = np.column_stack(list(columns.values()))
+    tables = np.array([[columns[x] for x in own] for own in (arms, *outcomes.values())])
+    allowed = ~np.isnan(tables).any(axis=0).T
+    if not (has_arm := allowed.any(axis=1)).all():
+        raise UsageError(f"data row {has_arm.argmin() + 1} has no arm with all its values")
+    payoffs, *others = np.ascontiguousarray(np.nan_to_num(tables).transpose(0, 2, 1))
     if (
         len(payoffs) > 5
         and payoffs[-1].any()
         and np.allclose(payoffs[-1], payoffs[:-1].sum(0), atol=0)
     ):
         raise UsageError("the last row holds the sums of the reward columns; remove it")
-    return Targets(list(columns), payoffs, np.arange(len(payoffs)))
+    named, masks = dict(zip(outcomes, others, strict=True)), None if allowed.all() else allowed
+    return Targets(arms, payoffs, np.arange(len(payoffs)), outcomes=named, allowed=masks)
 
 
 def sorted_classes(text: pa.Array) -> tuple[list[str], np.ndarray]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.agents.access import restore, state_of
+from banditlab.agents.access import budget_of, restore, state_of
 from banditlab.archive import damage_reported, pack, unpack
 from banditlab.harness.play.tally import PLACE, diagnostic_names
 from banditlab.harness.specs.experiment import Schedule
@@ -41,7 +41,7 @@ class Resumed:
             self._past: Mapping[str, np.ndarray] = content["rounds"]
             self.seconds, self.rounds = content["seconds"], len(self._past["step"])
         self.agent, self._player = agent, Adapter(player)
-        self._acts = self._updates = 0
+        self.budget, self._acts, self._updates = budget_of(agent), 0, 0
         last_handover = self.rounds - self.rounds % schedule.batch
         places = [self._past[name] for name in self._past if name.startswith(PLACE)]
         self._shown = np.column_stack([self._past["action"], *places])
@@ -62,9 +62,9 @@ class Resumed:
             raise NotRepeatable
         return self._shown[self._acts - 1, :k].astype(int).tolist()
 
-    def update(self, context: Any, action: int, reward: float) -> None:
+    def update(self, context: Any, action: int, reward: float, outcomes: Any = None) -> None:
         if self._updates >= self._past_updates:
-            self.agent.update(context, action, reward)
+            self.agent.update(context, action, reward, outcomes)
             return
         self._paid.append(reward)
         if len(self._paid) == self._counts[self._updates]:

@@ -7,10 +7,12 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from banditlab.agents.access import budget_of
 from banditlab.agents.inputs import Inputs
 from banditlab.envs.grouped import GroupedTableEnv
 from banditlab.errors import UsageError
 from banditlab.harness.play.table import own_table
+from banditlab.harness.play.tally import OUTCOME, named
 
 COLUMNS = ("action", "reward", "propensity")
 
@@ -25,7 +27,7 @@ class Deciding:
                 "actions and their propensities"
             )
         self.agent, self.floor, self.update = agent, floor, agent.update
-        self._propensity = np.nan
+        self.budget, self._propensity = budget_of(agent), np.nan
 
     def act(self, context: Any, mask: np.ndarray | None = None) -> int:
         made = self.agent.decide([context], None if mask is None else mask[None], self.floor)
@@ -47,7 +49,8 @@ class ContextRecorder:
     def log(self, rounds: pd.DataFrame) -> pd.DataFrame:
         """A table for `read_log`. A table's features and arms keep their names."""
         names = [f"x{index}" for index in range(self._inputs.features)]
-        made = rounds[list(COLUMNS)]
+        outcomes = named(OUTCOME, rounds.columns)
+        made = rounds[[*COLUMNS, *outcomes.values()]]
         if self._table and not isinstance(self._table, GroupedTableEnv):
             made = made.assign(action=np.array(self._table.arm_names)[made["action"]])
             own = self._table.feature_names

@@ -37,9 +37,9 @@ def play(
     A round's feedback is ready `delay` rounds later, and is handed over every `batch` rounds.
     One that the environment rejects is neither counted nor learned from.
     """
-    tally = Tally(env.action_space, steps)
-    player = Adapter(agent)
-    waiting: deque[tuple[Any, Iterable[tuple[int, Any]]]] = deque()
+    budget = {name: top * limit for name, limit in access.budget_of(agent).items()}
+    tally, player = Tally(env.action_space, steps, budget), Adapter(agent)
+    waiting: deque[tuple[Any, Iterable[tuple[int, Any, Any]]]] = deque()
     context, info = env.reset(seed=env_seed)
     is_simple = (delay, batch, top, record) == (0, 1, 1, None) and not info
     in_blocks = is_simple and plays_ahead(env) and _is_built_in(agent)
@@ -72,16 +72,20 @@ def play(
                 tally.add_diagnostics(step, {"difficulty": info["difficulty"]})
             if record:
                 record(step, context)
-            waiting.append((context, zip(shown, rewards, strict=True)))
+            has_outcomes = "outcomes" in info
+            outcomes = tally.add_outcomes(step, shown, info, mask) if has_outcomes else [None] * top
+            waiting.append((context, zip(shown, rewards, outcomes, strict=False)))
             while tally.rounds % batch == 0 and len(waiting) > delay:
-                seen, outcomes = waiting.popleft()
-                for action, paid in outcomes:
-                    agent.update(seen, action, paid)
+                seen, results = waiting.popleft()
+                for result in results:
+                    player.update(seen, *result)
         context = next_context
         if terminated or truncated:
             context, info = env.reset()
         if step % _REPORT_EVERY == 0:
             report(tally.rounds, tally)
+    if budget:
+        tally.judge_by_budget()
     return tally.frame(steps)
 
 

@@ -5,6 +5,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -12,7 +13,9 @@ import pandas as pd
 
 from banditlab.agents.inputs import Inputs
 from banditlab.errors import UsageError
+from banditlab.knapsack import best_mix
 from banditlab.limits import LARGEST
+from banditlab.outcomes import PREFIX, checked_outcomes
 
 COLUMNS = ("step", "action", "reward", "regret", "best_mean", "uniform_mean")
 _RESERVED = {*COLUMNS, "env", "agent", "seed", "cumulative_regret"}
@@ -22,18 +25,24 @@ PLACE = "action in place "
 """Followed by 2, 3, ...: the further columns of a run that shows several arms."""
 CHANGE = "change_noticed"
 """1 in the rounds in which the agent noticed a change. Only a run that has some has the column."""
+OUTCOME, BUDGET = PREFIX, "budget:"
+"""Each is followed by an outcome's name: its value in the round, and the agent's limit on it."""
 
 
 def diagnostic_names(columns: Iterable[str]) -> list[str]:
-    return [
-        name for name in columns if name not in (*COLUMNS, CHANGE) and not name.startswith(PLACE)
-    ]
+    others = (name for name in columns if not name.startswith((PLACE, OUTCOME, BUDGET)))
+    return [name for name in others if name not in (*COLUMNS, CHANGE)]
+
+
+def named(prefix: str, columns: Iterable[str]) -> dict[str, str]:
+    """From each outcome's name to its column with this prefix."""
+    return {name.removeprefix(prefix): name for name in columns if name.startswith(prefix)}
 
 
 class Tally:
     """The rounds so far. Each value is checked as it is added."""
 
-    def __init__(self, action_space: Any, steps: int) -> None:
+    def __init__(self, action_space: Any, steps: int, budget: dict[str, float]) -> None:
         self.first, self.arms = int(action_space.start), int(action_space.n)
         self.last = self.first + self.arms - 1
         self.rounds = self.rejected = 0
@@ -41,6 +50,9 @@ class Tally:
         self.reward = np.full(steps, np.nan)
         self.chosen_mean, self.best_mean, self.uniform_mean = np.full((3, steps), np.nan)
         self.diagnostics: dict[str, np.ndarray] = defaultdict(lambda: np.full(steps, np.nan))
+        self.budget, self.outcomes = budget, defaultdict[str, np.ndarray](lambda: np.zeros(steps))
+        self._all_means: list[np.ndarray] = []
+        """Under a budget, for each round: every arm's mean reward, and mean of each outcome."""
 
     def check_mask(self, step: int, given: Any) -> np.ndarray:
         mask = np.array(given, dtype=bool)  # a copy, as for the context
@@ -124,9 +136,34 @@ class Tally:
         self.uniform_mean[steps] = totals / self.arms
         return paid
 
+    def add_outcomes(
+        self, step: int, shown: Sequence[int], info: dict[str, Any], mask: np.ndarray | None
+    ) -> list[dict[str, float]]:
+        """Return those of each arm that was shown. One that a round lacks is stored as 0."""
+        found = [checked_outcomes(info.get("outcomes", {}), 'info["outcomes"]')]
+        for action in shown[1:]:
+            if "all_outcomes" not in info:
+                raise UsageError(
+                    'to show several arms, info["all_outcomes"] must give every arm\'s'
+                )
+            every = info["all_outcomes"].items()
+            found.append(checked_outcomes({x: y[action - self.first] for x, y in every}))
+        for name, value in chain.from_iterable(own.items() for own in found):
+            self.outcomes[name][step] += value
+        rewards, means = info.get("expected_rewards"), info.get("expected_outcomes", {})
+        if (
+            self.budget
+            and len(shown) == 1
+            and rewards is not None
+            and means.keys() >= self.budget.keys()
+        ):
+            rows = np.array([rewards, *map(means.get, self.budget)], float)
+            self._all_means.append(rows if mask is None else np.where(mask, rows, np.nan))
+        return found
+
     def add_diagnostics(self, step: int, diagnostics: Mapping[str, float]) -> None:
         for name, value in diagnostics.items():
-            if name in _RESERVED or not isinstance(name, str):
+            if name in _RESERVED or not isinstance(name, str) or name.startswith((OUTCOME, BUDGET)):
                 raise UsageError(f"diagnostics() may not use the name {name!r}; choose another")
             if not isinstance(value, _NUMBERS):
                 raise UsageError(f"diagnostics() must give numbers, but {name!r} is {value!r}")
@@ -136,11 +173,24 @@ class Tally:
         reward, best, chosen = (
             x[: self.rounds] for x in (self.reward, self.best_mean, self.chosen_mean)
         )
-        return {"reward": float(reward.sum()), "regret": float((best - chosen).sum())}
+        regret = np.nan if self.budget else float((best - chosen).sum())
+        return {"reward": float(reward.sum()), "regret": regret}
+
+    def judge_by_budget(self) -> None:
+        """At the end: the best policy is now the best that keeps the budget over these rounds."""
+        if len(self._all_means) < self.rounds:
+            self.best_mean[:] = np.nan
+            return
+        rewards, *outcomes = means = np.stack(self._all_means, axis=1)
+        allowed, limits = ~np.isnan(means).any(axis=0), np.array(list(self.budget.values()))
+        shares = best_mix(rewards, np.array(outcomes), limits, allowed).shares
+        self.best_mean = (shares * np.where(allowed, rewards, 0)).sum(axis=1)
 
     def frame(self, rounds: int) -> pd.DataFrame:
         steps = np.arange(1, len(self.action) + 1)
         regret = self.best_mean - self.chosen_mean
         values = (steps, self.action, self.reward, regret, self.best_mean, self.uniform_mean)
         columns = dict(zip(COLUMNS, values, strict=True)) | self.diagnostics
+        columns |= {OUTCOME + name: values for name, values in self.outcomes.items()}
+        columns |= {BUDGET + name: np.full(len(steps), x) for name, x in self.budget.items()}
         return pd.DataFrame(columns)[:rounds]

@@ -51,19 +51,19 @@ def reproducing_commands(record: dict[str, Any]) -> list[str] | None:
 
 
 def _section(results: Results, env: str) -> dict[str, Any]:
-    runs, summary = results._runs, results.summary()
-    ranking = runs.ranking(env)
+    runs = results._runs
+    ranking = list(standings.losses(runs, env).columns)
     pictures: dict[str | None, list[dict[str, str]]] = {}
     for plot in PLOTS:
         for panel in plot.panels(runs, env):
             pictures.setdefault(plot.heading, []).append(image(panel))
     return {
         "env": env,
-        "table": summary_cells(summary[summary["env"] == env], results.totals()),
+        "table": summary_cells(results, env),
         "verdict": standings.verdict(runs, env),
         "metric": runs.metric(None, env),
         "leader": ranking[0] if ranking else None,
-        "differences": _differences(results, env, ranking),
+        "differences": [] if runs.budgets(env) else _differences(results, env, ranking),
         "pictures": pictures.pop(None, []),
         "headed_pictures": pictures,
     }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from banditlab.harness.play.tally import CHANGE, diagnostic_names
+from banditlab.harness.play.tally import BUDGET, CHANGE, OUTCOME, diagnostic_names, named
 from banditlab.harness.specs.keys import RunKey
 
 _CURVE_POINTS = 250
@@ -30,6 +30,12 @@ class Digest(NamedTuple):
     """The mean of each extra column."""
     changes: list[int]
     """The rounds in which the agent noticed one."""
+    expected_reward: float
+    """The total of the played arms' means."""
+    spending: dict[str, float]
+    """The mean of each outcome."""
+    budget: dict[str, float]
+    """The agent's limits on those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +53,32 @@ class Run:
 
     def unloaded(self, read: Reader) -> Self:
         """The same, holding only its digest."""
-        run = replace(self, source=read)
+        return self.changed(source=read)
+
+    def changed(self, **fields: Any) -> Self:
+        """With the same rounds, which are not read again."""
+        run = replace(self, **fields)
         vars(run)["digest"] = self.digest
         return run
+
+    def curve(self, metric: str, per_round: bool = False) -> pd.Series:
+        """The running total; or its mean for a round, in each stretch of rounds."""
+        totals = self.digest.curves.get(metric, 0.0 * self.digest.curves["reward"])
+        if not per_round:
+            return totals
+        ends = np.unique(np.append(0, stretch_ends(totals.index[-1])))
+        return pd.Series(np.diff(np.append(0, totals[ends[1:]])) / np.diff(ends), ends[1:])
 
     @cached_property
     def digest(self) -> Digest:
         rounds = self.rounds()
         metrics = {name: rounds[name].to_numpy() for name in ("reward", "regret")}
         metrics["realised_regret"] = rounds["best_mean"].to_numpy() - metrics["reward"]
+        outcomes = {x: rounds[y].to_numpy() for x, y in named(OUTCOME, rounds.columns).items()}
+        metrics |= outcomes
         spacings = (space(1, len(rounds), _CURVE_POINTS) for space in (np.linspace, np.geomspace))
-        kept = np.unique(np.concatenate(list(spacings)).round().astype(int))
+        kept = np.concatenate([*spacings, stretch_ends(len(rounds))])
+        kept = np.unique(kept.round().astype(int))
         return Digest(
             pd.DataFrame(
                 {name: values.cumsum()[kept - 1] for name, values in metrics.items()}, kept
@@ -66,6 +87,9 @@ class Run:
             metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
             {name: rounds[name].mean() for name in diagnostic_names(rounds.columns)},
             rounds["step"][rounds[CHANGE] > 0].tolist() if CHANGE in rounds else [],
+            (rounds["best_mean"].to_numpy() - metrics["regret"]).sum(),
+            {name: values.mean() for name, values in outcomes.items()},
+            {x: float(rounds[y].iloc[0]) for x, y in named(BUDGET, rounds.columns).items()},
         )
 
     def arm_shares(self) -> pd.DataFrame:

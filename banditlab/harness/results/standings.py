@@ -7,39 +7,54 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from banditlab.display.numbers import interval, number
+from banditlab.display.numbers import number
 from banditlab.display.statistics import holm, mean_and_interval, paired_p_value
-from banditlab.harness.results.run_set import RunSet
+from banditlab.harness.results.run_set import REGRETS, RunSet
 
 
-def losses(runs: RunSet, env: str) -> pd.DataFrame:
-    """Seeds × the agents that finished a run, best first: regret, or else minus the reward."""
-    metric = runs.metric(None, env)
-    sign = 1 if metric == "regret" else -1
-    totals: dict[str, dict[int, float]] = {agent: {} for agent in runs.ranking(env)}
-    for run in runs.on(env):
-        totals[run.key.agent][run.key.seed] = sign * run.digest.curves[metric].iloc[-1]
-    return pd.DataFrame(totals)
+def losses(runs: RunSet, env: str, metric: str | None = None) -> pd.DataFrame:
+    """Seeds × the agents that finished a run, best first: the totals, or minus the reward's.
+
+    Seeds differ in luck, so it has only those that all the agents played, if there are any.
+    """
+    metric = runs.metric(metric, env)
+    table = _sign(metric) * runs.totals(env, metric)
+    table = table.dropna() if len(table.dropna()) else table
+    return table[table.mean().sort_values(kind="stable").index]
 
 
-def leaders(runs: RunSet, env: str) -> list[str]:
-    """The best agent, and then those that paired tests with Holm's correction cannot beat."""
-    best, *others = map(str, table := losses(runs, env))
-    p_values = np.array([paired_p_value(_differences(table, x, best)) for x in others])
-    return [best, *(x for x, p in zip(others, holm(p_values), strict=True) if p >= 0.05)]
+def contests(runs: RunSet, env: str, metric: str | None = None) -> list[tuple[dict, list[str]]]:
+    """For each budget, or for none: the best agent that kept it, and then those that paired tests
+    with Holm's correction cannot beat. An agent with no budget enters every contest."""
+    table, budgets, found = losses(runs, env, metric), runs.budgets(env), list[Any]()
+    for budget in {str(sorted(x.items())): x for x in budgets.values()}.values() or [{}]:
+        own = [x for x in table.columns if budgets.get(x, budget) == budget]
+        if not (kept := [x for x in own if runs.keeps(env, x, budget)]):
+            found.append((budget, []))
+            continue
+        best, *others = kept
+        p_values = holm(np.array([paired_p_value(_differences(table, x, best)) for x in others]))
+        found.append(
+            (budget, [best, *(x for x, p in zip(others, p_values, strict=True) if p >= 0.05)])
+        )
+    return found
 
 
-def paired_tests(runs: RunSet, against: str | None) -> pd.DataFrame:
+def paired_tests(runs: RunSet, against: str | None, asked: str | None) -> pd.DataFrame:
     rows = []
     for env in filter(runs.on, runs.envs):
-        table, metric = losses(runs, env), runs.metric(None, env)
-        table = table if metric == "regret" else -table
+        metric = runs.metric(asked, env)
+        table = runs.totals(env, metric)[losses(runs, env, metric).columns]
         pairs = combinations(table, 2) if against is None else ((x, against) for x in table)
         for a, b in pairs:
             if a != b and b in table and len(gaps := _differences(table, a, b)):
                 rows.append((env, a, b, metric, len(gaps), gaps.mean(), paired_p_value(gaps)))
     found = pd.DataFrame(rows, columns=["env", "a", "b", "metric", "seeds", "difference", "p"])
     return found.assign(p_holm=holm(found["p"].to_numpy(float)))
+
+
+def _sign(metric: str) -> int:
+    return -1 if metric == "reward" else 1
 
 
 def _differences(table: pd.DataFrame, a: Any, b: Any) -> np.ndarray:
@@ -49,57 +64,101 @@ def _differences(table: pd.DataFrame, a: Any, b: Any) -> np.ndarray:
 def verdict(runs: RunSet, env: str) -> str:
     if not runs.on(env):
         return "No run has finished."
-    (best, *level), table = leaders(runs, env), losses(runs, env)
-    if table.shape[1] == 1:
-        return f"Only {best} has finished runs."
-    what = "the least regret" if runs.knows_regret(env) else "the most reward"
-    if level:
-        return (
-            f"{best} has {what}, but {len(table)} seed(s) cannot tell it from {'; '.join(level)}."
-        )
-    return f"{best} has {what}, and is clearly ahead of the rest on {len(table)} seeds."
+    table, sentences = losses(runs, env), []
+    what = "the least regret" if runs.metric(None, env) == "regret" else "the most reward"
+    for budget, leaders in contests(runs, env):
+        limits = ", ".join(f"{name} {number(limit)}" for name, limit in budget.items())
+        within = f" within the budget of {limits}" * bool(budget)
+        if not leaders:
+            sentences.append(f"No agent stayed{within}.")
+        elif leaders[1:]:
+            level = f"{len(table)} seed(s) cannot tell it from {'; '.join(leaders[1:])}"
+            sentences.append(f"{leaders[0]} has {what}{within}, but {level}.")
+        elif budget:
+            sentences.append(f"{leaders[0]} has {what}{within}.")
+        elif table.shape[1] == 1:
+            sentences.append(f"Only {leaders[0]} has finished runs.")
+        else:
+            ahead = f"is clearly ahead of the rest on {len(table)} seeds"
+            sentences.append(f"{leaders[0]} has {what}, and {ahead}.")
+    return " ".join(sentences)
 
 
 def cells(
-    runs: RunSet, spread: str = "interval", normalised: bool = False, rank: bool = False
+    runs: RunSet,
+    spread: str = "interval",
+    normalised: bool = False,
+    rank: bool = False,
+    asked: str | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Agents × environments: each mean with its spread; 2 for the best, 1 if level with it."""
     text = pd.DataFrame("-", runs.agents, runs.envs)
-    marks = pd.DataFrame(0, text.index, text.columns)
+    marks, names = pd.DataFrame(0, text.index, text.columns), {}
     for env in filter(runs.on, runs.envs):
-        is_regret, table = runs.knows_regret(env), losses(runs, env)
-        for agent, own in table.items():
-            totals = own.dropna().to_numpy() * (1 if is_regret else -1)
-            if normalised and is_regret:
-                uniform = [run.digest.uniform_regret for run in runs.seeds_of(env, str(agent))]
-                totals = 100 * totals / (np.mean(uniform) or np.nan)
-            planned = runs.planned_seeds[env, str(agent)]
-            missing = f" [{len(totals)} of {planned} seeds]" * (len(totals) < planned)
-            text.loc[agent, env] = _cell(totals, spread, 0 if is_regret else -np.inf) + missing
-        best, *level = leaders(runs, env)
-        marks.loc[best, env], marks.loc[level, env] = 2, 1
-    names = {env: f"{env} (reward)" for env in runs.envs if not runs.knows_regret(env)}
+        metric = runs.metric(asked, env)
+        table, names[env] = losses(runs, env, metric), env + f" ({metric})" * (metric != "regret")
+        totals = {x: _sign(metric) * table[x].dropna() for x in table.columns}
+        for agent, own in totals.items() if normalised and metric in REGRETS else ():
+            seeds = (x for x in runs.seeds_of(env, agent) if x.key.seed in own.index)
+            totals[agent] = (
+                100 * own / (np.mean([x.digest.uniform_regret for x in seeds]) or np.nan)
+            )
+        least = 0 if metric == "regret" and not runs.budgets(env) else -np.inf
+        for agent, cell in _column(totals, spread, least).items():
+            notes = _seeds_note(runs, env, agent, len(totals[agent])) + runs.spending_notes(
+                env, agent
+            )
+            text.loc[agent, env] = cell + f" [{'; '.join(notes)}]" * bool(notes)
+        for _, leaders in contests(runs, env, metric) if table.notna().all(axis=None) else ():
+            marks.loc[leaders[1:], env] = marks.loc[leaders[1:], env].clip(1)
+            marks.loc[leaders[:1], env] = 2
     text = text.rename(columns=names).rename_axis("agent")
     if rank:
-        places = ranks(runs)["mean_rank"].reindex(text.index).map(number)
+        places = ranks(runs, asked)["mean_rank"].reindex(text.index).map(number)
         text, marks = pd.concat([text, places.rename("mean rank")], axis=1), marks.assign(_rank=0)
     return text, marks
 
 
-def _cell(totals: np.ndarray, spread: str, least: float) -> str:
-    mean, low, high = map(float, mean_and_interval(totals))
-    if len(totals) < 2 or spread == "none" or np.isnan(mean):
-        return number(mean)
-    if spread == "interval":
-        return f"{number(mean)} ({interval(max(low, least), high)})"
-    error = totals.std(ddof=1) / np.sqrt(len(totals))
-    decimals = max(0, 1 - math.floor(math.log10(error))) if error > 1e-9 * abs(mean) else 0
-    return f"{mean:,.{decimals}f} ± {error:,.{decimals}f}"
+def _seeds_note(runs: RunSet, env: str, agent: str, used: int) -> list[str]:
+    if used < (finished := len(runs.seeds_of(env, agent))):
+        return [f"the {used} common seeds of {finished}"]
+    return (
+        [f"{used} of {planned} seeds"] if used < (planned := runs.planned_seeds[env, agent]) else []
+    )
 
 
-def ranks(runs: RunSet) -> pd.DataFrame:
+def _column(totals: dict[str, pd.Series], spread: str, least: float) -> dict[str, str]:
+    """Every number has the decimals that the smallest mean needs, or a typical error."""
+    found = {
+        agent: list(map(float, mean_and_interval(x.to_numpy()))) for agent, x in totals.items()
+    }
+    errors = pd.Series({agent: x.sem() for agent, x in totals.items()})
+    sizes = pd.Series([abs(mean) for mean, *_ in found.values()])
+    smallest = sizes[sizes > 1e-4 * sizes.max()].min() / 10
+    if spread == "se" and (errors > 1e-9 * sizes.max()).any():
+        smallest = errors[errors > 1e-9 * sizes.max()].median()
+    decimals = max(0, 1 - math.floor(math.log10(smallest))) if smallest > 0 else 0
+    shown, column = f"{{:,.{decimals}f}}".format, {}
+    for agent, (mean, low, high) in found.items():
+        spreads = {"interval": f" ({shown(max(low, least))} to {shown(high)})"}
+        spreads["se"] = f" ± {shown(errors[agent])}"
+        column[agent] = "-" if math.isnan(mean) else shown(mean)
+        column[agent] += "" if math.isnan(low) else spreads.get(spread, "")
+    return column
+
+
+def ranks(runs: RunSet, metric: str | None) -> pd.DataFrame:
     """The chances are Agarwal et al.'s probability of improvement (2021), but paired by seed."""
-    tables = [losses(runs, env) for env in runs.envs if runs.on(env)]
+    tables = []
+    for env in filter(runs.on, runs.envs):  # an agent that overspent comes last
+        table, budgets = losses(runs, env, metric), runs.budgets(env)
+        limits = {
+            x: [budgets[x]] if x in budgets else list(budgets.values()) for x in table.columns
+        }
+        over = [
+            x for x, own in limits.items() if own and not any(runs.keeps(env, x, y) for y in own)
+        ]
+        tables.append(table + (1 + 2 * np.nanmax(table.abs())) * table.columns.isin(over))
     places = pd.DataFrame([table.mean().rank() for table in tables])
     found = pd.DataFrame({"environments": places.count(), "mean_rank": places.mean()})
     found = found.sort_values("mean_rank", kind="stable").rename_axis("agent")

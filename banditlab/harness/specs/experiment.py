@@ -1,10 +1,11 @@
 """An experiment: agents × environments × seeds."""
 
+import math
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,10 @@ from banditlab.envs import ENVIRONMENTS
 from banditlab.errors import UsageError, unknown
 from banditlab.limits import LARGEST_SEED, MOST_RUNS, MOST_STEPS
 from banditlab.options import share, whole_number
-from banditlab.plugins.spec import Spec, parse_specs
+from banditlab.outcomes import checked_outcomes
+from banditlab.plugins.calls import accepts
+from banditlab.plugins.imports import find_agent
+from banditlab.plugins.spec import Spec, as_toml, parse_specs
 
 DEFAULTS: dict[str, Any] = {
     "agents": "bbb-thompson",
@@ -27,8 +31,11 @@ DEFAULTS: dict[str, Any] = {
     "top": 1,
     "keep_log": False,
     "floor": 0.01,
+    "budget": None,
 }
-_SIMULATED = [name for name in ENVIRONMENTS if name not in ("table", "grouped", "log", "uci")]
+_SIMULATED = [
+    name for name in ENVIRONMENTS if name not in ("table", "grouped", "log", "uci", "routing")
+]
 """On anything else, which is the user's own, the default agent is auto."""
 
 
@@ -66,6 +73,8 @@ def make_experiment(**given: Any) -> Experiment:
     if given.get("agents") is None and not all(spec.target in _SIMULATED for spec in envs):
         settings["agents"] = "auto"
     agents = parse_specs(settings["agents"])
+    if settings["budget"]:
+        agents = _under_budgets(agents, settings["budget"])
     if len(seeds) * len(agents) * len(envs) > MOST_RUNS:
         raise UsageError(f"seeds × agents × environments may be {MOST_RUNS:,} runs at most")
     if max(seeds, default=0) > LARGEST_SEED:
@@ -87,6 +96,31 @@ def make_experiment(**given: Any) -> Experiment:
     if keep_log and schedule.top > 1:
         raise UsageError("a log has one action a row, so keep_log needs top=1")
     return Experiment(agents, envs, schedule, seeds, floor if keep_log else None)
+
+
+def _under_budgets(agents: list[Spec], given: Any) -> list[Spec]:
+    """An agent for each combination of the limits. One that takes no budget plays without."""
+    if not isinstance(given, Mapping):
+        raise UsageError(
+            f"budget must be as {{'cost': 0.01}} or {{'cost': [0.01, 0.1]}}, not {given!r}"
+        )
+    lists = [x if isinstance(x, list | tuple) else [x] for x in given.values()]
+    if not 0 < math.prod(map(len, lists)) <= MOST_RUNS:
+        raise UsageError(f"budget must list from 1 to {MOST_RUNS:,} combinations of limits")
+    budgets = [
+        checked_outcomes(dict(zip(given, x, strict=True)), "budget") for x in product(*lists)
+    ]
+    found = []
+    for spec in agents:
+        options = getattr(target := find_agent(spec), "options_type", None)
+        takes = "budget" in options.model_fields if options else accepts(target, "budget")
+        found += [
+            replace(spec, label=f"{spec.label},budget={as_toml(x)}").with_options({"budget": x})
+            for x in (budgets if takes and "budget" not in spec.options else ())
+        ] or [spec]
+    if found == agents:
+        raise UsageError("none of these agents takes a budget, or each has its own")
+    return found
 
 
 def read_settings(path: Path) -> dict[str, Any]:

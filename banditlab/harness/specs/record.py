@@ -20,7 +20,7 @@ from banditlab.plugins.imports import find_agent
 from banditlab.plugins.spec import Spec
 from banditlab.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIBRARIES = ("gymnasium", "numba", "numpy", "pandas", "scipy", "torch")
 
 _SHARED = ("banditlab", "steps", "delay", "batch", "top", "log_floor")

@@ -108,9 +108,10 @@ class Runner:
         self.shape, self._draws = tuple(result.shape[1:]), drawing.was_used
         self.linear_layers = [name for name, *_ in calls]
         """Their names, in the order in which they run."""
-        self._head, given, last = calls[-1] if calls else [""] * 3
-        has_head = last is result and len(given) == 1 and self.linear_layers.count(self._head) == 1
-        self.hidden_width = given[0].shape[-1] if has_head else 0
+        self._head, self.hidden_width = "", 0
+        for name, given, last in calls[-1:]:
+            if last is result and len(given) == self.linear_layers.count(name) == 1:
+                self._head, self.hidden_width = name, given[0].shape[-1]
 
 
 def as_array(tensor: Tensor) -> np.ndarray:

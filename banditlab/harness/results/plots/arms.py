@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from banditlab.display.drawing import draw_shares
 from banditlab.display.figures import Panel
 from banditlab.harness.results.run_set import RunSet
+from banditlab.harness.results.standings import losses
 
 _MOST_AGENTS = 12
 
 
 def panels(runs: RunSet, env: str) -> list[Panel]:
-    return [partial(draw, runs, env, agent) for agent in runs.ranking(env)[:_MOST_AGENTS]]
+    return [partial(draw, runs, env, agent) for agent in losses(runs, env).columns[:_MOST_AGENTS]]
 
 
 def draw(runs: RunSet, env: str | None, agent: str | None, ax: Axes | None) -> Axes:

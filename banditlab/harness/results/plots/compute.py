@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from banditlab.display.drawing import draw_bands, draw_points, start_at_zero
 from banditlab.display.figures import Panel
-from banditlab.harness.results.run_set import METRICS, RunSet
+from banditlab.harness.results.run_set import RunSet, axis_name
 from banditlab.harness.results.runs import Run
 
 
@@ -30,9 +30,10 @@ def draw_against_regret(runs: RunSet, env: str, diagnostic: str, ax: Axes | None
 
     points = runs.by_agent(env, point, diagnostic)
     samples = {label: np.array(seeds) for label, seeds in points.items()}
-    least = 0 if metric == "regret" else -np.inf
-    ax = draw_points(samples, ax, least, x=f"Mean {diagnostic}", y=METRICS[metric], title=env)
-    return start_at_zero(ax) if metric == "regret" else ax
+    least = 0 if metric == "regret" and not runs.budgets(env) else -np.inf
+    names = {"x": f"Mean {diagnostic}", "y": axis_name(metric), "title": env}
+    ax = draw_points(samples, ax, least, runs.styles(points), **names)
+    return start_at_zero(ax) if least == 0 else ax
 
 
 def draw_diagnostic(runs: RunSet, env: str, diagnostic: str, by: str, ax: Axes | None) -> Axes:
@@ -40,4 +41,6 @@ def draw_diagnostic(runs: RunSet, env: str, diagnostic: str, by: str, ax: Axes |
     curves = runs.by_agent(env, lambda run: run.diagnostic_by(diagnostic, by), *needed)
     x = "Round" if by == "step" else f"{by} (second half of the run)"
     least = -np.inf if any((seed < 0).any() for own in curves.values() for seed in own) else 0
-    return draw_bands(curves, ax, x=x, y=f"Mean {diagnostic}", title=env, least=least)
+    return draw_bands(
+        curves, ax, x=x, y=f"Mean {diagnostic}", title=env, least=least, styles=runs.styles(curves)
+    )

@@ -25,6 +25,7 @@ class Plot(NamedTuple):
 
 PLOTS = [
     Plot("regret"),
+    Plot("spending"),
     Plot("compute"),
     Plot("arms", heading="Share of each arm", in_folder=False),
 ]

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from banditlab.display.drawing import draw_bands, line_styles, mark_rounds, start_at_zero
+from banditlab.display.drawing import draw_bands, mark_rounds, start_at_zero
 from banditlab.display.figures import Panel
-from banditlab.harness.results.run_set import METRICS, RunSet
+from banditlab.harness.results.run_set import RunSet, axis_name
 
 
 def panels(runs: RunSet, env: str) -> list[Panel]:
@@ -15,16 +15,22 @@ def panels(runs: RunSet, env: str) -> list[Panel]:
 
 
 def draw(
-    runs: RunSet, env: str, ax: Axes | None, *, metric: str | None = None, log: bool = False
+    runs: RunSet,
+    env: str,
+    ax: Axes | None,
+    *,
+    metric: str | None = None,
+    log: bool = False,
+    per_round: bool = False,
 ) -> Axes:
     used = runs.metric(metric, env)
-    y = METRICS[used] if runs.knows_regret(env) else f"{METRICS[used]} (regret is unknown)"
-    curves = runs.by_agent(env, lambda run: run.digest.curves[used])
-    # An agent looks the same in every panel, even if some lack others.
-    looks = dict(zip(runs.agents, line_styles(len(runs.agents)), strict=True))
-    styles = [looks[agent] for own, agent in runs.planned_seeds if own == env]
-    least = 0 if used == "regret" else -np.inf
+    y = axis_name(used, per_round) + " (regret is unknown)" * (not runs.knows_regret(env))
+    curves = runs.by_agent(env, lambda run: run.curve(used, per_round))
+    least, styles = (
+        0 if used == "regret" and not runs.budgets(env) else -np.inf,
+        runs.styles(curves),
+    )
     ax = draw_bands(curves, ax, x="Round", y=y, title=env, log=log, least=least, styles=styles)
     changes = runs.by_agent(env, lambda run: run.digest.changes).values()
     mark_rounds(ax, [[step for seed in seeds for step in seed] for seeds in changes], styles)
-    return start_at_zero(ax) if used == "regret" and not log else ax
+    return start_at_zero(ax) if least == 0 and not log else ax
