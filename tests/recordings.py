@@ -177,6 +177,23 @@ def record_run(folder):
         (folder / "run" / name).unlink()
 
 
+def record_budget(folder):
+    folder = folder / "budget"
+    settings = {"steps": 120, "seeds": 1, "save_agents": True, "budget": {"cost": 25}}
+    results = banditlab.run("lin-ts", "dosing", out=folder / "run", **settings)
+    agent = banditlab.make_agent("lin-ts", *SPACES, seed=100, backbone=np.tanh)
+    play(agent, 1, 70)
+    agent.save(folder / "backbone.agent")
+    expected = {
+        "summary": results.summary()[["regret_mean", "cost_mean", "cost_budget"]].iloc[0].to_dict(),
+        "spending": results.agent().spending()["cost"],
+        "backbone": np.array(agent.predict(PROBES)).tolist(),
+    }
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    for path in [*(folder / "run").glob("*.png"), folder / "run/.lock"]:
+        path.unlink()
+
+
 VISITS = [
     {"age": 20 + n % 40, "user": {"city": "AB"[n % 2]}, "note": f"word{'s' * (n % 3)}"}
     for n in range(60)
@@ -201,10 +218,25 @@ def record_store(folder):
     (folder / "expected.json").write_text(json.dumps(made) + "\n")
 
 
+def record_rankings(folder):
+    items = {name: {"city": name[0]} for name in ("A1", "A2", "B1")}
+    settings = {"candidates": True, "holdout": 0.4, "reward_window": 1}
+    with banditlab.Service(folder / "items.db", agent="lin-ts", **settings) as service:
+        made = service.decide_many(VISITS, units=range(60), candidates=items, top=2)
+        for one in made:
+            service.reward(one.id, one.arms[1] == "B1", arm=one.arms[1], outcomes={"cost": 2})
+        time.sleep(1.1)
+        service.flush()
+        expected = {"made": made, "lift": service.status()["lift_over_holdout"]}
+    (folder / "items.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__" and "store" in sys.argv[1]:
+    record_rankings(Path(sys.argv[1]))
     record_store(Path(sys.argv[1]))
 elif __name__ == "__main__":
     record_run(Path(sys.argv[1]))
+    record_budget(Path(sys.argv[1]))
     record_other_arms(Path(sys.argv[1]))
     record_rewards(Path(sys.argv[1]))
     record_agents(Path(sys.argv[1], "agents"))

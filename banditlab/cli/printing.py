@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 def print_summary(results: "Results") -> None:
     needs_legend = False
-    for env in results._runs.envs:
+    for env in results.summary()["env"].unique():
         headings, *lines = summary_cells(results, env, brief=_console().width < 110)
         _print(summary_title(results, env), _filled(headings, lines))
         needs_legend |= UNIFORM in headings

@@ -151,7 +151,8 @@ def test_bootstrapped_networks_vary_as_means_of_random_subsets_do():
     assert std == pytest.approx(Y.std() * np.sqrt(0.7 / 0.3 / 60), rel=0.3)
 
 
-def test_bbb_plains_step_is_the_elbos_gradient_and_fit_sigmas_deviation():
+def test_bbb_plains_step_is_the_elbos_gradient_and_fit_sigmas_deviation(monkeypatch):
+    monkeypatch.setattr("banditlab.nn.bayes.curvature._CAPS", [np.inf])  # the bare formula
     network = make(
         "bbb-plain", hidden=[8, 8], noise_pseudocount=0
     )._knowledge.acting.model.trainer.network

@@ -34,6 +34,8 @@ def arguments(request, monkeypatch):
         options = {"dataset": 159}
     if request.param == "table":
         options = {"data": table, "label": "y", "payoffs": {"u": [0, [5, -35]], "v": [0, 5]}}
+    if request.param == "routing":
+        options = {"data": table.assign(quality_a=0.5, quality_b=[0, 1, 1], cost_a=1, cost_b=9)}
     if request.param == "grouped":
         frame = pd.DataFrame({"g": [1, 1, 2, 2, 2], "x": [3, 3, 4, 4, 4], "a": [0.5, 1, 2, 4, 1]})
         options = {"data": frame.assign(reward=[1, 0, 2, 0, 1]), "group": "g"}

@@ -21,7 +21,10 @@ AGENT_FILES = sorted(HERE.glob("v*/agents/*.agent"))
 
 
 def keeps_its_model(agent, version):
-    """Version 1's ridge regression plus a network is gone, but for the paper's protocol."""
+    """Version 1's ridge regression plus a network is gone, but for the paper's protocol. So is the
+    model that a user's network had until version 3."""
+    if getattr(agent.options, "network", None):
+        return version not in ("v1", "v2", "v3")
     return version != "v1" or getattr(agent.options, "follows_paper", True)
 
 
@@ -68,6 +71,27 @@ def test_a_store_opens_whole_and_goes_on(version, tmp_path):
         assert log.propensities.tolist() == [x[2] for x in made] and log.arm_names == list("abc")
         for city, context in zip("ab", recordings.VISITS, strict=False):
             assert sum(service.decide(context).arm == city for _ in range(40)) > 28
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("store-v*/items.db")), ids=name_of)
+def test_a_store_of_rankings_with_a_holdout_and_outcomes_opens_whole(path, tmp_path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    with banditlab.Service(shutil.copy(path, tmp_path)) as service:
+        service.flush()
+        for made in expected["made"]:
+            assert list(service.decide({}, made[0], candidates={"a": {}}, top=2)) == made
+        assert service.status()["lift_over_holdout"] == pytest.approx(expected["lift"])
+        assert service.log().outcomes["cost"].sum() == 2 * len(expected["made"])
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("v*/budget")), ids=name_of)
+def test_outcomes_a_budget_and_a_backbone_open_whole(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    results = banditlab.load_results(folder / "run")
+    assert results.summary()[list(expected["summary"])].iloc[0].to_dict() == expected["summary"]
+    assert results.agent().spending()["cost"] == pytest.approx(expected["spending"])
+    agent = banditlab.load_agent(folder / "backbone.agent", backbone=np.tanh)
+    np.testing.assert_allclose(agent.predict(recordings.PROBES), expected["backbone"], rtol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:left with point weights")
@@ -126,9 +150,8 @@ def test_an_old_file_loses_no_round_count_or_weight(path, tmp_path):
 @pytest.mark.parametrize("path", AGENT_FILES, ids=name_of)
 def test_no_option_of_an_old_file_is_left_to_todays_default(path):
     saved = SavedAgent.read(path)
-    assert set(agent_class(saved.agent).options_type.model_fields) - set(saved.options) <= {
-        "network"
-    }
+    unstated = set(agent_class(saved.agent).options_type.model_fields) - set(saved.options)
+    assert unstated <= {"network", "flatten", "device", "step", "backbone", "budget"}  # all off
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("v*/arms/*.agent")), ids=name_of)

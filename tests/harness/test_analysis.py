@@ -65,7 +65,7 @@ def test_a_grid_becomes_one_spec_for_each_combination():
 
 def test_whole_numbers_bound_a_range_of_fractions():
     search_space = pytest.importorskip("banditlab.harness.tuning").search_space
-    space = search_space(parse_specs("eps-greedy")[0], ["epsilon=0:1", "warmup=0:1"])
+    space = search_space(parse_specs("eps-greedy")[0], {"epsilon": "0:1", "warmup": "0:1"})
     assert [type(each.low) for each in space.values()] == [float, int]
 
 
@@ -81,7 +81,7 @@ def test_whole_numbers_bound_a_range_of_fractions():
 )
 def test_only_options_that_matter_are_searched(agent, searched):
     search_space = pytest.importorskip("banditlab.harness.tuning").search_space
-    assert set(search_space(parse_specs(agent)[0], [])) == searched
+    assert set(search_space(parse_specs(agent)[0], {})) == searched
 
 
 def test_tuning_improves_reports_on_fresh_seeds_and_resumes(command, tmp_path):

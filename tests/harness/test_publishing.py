@@ -56,9 +56,9 @@ def results():
 
 def test_the_table_marks_the_best_and_those_level_with_it(results):
     table = results.table()
-    assert table["clear"].tolist()[:2] == ["30 (30 to 30)", "0 (0 to 0) **"]
+    assert table["clear"].tolist()[:2] == ["30.0 (30.0 to 30.0)", "0.0 (0.0 to 0.0) **"]
     assert sorted(cell.count("*") for cell in table["close"]) == [0, 0, 1, 2]
-    assert r"| 50% | **0 (0 to 0)** |" in results.table("markdown")
+    assert r"| 50% | **0.0 (0.0 to 0.0)** |" in results.table("markdown")
     assert r"| \\input\{x\} |" in results.table("markdown")
     with pytest.raises(ValueError, match="unknown form"):
         results.table("word")
@@ -107,7 +107,7 @@ def test_ranks_and_chances_are_as_worked_by_hand(results):
 def test_latex_labels_are_text(results):
     text = results.table("latex")
     assert all(x in text for x in (r"a\_b &", r"50\% &", r"\textbackslash{}input\{x\} &"))
-    assert r"{[}$\varepsilon$" in text and r"\textbf{0 (0 to 0)}" in text
+    assert r"{[}$\varepsilon$" in text and r"\textbf{0.0 (0.0 to 0.0)}" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs pdflatex")
@@ -142,11 +142,13 @@ def test_a_figure_has_its_size_truetype_fonts_and_no_empty_panel(results, tmp_pa
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_the_report_opens_with_who_won_and_arms_have_names(results, monkeypatch):
-    monkeypatch.setattr("banditlab.harness.results.report.image", lambda _: {"alt": "", "png": ""})
+    monkeypatch.setattr(
+        "banditlab.harness.results.report.image", lambda _: {"alt": "", "source": ""}
+    )
     opening = render_report(results).partition("<h2>")[0]
     assert (
         "50% has the least regret, and is clearly ahead" in opening and "cannot tell it" in opening
     )
-    assert "<strong>0 (0 to 0)</strong>" in opening and "*" not in opening.replace("$*", "")
+    assert "<strong>0.0 (0.0 to 0.0)</strong>" in opening and "*" not in opening.replace("$*", "")
     legend = results.plot_arms(env="clear", agent="a_b", ax=offscreen_panels(1)[1][0]).get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["<low>"]

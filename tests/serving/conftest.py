@@ -37,7 +37,7 @@ def seeded_draws(monkeypatch):
 
     def seeded(self, *args, **kwargs):
         start(self, *args, **kwargs)
-        self._rng = np.random.default_rng(next(seeds))
+        self._decider._rng = np.random.default_rng(next(seeds))
 
     monkeypatch.setattr(Service, "__init__", seeded)
 

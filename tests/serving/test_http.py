@@ -243,7 +243,7 @@ def test_the_page_in_a_browser_keeps_text_as_text_and_fetches_nothing(watched, t
     shown = subprocess.run(
         [*command, str(watched.base_url)], capture_output=True, text=True, timeout=120
     ).stdout
-    assert "<title>banditlab service</title>" in shown and "more than uniform play" in shown
+    assert "<title>banditlab service</title>" in shown and "than choosing at random" in shown
     assert all(html.escape(name, quote=False) in shown for name in HOSTILE)
-    assert shown.count("<img") == shown.count('src="data:image/png') == 3
+    assert shown.count("<img") == shown.count('src="data:image/svg+xml') == 3
     assert "<script" not in shown and "href=" not in shown

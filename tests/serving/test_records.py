@@ -120,7 +120,7 @@ def test_rare_fields_cost_little_in_the_agent_and_in_the_log(odd, file, clock):
         clock.close_windows(service)
         play(service, clock, SIGNS["category"], 100)
         assert service.status()["features"] <= 16 >= len(service.log().encoder.feature_names)
-        assert "city=Oslo" in status_of(service).policy.encoder.feature_names
+        assert "city=Oslo" in status_of(service).policy.encoders[0].feature_names
 
 
 def test_an_agent_from_arrays_reads_a_list(file):
@@ -173,7 +173,7 @@ def test_any_record_encodes_alike_by_every_path(seed, file, clock):
         for record in records:
             service.decide(record)
         clock.close_windows(service)
-        log, encoder = service.log(), status_of(service).policy.encoder
+        log, encoder = service.log(), status_of(service).policy.encoders[0]
     assert encoder.columns and set(encoder.columns) == set(log.encoder.columns)
     features = log.encoder.transform_requests(records)
     np.testing.assert_array_equal(log.contexts, features)

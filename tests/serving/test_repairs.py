@@ -35,8 +35,9 @@ def fill(service, clock, numbers, pays=lambda is_right: 1.0 * is_right, unit=Non
 
 def chances(service):
     """Of the right arm, at each age."""
-    policy = status_of(service).policy
-    return np.array([policy.chances({"age": x}, ARMS, 0)[1 * (x >= 40)] for x in range(20, 61, 3)])
+    ages, policy = np.arange(20, 61, 3), status_of(service).policy
+    quote = policy.chances([{"age": x} for x in ages.tolist()], ARMS, np.ones((14, 2), bool), 0)
+    return quote.chances[range(14), 1 * (ages >= 40)]
 
 
 @pytest.mark.parametrize("repair", ["correct", "void", "erase"])

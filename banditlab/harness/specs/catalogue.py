@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 def catalogue() -> dict[str, list[Entry]]:
     return {
         "Agents for use": [_entry(name, agent_class(name)) for name in FOR_USE],
-        "Agents as published": [_entry(name, agent_class(name)) for name in AS_PUBLISHED],
+        "As published": [_entry(name, agent_class(name)) for name in AS_PUBLISHED],
         "Environments": [
             _entry(name, env_creator(gymnasium.spec(env_id)))
             for name, env_id in ENVIRONMENTS.items()

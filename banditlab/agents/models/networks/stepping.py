@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from banditlab.agents.flattening import AsGiven
@@ -24,6 +23,8 @@ class Stepping(nn.Module):
         super().__init__()
         self.encoder, self.halting, self.steps_taken = encoder, halting, 0
         self.ponderer = PonderNet(step, halting.max_steps, every_step=halting.every_step)
+        if not halting.is_on:
+            self.ponderer.epsilon = 0  # so that it unrolls to the limit
 
     def forward(self, inputs: Any) -> Tensor:
         halting, encoded = self.halting, self.encoder(inputs)
@@ -36,14 +37,12 @@ class Stepping(nn.Module):
 
     def unrolled(self, inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Rows × steps × outputs, each step's share of its row's loss, and each row's penalty."""
-        halting, encoded = self.halting, self.encoder(inputs)
+        halting, (values, log_chances) = self.halting, self.ponderer.unroll(self.encoder(inputs))
         if halting.is_on:
-            values, log_chances = self.ponderer.unroll(encoded)
             log_prior = geometric_prior(halting.lambda_p, values.shape[1], log=True).to(values)
             chances = log_chances.exp()
             penalties = halting.beta * (chances * (log_chances - log_prior)).sum(dim=1)
         else:
-            values = torch.stack([x.prediction for x in self.ponderer._stages(encoded, None)], 1)
             chances, penalties = values.new_zeros(values.shape[:2]), values.new_zeros(len(values))
             chances[:, -1] = 1
         return values, chances + halting.every_step / values.shape[1], penalties
