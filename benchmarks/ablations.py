@@ -9,8 +9,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
+from recording import publish
 from tables import tables_in
-from trials import geometric_mean, mean_and_worst, means, measure, print_table
+from trials import geometric_mean, labelled, mean_and_worst, means, measure
 
 NOISY = ["wheel", "pocket", "clicks", "blind", "revenue", "mushroom"]
 STEADY = ["waves", "clusters", "linear", "shuttle", "magic", "covertype", "adult"]
@@ -40,7 +41,7 @@ PARTS = {
         "no trees": "members=[softmax]",
         "no softmax network": "members=[trees]",
     },
-    "bbb-plain": {"only the last layer drawn": "drawn=last", "every σ at 0": "drawn=none"},
+    "bbb-plain": {"`drawn=last`": "drawn=last", "`drawn=none`": "drawn=none"},
 }
 
 
@@ -50,7 +51,7 @@ def main(name: str) -> None:
     specs, labels = list(agents.values()), {spec: label for label, spec in agents.items()}
     if name == "bbb-plain":
         trials = measure(specs, ["wheel", "pocket", "mushroom"], range(100, 110), 10_000)
-        print_table(mean_and_worst(trials).rename(labels))
+        publish("ablations.py bbb-plain", labelled(mean_and_worst(trials).rename(labels)))
         return
     paths = tables_in(Path(os.environ["BANDITLAB_DATA"], "tables"))
     groups = {"Tables": means(measure(specs, paths, range(100, 101), 5000))}
@@ -72,7 +73,7 @@ def main(name: str) -> None:
         found[title] = [
             f"{problem} {every.loc[problem, spec]:.2f}" for spec, problem in pick.items()
         ]
-    print_table(found.rename(labels))
+    publish(f"ablations.py {name}", found.rename(labels))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
 """How often `predict`'s 90% interval holds the true mean, after 3,000 rounds."""
 
+from itertools import product
+
 import gymnasium
 import numpy as np
+import pandas as pd
+from recording import publish, resumed
 
 import banditlab
 
@@ -23,6 +27,7 @@ def coverage(problem: str, seed: int) -> float:
 
 
 if __name__ == "__main__":
-    for problem in PROBLEMS:
-        shares = [coverage(problem, seed) for seed in SEEDS]
-        print(f"{problem}: {np.mean(shares):.1%}, by seed {min(shares):.0%} to {max(shares):.0%}")
+    shares = np.reshape(resumed(coverage, product(PROBLEMS, SEEDS)), (len(PROBLEMS), -1))
+    rows = {"Mean": shares.mean(axis=1), "Worst seed": shares.min(axis=1)}
+    table = pd.DataFrame(rows, [f"`{x}`" for x in PROBLEMS]).T
+    publish("calibration.py", table.map("{:.0%}".format))

@@ -4,7 +4,6 @@ Regret is scaled so that uniform play has 100. `coat` needs BANDITLAB_DATA.
 """
 
 import os
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 from peers import VowpalWabbitCandidates, candidate_lines
-from threadpoolctl import threadpool_limits
+from recording import OUT, main, publish
 from vowpalwabbit import Workspace
 
 import banditlab
@@ -40,12 +39,15 @@ def scores(results: banditlab.Results) -> pd.DataFrame:
 
 def new() -> None:
     """Every candidate is new. Vowpal Wabbit's setting is chosen for each form, on seed 0."""
+    table = {}
     for form in ("linear", "nonlinear"):
         env = f"catalogue,lifetime=1,form={form}"
         tried = scores(RUN({flags: wabbit(flags) for flags in FLAGS}, env, seeds=1))
         best = tried["mean"].idxmin()[1]
-        agents = {"bbb-thompson": "bbb-thompson", best: wabbit(best)}
-        print(tried, scores(RUN(agents, env, seeds=10, first_seed=100)), sep="\n", flush=True)
+        agents = {"`bbb-thompson`": "bbb-thompson", "Vowpal Wabbit": wabbit(best)}
+        found = scores(RUN(agents, env, seeds=10, first_seed=100, out=OUT / form)).loc[env]
+        table[f"`{form}`"] = found.apply(lambda x: "{} ({})".format(*x), axis=1)
+    publish("catalogue.py new", pd.DataFrame(table).loc[list(agents)].rename_axis(None))
 
 
 def lasting() -> None:
@@ -68,10 +70,10 @@ def coat() -> None:
             table[is_seen], group="shopper", reward="rating", drop="coat"
         )
         shoppers = [own for _, own in table[~is_seen].groupby("shopper")]
-        agents = {"bbb-thompson": partial(banditlab.make_agent, "bbb-thompson")}
+        agents = {"`bbb-thompson`": partial(banditlab.make_agent, "bbb-thompson")}
         agents["Vowpal Wabbit"] = wabbit(FLAGS[2])
-        row = {"uniform": table["rating"][~is_seen].mean()}
-        row["the best coat"] = np.mean([own["rating"].max() for own in shoppers])
+        row = {"A random coat": table["rating"][~is_seen].mean()}
+        row["The best coat"] = np.mean([own["rating"].max() for own in shoppers])
         for label, build in agents.items():
             play(
                 agent := build(env.observation_space, env.action_space, seed=seed), env, 1000, seed
@@ -81,7 +83,8 @@ def coat() -> None:
             )
             row[label] = np.mean(list(picks))
         rows.append(row)
-    print(pd.DataFrame(rows).agg(["mean", "sem", "min"]).round(3), flush=True)
+    cells = pd.DataFrame(rows).apply(lambda x: f"{x.mean():.2f} ± {x.sem():.2f}")
+    publish("catalogue.py coat", cells.to_frame("Mean rating").T)
 
 
 def own_times(rounds: list, space: banditlab.ArmFeatures) -> np.ndarray:
@@ -130,6 +133,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        for name in sys.argv[1:] or ("new", "lasting", "coat", "speed"):
-            globals()[name]()
+    main(new, lasting, coat, speed)

@@ -4,35 +4,30 @@ The last two parts need BANDITLAB_DATA, with a folder `tables`.
 """
 
 import os
-import sys
 from pathlib import Path
 
-import pandas as pd
+from recording import main, publish
 from tables import tables_in
-from trials import IN_ORDER, mean_and_worst, means, measure, print_table
+from trials import IN_ORDER, labelled, mean_and_worst, means, measure
 
 AGENTS, SEEDS = ["auto", "bbb-thompson"], range(100, 110)
 NO_GUARD = ",guards=[forced_exploration,outliers,bounds]"
 
 
 def changing() -> None:
-    swap = "mushroom,drift_at=4000"
+    swap, bare = "mushroom,drift_at=4000", AGENTS[1] + NO_GUARD
     problems = [swap, "shuffle", "turn", "outage", "new_unit", "seasons", "steady"]
-    print_table(mean_and_worst(measure([*AGENTS, AGENTS[1] + NO_GUARD], problems, SEEDS, 10_000)))
+    table = mean_and_worst(measure([*AGENTS, bare], problems, SEEDS, 10_000))
+    labels = {swap: "Mushroom, arms swapped", bare: "The same, without the guard for change"}
+    publish("change.py changing", labelled(table, **labels))
 
 
 def awkward() -> None:
-    trials = measure(
-        AGENTS, ["nights", "mailings", "bad_start", "newcomers", "ruin"], SEEDS, 10_000
-    )
-    print_table(mean_and_worst(trials))
-    print_table(pd.concat({x: means(trials, x) for x in ("changes", "losses")}))
-
-
-def ordered() -> None:
     folder = Path(os.environ["BANDITLAB_DATA"], "tables")
-    paths = [f"{folder / name}.csv.gz{IN_ORDER}" for name in ("electricity", "weather")]
-    print_table(mean_and_worst(measure([*AGENTS, AGENTS[1] + NO_GUARD], paths, SEEDS, 10_000)))
+    problems = ["nights", "mailings", "bad_start", "newcomers"]
+    problems += [f"{folder / name}.csv.gz{IN_ORDER}" for name in ("electricity", "weather")]
+    publish("change.py awkward", labelled(mean_and_worst(measure(AGENTS, problems, SEEDS, 10_000))))
+    print(means(measure(AGENTS, ["ruin"], SEEDS, 10_000), "losses"))
 
 
 def needless() -> None:
@@ -58,6 +53,4 @@ def needless() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (changing, awkward, ordered, needless)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main(changing, awkward, needless)

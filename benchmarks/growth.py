@@ -5,9 +5,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+
+import pandas as pd
+from recording import publish
 
 
-def measure(*flags: str) -> None:
+def measure(*flags: str) -> str:
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "banditlab", "run", "--out", out, *flags]
         start = time.perf_counter()
@@ -16,15 +20,13 @@ def measure(*flags: str) -> None:
     if status:
         sys.exit(f"{' '.join(command)} failed")
     seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss / 1024
-    print(f"banditlab run {' '.join(flags)}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+    return f"{seconds:.0f} s, {megabytes:.0f} MB"
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["NUMBA_CACHE_DIR"] = cache
-        measure()  # compiles
-        measure()
-        for agent in ("bbb-thompson", "auto"):
-            measure("--agent", agent, "--steps", "100", "--seeds", "1")  # may compile more
-            for steps in (50_000, 500_000):
-                measure("--agent", agent, "--steps", str(steps), "--seeds", "1")
+    rows = {}
+    for agent in ("bbb-thompson", "auto"):
+        timed = partial(measure, "--agent", agent, "--seeds", "1", "--steps")
+        timed("100")  # may compile
+        rows[f"`{agent}`"] = {f"{x:,} rounds": timed(str(x)) for x in (50_000, 500_000)}
+    publish("growth.py", pd.DataFrame(rows).T)

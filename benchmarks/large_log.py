@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from recording import publish
 
 COLUMNS = ["--action", "offer", "--reward", "bought", "--propensity", "chance", "--unit", "user"]
 
@@ -31,19 +32,20 @@ def measured(*arguments: object) -> str:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, status, usage = os.wait4(subprocess.Popen(command, **quiet).pid, 0)
     assert status == 0, command
-    return f"{arguments[0]} {time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1000:.0f} MB"
+    return f"{time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1000:.0f} MB"
 
 
 if __name__ == "__main__":
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
         for rows in (250_000, 1_000_000):
             log, agent, out = (Path(folder, f"{rows}{end}") for end in (".csv", ".agent", "-d.csv"))
             write_log(log, rows)
-            figures = [
+            found[f"{rows:,} rows"] = [
                 measured(
                     "evaluate", log, *COLUMNS, "--column", "ours", "--drop", "ours", "--by", "kind0"
                 ),
                 measured("fit", log, *COLUMNS, "--drop", "ours", "--out", agent),
                 measured("decide", agent, log, "--out", out),
             ]
-            print(f"{rows:,} rows", *figures, sep="; ", flush=True)
+    publish("large_log.py", pd.DataFrame(found, ["`evaluate`", "`fit`", "`decide`"]).T)

@@ -6,9 +6,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from recording import publish
 
 ROWS = 1_000_000
 LOAD = """
@@ -17,7 +19,7 @@ start = time.perf_counter()
 env = banditlab.TableEnv(sys.argv[1], label="y")
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
 seconds = time.perf_counter() - start
-print(f"{len(env.feature_names)} features, {seconds:.0f} s, {int(peak) // 1024} MB")
+print(f"{seconds:.0f} s, {int(peak) // 1024} MB", end="")
 """
 
 
@@ -29,13 +31,14 @@ def table(categories: int) -> pa.Table:
 
 
 if __name__ == "__main__":
+    cells = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, categories, write in [
-            ("numbers.csv", 0, pyarrow.csv.write_csv),
-            ("mixed.csv", 25, pyarrow.csv.write_csv),
-            ("mixed.parquet", 25, pyarrow.parquet.write_table),
+        for label, name, categories, write in [
+            ("Numbers in CSV", "numbers.csv", 0, pyarrow.csv.write_csv),
+            ("Half categories", "mixed.csv", 25, pyarrow.csv.write_csv),
+            ("Those in Parquet", "mixed.parquet", 25, pyarrow.parquet.write_table),
         ]:
             write(table(categories), path := Path(folder, name))
-            print(f"{name} ({path.stat().st_size / 2**20:.0f} MB): ", end="", flush=True)
-            subprocess.run([sys.executable, "-c", LOAD, path], check=True)
+            cells[label] = subprocess.check_output([sys.executable, "-c", LOAD, path], text=True)
             path.unlink()
+    publish("large_table.py", pd.DataFrame(cells, ["A million rows of 50 columns"]))

@@ -1,7 +1,7 @@
 """A training step of the torch layers against bayesian-torch's and blitz's, on one core.
 
 Times are CPU times. All have batch 128 and the same Adam.
- Memory is what autograd holds for the backward pass.
+Memory is what autograd holds for the backward pass.
 """
 
 import math
@@ -11,9 +11,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 from bayesian_torch import layers as bayesian_torch
 from blitz import modules as blitz
+from recording import publish
 from torch import nn
 
 import banditlab.nn as ours
@@ -95,10 +97,11 @@ def held_megabytes(loss: Callable) -> float:
 
 def main() -> None:
     rivals = [
-        ("Gaussian, bayesian-torch", ours.GaussianPrior(), bayesian_torch_loss),
-        ("mixture, blitz", ours.ScaleMixturePrior(), blitz_loss),
+        ("Gaussian prior, against bayesian-torch", ours.GaussianPrior(), bayesian_torch_loss),
+        ("mixture prior, against blitz", ours.ScaleMixturePrior(), blitz_loss),
     ]
-    for network in (mnist_network, conv_network):
+    rows = {}
+    for kind, network in {"Dense": mnist_network, "Convolutional": conv_network}.items():
         for name, prior, peer in rivals:
             pair = our_loss(network, prior), peer(network)
             steps = [stepper(*side) for side in pair]
@@ -109,11 +112,10 @@ def main() -> None:
                     for _ in range(15)
                 ]
             )
-            print(
-                f"{network.__name__}, {name}: ratio {np.median(times[:, 1] / times[:, 0]):.2f};",
-                "{:.1f} against {:.1f} ms;".format(*np.median(times, axis=0) * 200),
-                "{:.1f} against {:.1f} MB".format(*(held_megabytes(loss) for _, loss in pair)),
-            )
+            memory = np.divide(*(held_megabytes(loss) for _, loss in pair))
+            rows[f"{kind}, {name}"] = np.median(times[:, 1] / times[:, 0]), memory
+    table = pd.DataFrame(rows, ["Times as fast", "Memory, over the peer's"]).T
+    publish("layer_speed.py", table.map("{:.2f}".format))
 
 
 if __name__ == "__main__":

@@ -1,17 +1,15 @@
 """The tables of docs/leaderboard.md: runs/suite.toml, Jester, the peers, beta-ts and ucb1.
 
-BANDITLAB_DATA must name a folder that has the Jester table. With `release`, it instead sets `auto`
-and `bbb-thompson` beside the last release, in regret and in time.
+BANDITLAB_DATA must name a folder that has the Jester table.
 """
 
 import os
-import sys
 import tomllib
 from pathlib import Path
 
 import pandas as pd
-from ablations import NOISY
-from trials import geometric_mean, means, measure, print_table
+from recording import main, publish
+from trials import geometric_mean, labelled, means, measure
 
 SUITE = tomllib.loads((Path(__file__).parent.parent / "runs/suite.toml").read_text())
 SEEDS = range(SUITE["first_seed"], SUITE["first_seed"] + SUITE["seeds"])
@@ -37,38 +35,23 @@ def play(name: str, problem: str) -> pd.DataFrame:
     return trials.assign(problem=name).replace({"agent": peers})
 
 
-def cell(scores: pd.Series) -> str:
-    digits = 0 if scores.mean() >= 10 else 1
-    return f"{scores.mean():.{digits}f} ± {scores.sem():.{digits}f} ({scores.max():.{digits}f})"
-
-
 def leaderboard() -> None:
     trials = pd.concat(play(*item) for item in problems().items())
-    cells = (
-        trials.groupby(["agent", "problem"], sort=False)["score"].apply(cell).unstack(sort=False)
-    )
-    print_table(cells.fillna("").iloc[:, :7])
-    print_table(cells.fillna("").iloc[:, 7:])
-    scores = means(trials).dropna(axis=1)
-    overall = {"Geometric mean": geometric_mean(scores), "Mean rank": scores.rank(axis=1).mean()}
-    overall["Seconds a run"] = means(trials, "seconds").mean()
-    print_table(pd.DataFrame(overall).dropna().sort_values("Geometric mean").round(1))
+    scores, worst = means(trials).T, trials.pivot_table("score", "agent", "problem", "max")
+    cells = (scores.map(short) + " (" + worst.map(short) + ")").where(scores.notna(), "")
+    overall = geometric_mean(scores.dropna().T).sort_values()
+    cells = cells.loc[[*overall.index, *scores.index.difference(overall.index)], scores.columns]
+    cells.insert(0, "All 14", overall.map("{:.1f}".format))
+    publish("leaderboard.py, first half", labelled(cells.fillna("").iloc[:, :8]))
+    publish("leaderboard.py, second half", labelled(cells.iloc[:, 8:]))
+    peers = overall[["auto", "MABWiser LinUCB", "Vowpal Wabbit"]].map("{:.0f}".format)
+    heading = "Regret on 14 problems, with uniform play at 100"
+    publish("leaderboard.py, peers", labelled(peers.to_frame(heading)))
 
 
-def release() -> None:
-    named = {problem: name for name, problem in problems().items()}
-    for agent in ("bbb-thompson", "auto"):
-        agents = [f"{agent}@5433f56", agent]
-        trials = pd.concat(
-            measure(agents, [problem], range(100, 130 if name in NOISY else 110), SUITE["steps"])
-            for problem, name in named.items()
-        )
-        for column in ("score", "seconds"):
-            found = means(trials, column).rename(named)
-            print_table(found.round(2))
-            ratio = geometric_mean(found.iloc[:, 1] / found.iloc[:, 0])
-            print(f"{column}: {ratio:.3f} of the release's")
+def short(score: float) -> str:
+    return f"{score:.0f}" if score >= 10 else f"{score:.1f}"
 
 
 if __name__ == "__main__":
-    release() if "release" in sys.argv else leaderboard()
+    main(leaderboard)

@@ -3,7 +3,9 @@
 Mushroom has only 8,124 rows. BANDITLAB_DATA must name a folder that has the other tables.
 """
 
-from trials import measure, print_table
+import pandas as pd
+from recording import publish
+from trials import labelled, means, measure
 
 EDIBLE_OR_NOT = "literature:edible_or_not"
 PROBLEMS = {f"{name},order=shuffled": 10_000 for name in ("magic", "shuttle", "adult")}
@@ -18,6 +20,10 @@ def edible_or_not() -> object:
 
 
 if __name__ == "__main__":
-    for problem, rounds in (PROBLEMS | {EDIBLE_OR_NOT: 8124}).items():
-        trials = measure(["auto", "bbb-thompson"], [problem], range(100, 104), rounds)
-        print_table(trials.groupby(["problem", "agent"])["regret"].agg(["mean", "max"]).round())
+    trials = pd.concat(
+        measure(["auto", "bbb-thompson"], [problem], range(100, 104), rounds)
+        for problem, rounds in (PROBLEMS | {EDIBLE_OR_NOT: 8124}).items()
+    )
+    table = means(trials, "regret").T.set_axis(["Magic", "Shuttle", "Adult", "Mushroom"], axis=1)
+    table.loc["Thompson sampling with BART"] = 1517, 154, 1572, 54  # as its authors stored them
+    publish("literature.py", labelled(table.map("{:,.0f}".format)))

@@ -3,12 +3,12 @@
 In each, `evaluate` has its defaults. The given policy is best under half of the true weights.
 """
 
-import sys
-import warnings
+from itertools import product
 
 import gymnasium
 import numpy as np
 import pandas as pd
+from recording import main, publish, resumed
 from scipy.special import expit, softmax
 
 import banditlab
@@ -50,30 +50,40 @@ def make_log(contexts, paid, logger, rng) -> banditlab.Log:
     return banditlab.read_log(frame.assign(p=propensities), propensity="p", arms=arms)
 
 
-def coverage(logger, logit: float) -> str:
-    rows = []
-    for seed in SEEDS:
-        rng = np.random.default_rng(seed)
-        contexts = rng.normal(size=(ROWS, FEATURES))
-        weights = rng.normal(0, 0.5, (FEATURES, ARMS))
-        means = expit(logit + contexts @ weights + 0.5 * np.sin(2 * contexts[:, :ARMS]))
-        log = make_log(contexts, (rng.random(means.shape) < means) * 1.0, logger, rng)
-        given = (contexts[:, :2] @ weights[:2]).argmax(axis=1)
-        found = banditlab.evaluate(log, {"given": given}, progress=False).summary()
-        truths = {"given": means[np.arange(ROWS), given].mean(), "uniform": means.mean()}
-        truths |= {f"always {arm}": mean for arm, mean in enumerate(means.mean(axis=0))}
-        rows.append(found.assign(truth=found["policy"].map(truths)).dropna(subset="truth"))
-    table = pd.concat(rows).replace({"policy": {r"always \d": "single arms"}}, regex=True)
-    table["covered"] = table["truth"].between(table["low"], table["high"])
-    table["width"], table["error"] = table["high"] - table["low"], table["value"] - table["truth"]
-    groups = table.groupby("policy", sort=False)
-    summary = (
-        groups[["truth", "covered", "width"]].mean().assign(ideal=3.92 * groups["error"].std())
-    )
-    return summary.round(4).to_string()
+LOGGERS = {
+    "Uniform": (uniform, -0.5),
+    "Skewed, down to 0.005": (skewed, -0.5),
+    "A learning `lin-ts`": (learning, -0.5),
+    "Uniform, with rewards near 2%": (uniform, -4.6),
+}
 
 
-def noise() -> str:
+def intervals(case: str, seed: int) -> list[float]:
+    """For the given policy, uniform play and the single arms, whether the interval holds the truth.
+    Then the first's width and error."""
+    (logger, logit), rng = LOGGERS[case], np.random.default_rng(seed)
+    contexts = rng.normal(size=(ROWS, FEATURES))
+    weights = rng.normal(0, 0.5, (FEATURES, ARMS))
+    means = expit(logit + contexts @ weights + 0.5 * np.sin(2 * contexts[:, :ARMS]))
+    log = make_log(contexts, (rng.random(means.shape) < means) * 1.0, logger, rng)
+    given = (contexts[:, :2] @ weights[:2]).argmax(axis=1)
+    found = banditlab.evaluate(log, {"given": given}, progress=False).summary().set_index("policy")
+    truths = {"given": means[np.arange(ROWS), given].mean(), "uniform": means.mean()}
+    truths |= {f"always {arm}": mean for arm, mean in enumerate(means.mean(axis=0))}
+    found = found.loc[list(truths)].assign(truth=truths)
+    holds, own = found.eval("low <= truth <= high").to_numpy(float), found.iloc[0]
+    return [*holds[:2], holds[2:].mean(), own["high"] - own["low"], own["value"] - own["truth"]]
+
+
+def coverage() -> None:
+    found = np.reshape(resumed(intervals, product(LOGGERS, SEEDS)), (len(LOGGERS), len(SEEDS), -1))
+    columns = ["A given policy", "Uniform play", "Single arms"]
+    table = pd.DataFrame(found[..., :3].mean(axis=1), list(LOGGERS), columns).map("{:.1%}".format)
+    table["Width, over the ideal"] = [f"{x[:, 3].mean() / 3.92 / x[:, 4].std():.2f}" for x in found]
+    publish("log_coverage.py coverage", table.rename_axis("Logger"))
+
+
+def noise() -> None:
     claims, misses = [], []
     for seed in FEWER_SEEDS:
         rng = np.random.default_rng(seed)
@@ -82,10 +92,10 @@ def noise() -> str:
         report = banditlab.evaluate(log, ["bbb-thompson", "lin-ucb"], progress=False)
         claims.append("earned more" in report.verdict)
         misses.append(report.summary().eval("lift_low > 0 or lift_high < 0")[:2])
-    return f"a lift is claimed in {np.mean(claims):.1%}; lifts miss 0 in {np.mean(misses, 0)}"
+    print(f"a lift is claimed in {np.mean(claims):.1%}; lifts miss 0 in {np.mean(misses, 0)}")
 
 
-def classification() -> str:
+def classification() -> None:
     """MAGIC under a uniform logger. The policy is `lin-ts`, trained on other rows."""
     env, errors = gymnasium.make("banditlab/Magic-v0").unwrapped, []
     agent = banditlab.run("lin-ts", "magic", steps=1000, seeds=1, save_agents=True, jobs=1).agent()
@@ -104,19 +114,8 @@ def classification() -> str:
         )
         errors.append([report.summary()["value"][0] - truth for report in reports])
     ips, dr = np.square(errors).mean(axis=0)
-    return f"squared error: IPS {ips:.3g}, DR {dr:.3g}, ratio {dr / ips:.2f}"
+    print(f"squared error: IPS {ips:.3g}, DR {dr:.3g}, ratio {dr / ips:.2f}")
 
-
-CASES = {
-    "uniform": lambda: coverage(uniform, logit=-0.5),
-    "skewed": lambda: coverage(skewed, logit=-0.5),
-    "learning": lambda: coverage(learning, logit=-0.5),
-    "rare": lambda: coverage(uniform, logit=-4.6),
-    "noise": noise,
-    "classification": classification,
-}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for case in sys.argv[1:] or CASES:
-        print(case, CASES[case](), sep="\n", flush=True)
+    main(coverage, noise, classification)

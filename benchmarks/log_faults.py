@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from recording import ROOT, publish, resumed
+from recording import ROOT, main, publish, resumed
 from trials import checkout
 
 import banditlab
@@ -135,6 +135,15 @@ def sound() -> None:
     )
 
 
+def hillstrom() -> None:
+    path = Path(os.environ["BANDITLAB_DATA"], "hillstrom/hillstrom.csv.gz")
+    columns = {"action": "segment", "reward": "visit", "drop": ["conversion", "spend"]}
+    log = banditlab.read_log(path, propensity=1 / 3, **columns)
+    found = banditlab.evaluate(log, baseline="No E-Mail").summary().set_index("policy")
+    table = found[["value", "low", "high"]].map("{:.4f}".format).assign(verdict=found["verdict"])
+    publish("log_faults.py hillstrom", table.drop("uniform").fillna("").rename_axis(None))
+
+
 TIMED = """
 import sys, time, pandas, banditlab
 frame = pandas.read_csv(sys.argv[1])
@@ -158,6 +167,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    for part in (faults, sound, speed):
-        if part.__name__ in sys.argv or not sys.argv[1:]:
-            part()
+    main(faults, sound, hillstrom, speed)

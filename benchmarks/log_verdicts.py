@@ -4,12 +4,12 @@ Name some cases, or none for all. The given policy is best under half of the tru
 estimator is the doubly robust one, with `lin-ts` as its reward model to save time.
 """
 
-import sys
-import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from estimators.bandits import cs
+from recording import main, publish, resumed
 from scipy.special import expit, softmax
 
 import banditlab
@@ -86,27 +86,35 @@ def weights(seed: int):
     return frame, {"weight": "n"}, truths(means, world.policy())
 
 
-def coverage(case) -> str:
-    tables, cautions = [], []
-    for seed in SEEDS:
-        frame, options, truth = case(seed)
-        log = banditlab.read_log(frame, propensity="p", drop="given", **options)
-        report = banditlab.evaluate(log, "given", baseline="uniform", **QUICK)
-        found = report.summary().set_index("policy").loc[list(truth)].assign(truth=truth)
-        lift = found.loc["given", ["lift", "lift_low", "lift_high"]].tolist()
-        found.loc["lift", ["value", "low", "high", "truth"]] = [
-            *lift,
-            truth["given"] - truth["uniform"],
-        ]
-        tables.append(found)
-        cautions.append(bool(report.cautions))
-    table = pd.concat(tables).eval("covered = low <= truth <= high").eval("width = high - low")
-    groups = table.eval("error = value - truth").groupby("policy", sort=False)
-    summary = groups[["covered", "width"]].mean().assign(ideal=3.92 * groups["error"].std())
-    return f"{summary.round(3).to_string()}\ncautions on {np.mean(cautions):.1%}"
+CASES = {
+    "Users with unequal numbers of rows, and `unit`": units,
+    "A rollout, and `time`": rollout,
+    "Arms that come and go, and `available`": availability,
+    "Sampled rows, and `weight`": weights,
+}
 
 
-def clean() -> str:
+def holds(case: str, seed: int) -> list[bool]:
+    frame, options, truth = CASES[case](seed)
+    log = banditlab.read_log(frame, propensity="p", drop="given", **options)
+    found = (
+        banditlab.evaluate(log, "given", baseline="uniform", **QUICK).summary().set_index("policy")
+    )
+    ends = [
+        *found.loc[list(truth), ["low", "high"]].to_numpy(),
+        found.loc["given", ["lift_low", "lift_high"]],
+    ]
+    values = [*truth.values(), truth["given"] - truth["uniform"]]
+    return [bool(low <= x <= high) for (low, high), x in zip(ends, values, strict=True)]
+
+
+def coverage() -> None:
+    shares = np.reshape(resumed(holds, product(CASES, SEEDS)), (len(CASES), -1, 3)).mean(axis=1)
+    table = pd.DataFrame(shares, list(CASES), ["A given policy", "Uniform play", "The lift"])
+    publish("log_verdicts.py coverage", table.map("{:.1%}".format).rename_axis("The log has"))
+
+
+def clean() -> None:
     """Loggers from even to skewed; contexts from continuous to few; clicks, amounts and revenue."""
     raised = []
     for seed in range(100, 700):
@@ -125,7 +133,7 @@ def clean() -> str:
         log = banditlab.read_log(frame, propensity="p")
         raised.append(banditlab.evaluate(log, world.policy(), estimator="snips").cautions)
     kinds = pd.Series([caution[:24] for own in raised for caution in own], dtype=str).value_counts()
-    return f"cautions on {np.mean(list(map(bool, raised))):.1%}: {kinds.to_dict()}"
+    print(f"cautions on {np.mean(list(map(bool, raised))):.1%}: {kinds.to_dict()}")
 
 
 def a_a_test(seed: int, rows: int) -> pd.DataFrame:
@@ -141,7 +149,7 @@ def look(frame: pd.DataFrame, sequential: bool) -> pd.Series:
     return report.summary().set_index("policy").loc["always 1"]
 
 
-def peeking() -> str:
+def peeking() -> None:
     claims = []
     for seed in range(100, 1100):
         frame = a_a_test(seed, 10_000)
@@ -151,12 +159,14 @@ def peeking() -> str:
         claims.append(
             [bool(fixed), any(np.prod(look(x, True)[["lift_low", "lift_high"]]) > 0 for x in fixed)]
         )
-    return "a lift is ever claimed in {:.1%} if fixed, {:.1%} if sequential".format(
-        *np.mean(claims, 0)
+    print(
+        "a lift is ever claimed in {:.1%} if fixed, {:.1%} if sequential".format(
+            *np.mean(claims, 0)
+        )
     )
 
 
-def widths() -> str:
+def widths() -> None:
     lines, frame, peer = [], a_a_test(100, 100_000), cs.Interval()
     for rows, (action, reward) in enumerate(frame.to_numpy().tolist(), 1):
         peer.add_example(0.5, reward, action)
@@ -166,16 +176,8 @@ def widths() -> str:
             lines.append(
                 f"{rows:,} rows: ours {ours / fixed:.2f}, vw-estimators {theirs / fixed:.2f}"
             )
-    return "\n".join(["width over the fixed interval's", *lines])
+    print("width over the fixed interval's", *lines, sep="\n")
 
-
-CASES = {
-    case.__name__: lambda case=case: coverage(case)
-    for case in (units, rollout, availability, weights)
-}
-CASES |= {"clean": clean, "widths": widths, "peeking": peeking}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or CASES:
-        print(name, CASES[name](), sep="\n", flush=True)
+    main(coverage, clean, widths, peeking)

@@ -9,7 +9,7 @@ import sys
 
 import pandas as pd
 from recording import ROOT
-from trials import checkout, print_table
+from trials import checkout
 
 RELEASE = "5433f56"
 LOOP = """
@@ -52,4 +52,6 @@ def least_times(case: tuple[str, ...]) -> pd.Series:
 
 
 if __name__ == "__main__":
-    print_table(pd.DataFrame({" ".join(case): least_times(case) for case in CASES}).T.round(2))
+    print(
+        pd.DataFrame({" ".join(case): least_times(case) for case in CASES}).T.round(2).to_string()
+    )

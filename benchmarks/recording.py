@@ -4,16 +4,30 @@ import json
 import multiprocessing
 import os
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 ROOT = Path(__file__).parent.parent
 OUT, JOBS = Path("runs/out/benchmarks"), int(os.environ.get("JOBS", 2))
+
+
+def main(*parts: Callable[[], None]) -> None:
+    """Run those that the command names, or all."""
+    named = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(named):
+        sys.exit(f"there is no part {min(unknown)}; choose from {', '.join(named)}")
+    os.environ["PYTHONWARNINGS"] = "ignore"
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        for name in sys.argv[1:] or named:
+            named[name]()
 
 
 def resumed(function: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:

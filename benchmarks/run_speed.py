@@ -8,7 +8,9 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 from peers import MabwiserLinUCB
+from recording import publish
 from threadpoolctl import threadpool_limits
 from vowpalwabbit import Workspace
 
@@ -58,16 +60,20 @@ def harness_seconds(agent: object, seed: int, steps: int = ROUNDS) -> float:
 
 
 def main() -> None:
-    timers = {"bbb-thompson": own_seconds}
-    timers["through the harness"] = lambda seed: harness_seconds("bbb-thompson", seed)
+    timers = {"`bbb-thompson` in a bare loop": own_seconds}
+    timers["Through the harness"] = lambda seed: harness_seconds("bbb-thompson", seed)
     if "--mabwiser" in sys.argv:
         timers["MABWiser"] = lambda seed: harness_seconds(MabwiserLinUCB, seed)
     harness_seconds("bbb-thompson", 0, steps=500)  # loads the kernels
-    for seed in range(100, 105):
-        theirs = vowpal_wabbit_seconds(seed)
-        times = {name: timer(seed) for name, timer in timers.items()}
-        ratios = (f"{name} {ours:.1f} s ({ours / theirs:.2f})" for name, ours in times.items())
-        print(f"Vowpal Wabbit {theirs:.1f} s", *ratios, sep=", ", flush=True)
+    timers["Vowpal Wabbit"] = vowpal_wabbit_seconds
+    times = pd.DataFrame(
+        {x: timer(seed) for x, timer in timers.items()} for seed in range(100, 105)
+    )
+    table = {
+        "Seconds": times.median(),
+        "Over Vowpal Wabbit's": times.div(times["Vowpal Wabbit"], axis=0).median(),
+    }
+    publish("run_speed.py", pd.DataFrame(table).map("{:.2f}".format))
 
 
 if __name__ == "__main__":

@@ -19,11 +19,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import sqlalchemy as sa
 import uvicorn
 from fastapi import FastAPI
-from recording import ROOT
+from recording import ROOT, main, publish
 from trials import checkout
 
 import banditlab
@@ -140,8 +141,9 @@ def fill(store: Path, first: int, last: int) -> None:
         service.flush()
 
 
-def rate(folder: Path) -> None:
+def rate() -> None:
     """With a window of an hour the learner is idle. With a short one it learns every decision."""
+    folder, rows = Path((scratch := tempfile.TemporaryDirectory()).name), {}
     old, store = checkout(RELEASE), folder / "rate.db"
     python(__file__, "fill", store, code=old).wait()
     starting = {"bare": server(__file__, "bare", folder / "bare.db")}
@@ -149,7 +151,7 @@ def rate(folder: Path) -> None:
         for release, code in {"0.3.0": old, "today": ROOT}.items():
             copy = shutil.copy(store, folder / f"{len(starting)}.db")
             starting[f"{release}, {learner}"] = serving(copy, window, code)
-    with ExitStack() as stack:
+    with scratch, ExitStack() as stack:
         urls = {name: stack.enter_context(x)[0] for name, x in starting.items()}
         for clients in (1, CLIENTS):
             found = {name: [] for name in urls}
@@ -157,42 +159,44 @@ def rate(folder: Path) -> None:
                 for name in list(urls)[:: (-1) ** turn]:
                     found[name].append(load(urls[name], clients))
                     time.sleep(0.3)
-            for name, turns in found.items():
-                requests, latency = np.median(turns, axis=0)
-                print(f"{name}, {clients} clients: {requests:.0f} a second, p99 {latency:.1f} ms")
+            cells = {x: "{:.0f} ({:.1f})".format(*np.median(y, axis=0)) for x, y in found.items()}
+            rows[f"{clients} at a time"] = cells
+    print((table := pd.DataFrame(rows).T).to_string())
+    columns = {
+        "bare": "Bare endpoint",
+        "today, idle learner": "Idle learner",
+        "today, learning": "Learning",
+    }
+    publish("service_speed.py rate", table[list(columns)].rename(columns=columns))
 
 
-def growth(folder: Path) -> None:
+def growth() -> None:
     """One field has a new value in every request."""
-    store, stored = folder / "growth.db", 0
-    for size in (100_000, 1_000_000):
-        fill(store, stored, stored := size)
-        with serving(store, 3600) as (url, process, seconds):
-            requests, idle = np.median([load(url, 1) for _ in range(3)], axis=0)
-            began, _ = time.perf_counter(), get(url, "/status")
-            print(
-                f"{size:,} decisions: restart {seconds:.1f} s, a decision {1e3 / requests:.2f} ms, "
-                f"status {1e3 * (time.perf_counter() - began):.0f} ms, "
-                f"{process.memory_info().rss / 2**20:.0f} MB",
-                flush=True,
-            )
-            relearning(url, process, idle)
+    with tempfile.TemporaryDirectory() as folder:
+        store, stored, rows = Path(folder, "growth.db"), 0, {}
+        for size in (100_000, 1_000_000):
+            fill(store, stored, stored := size)
+            with serving(store, 3600) as (url, process, seconds):
+                requests, idle = np.median([load(url, 1) for _ in range(3)], axis=0)
+                own = {"Restart": f"{seconds:.1f} s", "A decision": f"{1e3 / requests:.1f} ms"}
+                rows[f"{size:,}"] = own | relearning(url, process, idle)
+    publish("service_speed.py growth", pd.DataFrame(rows).T.rename_axis("Stored decisions"))
 
 
-def relearning(url: str, process: psutil.Process, idle: float) -> None:
+def relearning(url: str, process: psutil.Process, idle: float) -> dict[str, str]:
     began, latencies = time.perf_counter(), []
     get(url, "/agent", b'{"agent": "auto"}')
     while b"banditlab_relearning 1" in get(url, "/metrics"):
         latencies.append(load(url, 1)[1])
     peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-    print(
-        f"  relearning: {time.perf_counter() - began:.0f} s, {peak / 1024:.0f} MB at most; p99 "
-        f"{np.median(latencies):.1f} ms, and {max(latencies):.1f} in its worst {SECONDS} s, "
-        f"against {idle:.1f} when idle"
-    )
+    found = {
+        "Relearning": f"{time.perf_counter() - began:.0f} s",
+        "Memory": f"{peak / 1024:.0f} MB",
+    }
+    print(f"p99 {np.median(latencies):.1f} ms, at worst {max(latencies):.1f}; idle {idle:.1f}")
     made = json.loads(get(url, "/decide", b'{"context": {}}'))
     began, _ = time.perf_counter(), get(url, "/erase", json.dumps({"ids": [made["id"]]}).encode())
-    print(f"  an erasure: {time.perf_counter() - began:.1f} s", flush=True)
+    return found | {"An erasure": f"{time.perf_counter() - began:.1f} s"}
 
 
 if __name__ == "__main__":
@@ -201,6 +205,4 @@ if __name__ == "__main__":
     elif sys.argv[1:2] == ["fill"]:
         fill(Path(sys.argv[2]), 0, 20_000)
     else:
-        with tempfile.TemporaryDirectory() as scratch:
-            for part in sys.argv[1:] or ("rate", "growth"):
-                globals()[part](Path(scratch))
+        main(rate, growth)

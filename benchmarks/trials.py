@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import os
 import pkgutil
+import re
 import subprocess
 import sys
 import time
@@ -73,15 +74,17 @@ def mean_and_worst(trials: pd.DataFrame) -> pd.DataFrame:
     return cells.apply(lambda x: "{:.1f} ({:.1f})".format(*x), axis=1).unstack(sort=False)
 
 
+def labelled(table: pd.DataFrame, **labels: str) -> pd.DataFrame:
+    """For the manual. A name of ours, as a row or a column, is set as code."""
+
+    def label(name: str) -> str:
+        return labels.get(name, f"`{name}`" if re.fullmatch(r"[a-z][\w-]*", name) else name)
+
+    return table.rename(index=label, columns=label).rename_axis(None)
+
+
 def geometric_mean(ratios: pd.DataFrame) -> pd.Series:
     return np.exp(np.log(ratios).mean())
-
-
-def print_table(table: pd.DataFrame) -> None:
-    """In Markdown."""
-    print("\n| |", " | ".join(map(str, table.columns)), "|\n|---|" + "---:|" * table.shape[1])
-    for name, row in table.iterrows():
-        print(f"| {name} |", " | ".join(map(str, row)), "|", flush=True)
 
 
 def checkout(revision: str) -> Path:

@@ -109,12 +109,13 @@ class Budget:
         slack = (self.config.limits - least.mean(axis=(1, 2))).clip(0)
         income = self.config.limits - tuned.BUDGET_MARGIN * slack
         shares, prices = best_mix(rewards, costs, income, np.ones(rewards.shape, bool), 1e-4)
-        plays, _, squares = np.stack([x.snapshot().rewards.moments for x in self.models], axis=1)
+        plays, _, squares = self.moments()
         squares = (costs - least) ** 2 + (squares / plays.clip(1))[:, None]
         spread = np.sqrt((shares * squares).sum(axis=2).mean(axis=1))
         lump = np.maximum(spread**2 / np.maximum(slack, spread / 20).clip(1e-300), slack)
-        most = np.maximum(tuned.MOST_SAVINGS * lump, 1.5 * (costs.max(axis=(1, 2)) - income))
-        savings = tuned.USUAL_SAVINGS * lump, tuned.PRICE_SPAN * lump, most
+        unit = np.maximum(lump, tuned.SAVINGS_GROWTH * spread * rounds**0.5)
+        most = np.maximum(tuned.MOST_SAVINGS * unit, 1.5 * (costs.max(axis=(1, 2)) - income))
+        savings = tuned.USUAL_SAVINGS * unit, tuned.PRICE_SPAN * unit, most
         self.plan = np.array([prices, income, least.mean(axis=(1, 2)), lump, spread, *savings])
         self.until_plan = min(int(tuned.PLAN_GROWTH * rounds) + 1, tuned.LONGEST_PLAN)
         cautions = [] if self.has_warned else self.impossible()
@@ -126,8 +127,10 @@ class Budget:
         (names, limits), count, least = self.config, self.ledger.settled, self.plan[_LEAST]
         if count < tuned.FEWEST_TO_GIVE_UP:
             return []
-        luck = tuned.SURE_EXCESS * self.plan[_SPREAD] / count**0.5
-        excess = np.minimum(least, self.ledger.spent / count) - luck - limits
+        plays, means, squares = self.moments()
+        luck = tuned.SURE_EXCESS * np.sqrt(squares.sum(axis=1) / plays.sum(axis=1).clip(1) / count)
+        by_arm = means.min(axis=1, where=plays > 0, initial=np.inf)
+        excess = np.min([least, by_arm, self.ledger.spent / count], axis=0) - luck - limits
         return [
             f"no arm can keep the budget of {limits[at]:g} for {names[at]!r}: the cheapest play "
             f"spends about {least[at]:.3g}, so the agent plays that"
@@ -139,6 +142,10 @@ class Budget:
         columns = np.array([limits, spent, self.plan[_PRICE], self.plan[_LEAST]]).T.tolist()
         keys = "budget", "spent", "price", "cheapest"
         return {x: dict(zip(keys, y, strict=True)) for x, y in zip(names, columns, strict=True)}
+
+    def moments(self) -> np.ndarray:
+        """The plays, means and sums of squared deviations, each outcomes × arms."""
+        return np.stack([x.snapshot().rewards.moments for x in self.models], axis=1)
 
 
 @kernel

@@ -23,7 +23,10 @@ class PricedView(View):
         super().__init__(inputs, snapshot)
         self.plan, self.ledger, self.priced = budget.plan, budget.ledger, _Priced(self.posterior)
         self.outcomes = [View(inputs, model.snapshot()) for model in budget.models]
-        self._untried = np.flatnonzero(self.outcomes[0].snapshot.rewards.plays == 0)
+        plays, means, squares = budget.moments()
+        self._untried = np.flatnonzero(plays[0] == 0)
+        # A model rates a rarely played arm's risk highly, which would shut out a harmless one.
+        self._ceilings = np.where((plays > 0) & (squares == 0), means, np.inf)[:, None]
         self.is_rowwise = all(view.is_rowwise for view in (self, *self.outcomes))
 
     @one_thread()
@@ -40,6 +43,7 @@ class PricedView(View):
         self, rows: Any, allowed: np.ndarray, rounds: int, rng: np.random.Generator
     ) -> tuple[PosteriorAt, np.ndarray]:
         at, costs = self.at(rows, rounds, rng), self.costs(rows)
+        np.minimum(costs[:, 0], self._ceilings, out=costs[:, 0])
         if len(self._untried) and not self.inputs.crossing:
             costs[..., self._untried[self.ledger.waiting[self._untried] == 0]] = np.nan
         charges, affordable = self.ledger.quote(self.plan, costs, np.array(allowed))

@@ -138,6 +138,9 @@ RESERVE_DEVIATIONS = 2.0
 """Of the outcomes that have yet to come."""
 USUAL_SAVINGS, PRICE_SPAN, MOST_SAVINGS = 3.0, 4.0, 10.0
 """Beyond the reserve: where a price is as planned, what lowers it by a factor e, and the limit."""
+SAVINGS_GROWTH = 0.08
+"""Those are in lumps of spending, or if it is more, in this share of the deviation of all that has
+been spent. So prices grow steadier."""
 PLAN_GROWTH, LONGEST_PLAN, ROWS_FOR_A_PLAN = 0.2, 500, 400
 """Prices are planned again when the rounds have grown by this share, or by so many."""
 FEWEST_TO_GIVE_UP, SURE_EXCESS = 50, 3.0

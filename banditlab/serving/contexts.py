@@ -14,6 +14,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+from pydantic_core import to_json
 
 from banditlab.data.reading.records import fields, require_depth
 from banditlab.errors import UsageError
@@ -25,7 +26,7 @@ LONGEST_NAME = 200  # of an id, an arm or a field
 MOST_VALUES = MOST_FEATURES + MOST_FIELDS
 MOST_AT_ONCE = 10_000  # decisions or rewards, in one call
 _PLAIN = frozenset([str, int, float, bool, type(None)])
-_HUGE = re.compile(r":-?(\d{30}|[\d.]+e\+)")
+_UNUSUAL = re.compile(rb":-?+(\d{30}|[\d.]++e[+\d]|NaN|Inf)")
 as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -72,9 +73,9 @@ def _plain_text(whole: Any, records: Collection[Any]) -> str | None:
     if _PLAIN.issuperset(map(type, values)) and all(
         type(x) is str and len(x) < LONGEST_NAME for x in keys
     ):
-        with suppress(ValueError):  # NaN, or text that is not Unicode
-            if len((text := as_json(whole)).encode()) <= MOST_BYTES and not _HUGE.search(text):
-                return text
+        with suppress(ValueError):  # text that is not Unicode
+            if len(text := to_json(whole)) <= MOST_BYTES and not _UNUSUAL.search(text):
+                return text.decode()
     return None
 
 
@@ -86,8 +87,9 @@ def _within_limit(kind: str, text: str) -> str:
 
 def name(kind: str, given: Any) -> str:
     """An id, or an arm's name."""
-    is_number = isinstance(given, Integral) and not isinstance(given, bool)
-    text = str(given) if is_number or isinstance(given, UUID) else given
+    text = given
+    if not isinstance(given, str | bool) and isinstance(given, Integral | UUID):
+        text = str(given)
     if not (isinstance(text, str) and text.strip() and len(text) <= LONGEST_NAME):
         raise UsageError(
             f"{kind} must be text of 1 to {LONGEST_NAME} characters, not {reprlib.repr(given)}"

@@ -168,3 +168,21 @@ def test_the_commands_take_the_same_options(command):
         "top_2",
         "score_2",
     ]
+
+
+def test_each_outcome_is_estimated_beside_the_reward_and_teaches_a_budget():
+    rng = np.random.default_rng(0)
+    x, is_dear = rng.normal(size=3000), rng.random(3000) < 0.5
+    frame = pd.DataFrame({"x": x, "action": np.where(is_dear, "dear", "free")})
+    frame = frame.assign(
+        reward=rng.normal(is_dear * (1 + x)), price=is_dear * rng.gamma(4, size=3000)
+    )
+    log = banditlab.read_log(frame, propensity=0.5, outcomes="price")
+    given = {"high": np.where(x > 0, "dear", "free")}
+    found = banditlab.evaluate(log, given, progress=False).summary().set_index("policy")
+    for policy, truth in {"high": 2, "always dear": 4, "always free": 0}.items():
+        low, high = found.loc[policy, ["price_low", "price_high"]]
+        assert low <= truth <= high < low + 0.6
+    chosen = banditlab.decide(banditlab.fit("lin-ts,budget={price=1}", log), frame[["x"]], seed=0)
+    is_chosen = chosen["action"] == "dear"
+    assert 0.2 < is_chosen.mean() <= 0.26 and x[is_chosen].mean() > 0.9

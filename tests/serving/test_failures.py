@@ -1,4 +1,4 @@
-"""Kills, a full disk and a lost database. BANDITLAB_KILLS=50 makes the first test longer."""
+"""Kills, a full disk and a lost database. BANDITLAB_KILLS=50 makes the first two tests longer."""
 
 import itertools
 import os
@@ -94,6 +94,42 @@ def test_kills_lose_nothing_and_nothing_is_learned_twice(store):
             time.sleep(luck.uniform(4.9, 5.5) if kill % 5 == 4 else luck.uniform(0.3, 0.9))
             server.process.kill()
     load.check(store)
+
+
+def test_kills_leave_each_batch_of_rankings_and_of_rewards_whole_or_absent(store):
+    items, made, rewarded = {x: {"kind": x} for x in "abcd"}, {}, []
+    numbers, luck = itertools.count(1), random.Random(0)
+
+    def send(client):
+        with suppress(httpx.TransportError):
+            while True:
+                ids = [next(numbers) for _ in range(7)]
+                body = {"contexts": [{}] * 7, "ids": ids, "candidates": items, "top": 3}
+                batch = (
+                    client.post("/decide_many", json=body).raise_for_status().json()["decisions"]
+                )
+                made.update({x["id"]: (x["id"], x["arms"], x["propensities"]) for x in batch})
+                body = {"ids": ids, "rewards": ids, "arms": [x["arms"][2] for x in batch]}
+                client.post("/reward_many", json=body).raise_for_status()
+                rewarded.extend(ids)
+
+    for _ in range(KILLS):
+        with Command(store, "--candidates", *FLAGS[-2:], *QUICK) as server:
+            (thread := threading.Thread(target=send, args=[server.client])).start()
+            time.sleep(luck.uniform(0.5, 1.2))
+            server.process.kill()
+            thread.join()
+    time.sleep(0.3)
+    with Service(store) as service:
+        service.flush()
+        learned = learned_rewards(service)
+        assert learned == sorted(service.log().rewards)
+        assert service.decide_many([{}] * len(made), [*made], candidates=items, top=3) == [
+            *made.values()
+        ]
+    paid = [x for x in learned if x]
+    assert len(learned) % 21 == len(paid) % 7 == 0 and len(paid) == len(set(paid))
+    assert rewarded and set(rewarded) <= set(paid)
 
 
 UPGRADE = """

@@ -240,7 +240,7 @@ class _Blended(Posterior):
         return self.likelihood.moments(mean, variance + np.square(self._gaps(moments)).sum(0))[1]
 
     def sample(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-        mixed, departures = self._departures(x, moments := self._moments(x), draws, rng)
+        moments, mixed, departures = self._departures(x, draws, rng)
         by_gaps = np.tensordot(rng.standard_normal((draws, len(moments))), self._gaps(moments), 1)
         return self.as_rewards(mixed[0] + departures + by_gaps)
 
@@ -250,7 +250,7 @@ class _Blended(Posterior):
         shape = decisions, draws, len(x), len(self.novelty)
         if len(x) == 1:
             return scatter(*self.gaussians(x, width), rng.standard_normal(shape))
-        mixed, departures = self._departures(x, self._moments(x), decisions * draws, rng)
+        _, mixed, departures = self._departures(x, decisions * draws, rng)
         deviations = np.sqrt(mixed[1].clip(1e-300))
         _for_draws(mixed, width, self.is_bounded * tuned.SHRINKAGE)
         return (mixed[0] + mixed[1] / deviations * departures).reshape(shape)
@@ -281,13 +281,14 @@ class _Blended(Posterior):
         return factors[:, None, None] * (moments[:, 0] - moments[0, 0])
 
     def _departures(
-        self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`_mixed`, and draws × rows × arms from its mean that have its variance."""
+        self, x: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`_moments`, `_mixed`, and draws × rows × arms from its mean that have its variance."""
+        moments = np.zeros((self.shares.shape[1], 3, len(x), len(self.novelty)))
+        drawn = {at: y.drawn(x, moments[at], draws, rng) for at, y in self.predictors.items()}
         mixed = self._mixed(moments)
         total, familiarity = np.zeros((draws, *mixed[0].shape)), mixed[2]
-        for index, predictor in self.predictors.items():
-            by_layer, by_network = predictor.departures(x, draws, rng)
+        for index, (by_layer, by_network) in drawn.items():
             share = familiarity * self.shares[1, index] + (1 - familiarity) * (index == 0)
             total += np.sqrt(share) * by_layer + np.sqrt(moments[index, 2]) * by_network
-        return mixed, total
+        return moments, mixed, total

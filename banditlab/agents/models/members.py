@@ -38,6 +38,13 @@ class Predictor(ABC):
         """Draws × rows × arms from the mean, for each of those two variances."""
         return [np.zeros((draws, 1, 1))] * 2
 
+    def drawn(
+        self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """`fill` and `departures`, which may share their work."""
+        self.fill(x, moments)
+        return self.departures(x, draws, rng)
+
 
 class Member(ABC):
     has_last_layer: ClassVar[bool] = False

@@ -75,8 +75,12 @@ class WidePath(Member, Predictor):
             linear.means(self.coverage, inputs, None),
         )
 
-    def departures(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> list[np.ndarray]:
-        return [self.layer.regression.departures(self.inputs(x), draws, rng), np.zeros(1)]
+    def drawn(
+        self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        moments[:2], departures = self.layer.regression.drawn(inputs := self.inputs(x), draws, rng)
+        moments[2] = linear.means(self.coverage, inputs, None)
+        return [departures, np.zeros(1)]
 
 
 @kernel
@@ -303,14 +307,23 @@ class _Propagated(Predictor):
     usual_variance: float = field()
 
     def fill(self, x: np.ndarray, moments: np.ndarray) -> None:
+        self._filled(x, moments)
+
+    def _filled(self, x: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """Return the means and variances of the last hidden layer."""
         weights, last = self.weights, self.regression
         network = weights.mu, weights.variance, weights.config.sizes
-        _fill_moments(x, *network, last.weights, last.addresses, moments)
+        return _fill_moments(x, *network, last.weights, last.addresses, moments)
 
-    def departures(self, x: np.ndarray, draws: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def drawn(
+        self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
         """Each hidden unit's input is drawn once for all the rows, and the last layer's weights."""
-        weights, layers = self.weights, self.weights.config
-        units, unsure = mlp.last_hidden_layer(weights.mu, weights.variance, layers.sizes[:-1], x)
+        weights, layers, (units, unsure) = (
+            self.weights,
+            self.weights.config,
+            self._filled(x, moments),
+        )
         mu, variance = layers.matrices(weights.mu)[-1], layers.matrices(weights.variance)[-1]
         normals = rng.standard_normal((3, draws, *mu.shape), np.float32)
         drawn = np.sqrt(variance) * normals[0]
@@ -328,7 +341,7 @@ def _fill_moments(
     last_weights: np.ndarray,
     last_covariances: np.ndarray,
     moments: np.ndarray,
-) -> None:
+) -> np.ndarray:
     hidden = mlp.last_hidden_layer(mu, variance, sizes[:-1], x)
     by_layer = linear.moments(last_weights, last_covariances, hidden[0])
     means, variances = (
@@ -342,3 +355,4 @@ def _fill_moments(
             total += (unit * unit + unsure) * variances[j, arm] + unsure * means[j, arm] ** 2
         moments[0, row, arm], moments[1, row, arm] = by_layer[0, row, arm], by_layer[1, row, arm]
         moments[2, row, arm] = total
+    return hidden

@@ -89,13 +89,20 @@ class Regression:
 
     def departures(self, inputs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draws × rows × arms, from the mean. The rows of a draw share their weights."""
+        return self.drawn(inputs, draws, rng)[1]
+
+    def drawn(
+        self, inputs: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`moments` and `departures`."""
         design = _design(inputs, self.weights.shape[1])
         mean = design @ self.weights.T
-        departures = np.empty((draws, *mean.shape))
+        variance, departures = np.empty(mean.shape), np.empty((draws, *mean.shape))
         for arm, covariance in enumerate(self.covariances):
             root = _root_for(covariance, design, mean[:, arm])
+            variance[:, arm] = np.vecdot(root, root)
             departures[..., arm] = rng.standard_normal((draws, root.shape[1])) @ root.T
-        return departures
+        return np.array([mean, variance]), departures
 
     def updated(
         self,
@@ -144,7 +151,9 @@ def _root_for(covariance: np.ndarray, design: np.ndarray, means: np.ndarray) -> 
         return design @ _pivoted_root(covariance)
     order = np.lexsort((design.sum(axis=1), means))  # so that the rows' own order changes nothing
     rows = design[order]
-    return _pivoted_root(rows @ covariance @ rows.T)[order.argsort()]
+    half = rows @ blas.dtrmm(1.0, covariance.T, rows.T)  # one triangle is half the work
+    joint = half + half.T - (rows * covariance.diagonal()) @ rows.T
+    return _pivoted_root(joint)[order.argsort()]
 
 
 def _pivoted_root(matrix: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -56,8 +57,8 @@ class Thompson(ScoringPolicy):
         rng, size = posterior.rng, max(count // self.draws, _SMALLEST_POOL)
         pool = posterior.posterior.draw(posterior.x, size, 1, self.width, rng)[:, 0, 0]
         require_finite(pool.sum())
-        drawn = pool[rng.integers(size, size=(self.draws, count))]
-        scores = drawn.max(axis=0) if self.combine == "best" else drawn.mean(axis=0)
+        drawn = (pool[rows] for rows in rng.integers(size, size=(self.draws, count)))
+        scores = reduce(np.maximum if self.combine == "best" else np.add, drawn)
         scores += 1e-12 * (np.abs(pool).max() or 1) * rng.random(scores.shape)  # to break ties
         return np.where(allowed, -scores, np.inf).argsort(axis=1)[:, :k]
 

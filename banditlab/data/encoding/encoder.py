@@ -12,7 +12,6 @@ from banditlab.data.encoding.bags import ListColumn, TextColumn
 from banditlab.data.encoding.features import CategoryColumn, FittedColumn, NumberColumn
 from banditlab.data.encoding.transformer import Complaint, Transformer
 from banditlab.data.reading.cells import Decimal
-from banditlab.data.reading.records import fields
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,7 @@ class Encoder:
         self, records: Sequence[Mapping], complain: Complaint = lambda name, cell: None
     ) -> np.ndarray:
         """The same for records that cannot be refused: what cannot be read counts as missing."""
-        features = np.zeros((len(records), self._transformer.width), np.float32)
-        for record, row in zip(records, features, strict=True):
-            self._transformer.write(dict(fields(record)), row, complain)
-        return features
+        return self._transformer.tolerantly(records, complain)
 
     @cached_property
     def _transformer(self) -> Transformer:

@@ -5,6 +5,7 @@ So a row's features do not depend on the other rows, nor on whether it came in a
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
 from math import isnan, nan
 from typing import Any, NoReturn
 
@@ -23,7 +24,7 @@ from banditlab.data.reading.cells import (
     simplified,
 )
 from banditlab.data.reading.numbers import missing_codes, not_a_number, too_large
-from banditlab.data.reading.records import LISTS, as_vector, fields, holds, vector_name
+from banditlab.data.reading.records import LISTS, as_vector, flattened, holds, vector_name
 from banditlab.errors import UsageError
 from banditlab.limits import LARGEST
 
@@ -31,6 +32,7 @@ Place = tuple[str | None, int | None]
 """The label of a column's cell, if there is one, and its position if that cell is a vector."""
 Complaint = Callable[[str, Any], object]
 """It is given the name and the cell of a column that cannot be read."""
+_FEW = 16  # numbers, which are quicker to write one by one
 
 
 class Transformer:
@@ -71,35 +73,50 @@ class Transformer:
             return self._from_records(records or [{}] * len(frame))
         return self._from_frame(frame)
 
-    def write(self, record: dict[str, Any], row: np.ndarray, complain: Complaint) -> None:
-        """Fill a row of zeros from a flat record. What it lacks, or is unreadable, is missing."""
-        slots, vectors = row.data, dict[str, list]()  # quicker to set one at a time than an array
-        places = self._places(tuple(record))
-        for name, writer, (label, at) in zip(self._names, self._writers, places, strict=True):
-            cell = None if label is None else record[label]
-            if label is not None and at is not None:
-                if label not in vectors:
-                    vector = as_vector(cell)
-                    vectors[label] = [] if vector is None else vector.tolist()
-                    if vector is None and not _is_empty(cell):
-                        complain(label, cell)
-                cell = vectors[label][at] if at < len(vectors[label]) else None
-            if not writer.write(cell, slots):
-                complain(name, cell)
-                writer.write(None, slots)
+    def tolerantly(self, records: Sequence[Mapping], complain: Complaint) -> np.ndarray:
+        """What a record lacks, or has and cannot be read, is missing."""
+        return self._encoded(list(map(flattened, records)), lambda x, y, _: complain(x, y))
+
+    def _encoded(
+        self, records: list[dict], complain: Callable[[str, Any, int], object]
+    ) -> np.ndarray:
+        """Neighbours that have the same fields are written together, a column at a time."""
+        features, start = np.zeros((len(records), self.width), np.float32), 0
+        for labels, alike in groupby(records, tuple):
+            some, vectors = list(alike), dict[str, list[list]]()
+            block = features[start : start + len(some)]
+            rows = [row.data for row in block]  # quicker to set one at a time than an array
+            for name, writer, (label, at) in zip(
+                self._names, self._writers, self._places(labels), strict=True
+            ):
+                if label is None or at is None:
+                    cells = [record.get(label) for record in some]
+                else:
+                    if label not in vectors:
+                        vectors[label] = [
+                            _elements(x[label], label, row, complain)
+                            for row, x in enumerate(some, start)
+                        ]
+                    cells = [x[at] if at < len(x) else None for x in vectors[label]]
+                if len(cells) > _FEW and isinstance(writer, _NumberWriter) and _are_usable(cells):
+                    writer.write_all(np.array(cells, float), block)
+                    continue
+                for row, cell in enumerate(cells):
+                    if not writer.write(cell, rows[row]):
+                        complain(name, cell, start + row)
+                        writer.write(None, rows[row])
+            start += len(some)
+        return features
 
     def _from_records(self, records: Sequence[Any]) -> np.ndarray:
-        features = np.zeros((len(records), self.width), np.float32)
-        flat = [dict(fields(record)) for record in records]
+        flat = list(map(flattened, records))
         absent = [x for x in self._names if x not in self._optional] if records else []
         for record in flat:
             if not (absent := absent and self._lacking(absent, record)):
                 break
         if absent:
             _refuse_absent(absent[0], dict.fromkeys(x for record in flat for x in record))
-        for number, (record, row) in enumerate(zip(flat, features, strict=True)):
-            self.write(record, row, lambda name, cell, at=number: self._refuse(name, cell, at))  # type: ignore[misc]
-        return features
+        return self._encoded(flat, self._refuse)
 
     def _from_frame(self, frame: pd.DataFrame) -> np.ndarray:
         """Equal cells are read once, and numbers need no reading."""
@@ -186,7 +203,7 @@ class _NumberWriter:
         return True
 
     def write_all(self, values: np.ndarray, features: np.ndarray) -> None:
-        values = np.where(np.isin(values, self._codes), nan, values)
+        values = np.where(np.isin(values, self._codes), nan, values) if self._codes else values
         features[:, self.span] = np.transpose(self._column.encode(values))
 
 
@@ -224,6 +241,16 @@ class _BagWriter:
     def write(self, cell: Any, features: Any) -> bool:
         np.asarray(features)[self.span] = self._column.features(cell)
         return True
+
+
+def _are_usable(cells: list[Any]) -> bool:
+    return {float, int}.issuperset(map(type, cells)) and sum(map(abs, cells)) <= LARGEST
+
+
+def _elements(cell: Any, label: str, row: int, complain: Callable[[str, Any, int], object]) -> list:
+    if (vector := as_vector(cell)) is None and not _is_empty(cell):
+        complain(label, cell, row)
+    return [] if vector is None else vector.tolist()
 
 
 def _cells(column: pd.Series) -> Iterable[Any]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,14 @@ def fields(record: Mapping, prefix: str = "", depth: int = 1) -> Iterator[tuple[
             if isinstance(value, list | tuple):
                 _require_shallow(value, depth + 1)
             yield f"{prefix}{key}", value
+
+
+def flattened(record: Mapping) -> dict[str, Any]:
+    """Its `fields`. Most records are flat already."""
+    is_flat = type(record) is dict and _PLAIN.issuperset(map(type, record.values()))
+    if is_flat and {str}.issuperset(map(type, record)):
+        return cast(dict, record)
+    return dict(fields(record))
 
 
 def require_depth(depth: int) -> None:

@@ -23,7 +23,7 @@ class Digest(NamedTuple):
     curves: pd.DataFrame
     """Each metric's running total, at a few hundred rounds."""
     uniform_regret: float
-    """What uniform play would have cost on the same rounds."""
+    """What uniform play would have cost on the same rounds. It keeps no budget, so then NaN."""
     final_rate: float
     """The regret of a round, over the last tenth of them."""
     diagnostics: dict[str, float]
@@ -79,17 +79,19 @@ class Run:
         spacings = (space(1, len(rounds), _CURVE_POINTS) for space in (np.linspace, np.geomspace))
         kept = np.concatenate([*spacings, stretch_ends(len(rounds))])
         kept = np.unique(kept.round().astype(int))
+        budget = {x: float(rounds[y].iloc[0]) for x, y in named(BUDGET, rounds.columns).items()}
+        uniform = (rounds["best_mean"].to_numpy() - rounds["uniform_mean"].to_numpy()).sum()
         return Digest(
             pd.DataFrame(
                 {name: values.cumsum()[kept - 1] for name, values in metrics.items()}, kept
             ),
-            (rounds["best_mean"].to_numpy() - rounds["uniform_mean"].to_numpy()).sum(),
+            np.nan if budget else uniform,
             metrics["regret"][-max(1, int(_FINAL_SHARE * len(rounds))) :].mean(),
             {name: rounds[name].mean() for name in diagnostic_names(rounds.columns)},
             rounds["step"][rounds[CHANGE] > 0].tolist() if CHANGE in rounds else [],
             (rounds["best_mean"].to_numpy() - metrics["regret"]).sum(),
             {name: values.mean() for name, values in outcomes.items()},
-            {x: float(rounds[y].iloc[0]) for x, y in named(BUDGET, rounds.columns).items()},
+            budget,
         )
 
     def arm_shares(self) -> pd.DataFrame:
