@@ -22,9 +22,10 @@ from banditlab.studies.pondering import ADAPTIVE, PONDERNET, Examples, PonderSet
 from banditlab.studies.training import Trainer
 
 _KEY = ["method", "seed"]
+_LESSON = 40  # updates
 
 
-@with_defaults(updates=2000, batch_size=64, learning_rate=0.006, max_steps=24, lambda_p=0.1)
+@with_defaults(updates=1600, batch_size=64, learning_rate=0.006, max_steps=24, lambda_p=0.1)
 class Settings(PonderSettings):
     longest: PositiveInt = 16
     """The longest sequence in training."""
@@ -36,8 +37,8 @@ class Settings(PonderSettings):
     """The step limits under which each model is tested. A fixed depth then takes that many."""
     hidden: PositiveInt = 16
     """The size of each position's state."""
-    curriculum: float = Field(0.6, ge=0, le=1)
-    """Share of the updates over which the longest sequence rises from 2 to its full length."""
+    mastery: float = Field(0.95, ge=0, le=1)
+    """Training starts with two elements, and adds one whenever the longest have this accuracy."""
     test_rows: PositiveInt = 500
     """Test sequences drawn for each range of lengths."""
 
@@ -74,10 +75,14 @@ def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
         return torch.from_numpy(sequences), torch.from_numpy(is_odd(sequences))
 
     def draw(update: int, rng: np.random.Generator) -> Examples:
-        so_far = trainer.rising(2, settings.longest, settings.curriculum, update)
-        return examples(settings.batch_size, 1, so_far, rng)
+        reached = model.get_buffer("reached")
+        if (longest := int(reached)) < settings.longest and update % _LESSON == 0:
+            reached.add_(model.score(examples(200, longest, longest, rng))[0] >= settings.mastery)
+        return examples(settings.batch_size, 1, longest, rng)
 
     model = Reasoner(method, LocalStep(1, settings.hidden, 2), settings)
+    # On a fixed schedule, the lengths outrun one seed in five, which then never learns the rule.
+    model.register_buffer("reached", torch.tensor(min(2, settings.longest)))
     held_out = partial(
         examples, settings.test_rows, rng=np.random.default_rng([trainer.seed, 0, 1])
     )

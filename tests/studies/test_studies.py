@@ -54,9 +54,10 @@ def test_parity_learns_resumes_and_refuses_other_settings(quick, command, tmp_pa
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_with_a_local_step_pondernet_solves_longer_sequences_in_more_steps(device, tmp_path):
-    sizes = {"updates": 500, "longest": 6, "max_steps": 10, "tested": 12, "limits": [4, 60]}
+    sizes = {"updates": 600, "longest": 8, "max_steps": 12, "tested": 24, "limits": [4, 60]}
+    sizes |= {"lambda_p": 0.2}
     settings = settings_for("sequence", "default", sizes | {"test_rows": 200, "device": device})
-    with (trainer := Trainer(500, 100, tmp_path / "c", lambda message: None)).isolated():
+    with (trainer := Trainer(600, 100, tmp_path / "c", lambda message: None)).isolated():
         found = sequence.train(settings, "PonderNet", trainer)
     lengths, (cut_short, _) = pd.DataFrame(found["lengths"]), found["compute"]
     assert lengths["accuracy"].min() > 0.9 > 0.65 > cut_short["accuracy"]
