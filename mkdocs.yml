@@ -4,10 +4,10 @@ theme: readthedocs
 exclude_docs: "*.py"
 nav:
   - index.md
-  - Tutorials: [first-lesson.md, log-to-service.md, own-method.md, glossary.md]
+  - Tutorials: [first-lesson.md, log-to-service.md, own-method.md, own-network.md, glossary.md]
   - Simulating: [experiments.md, environments.md, tables.md, plugins.md, scaling.md]
   - Agents: [agents.md, leaderboard.md, methods.md, published.md, compose.md, candidates.md]
-  - Real decisions: [logs.md, serving.md]
+  - Real decisions: [logs.md, serving.md, budgets.md]
   - Torch modules: [bayes.md, ponder.md, studies.md, reasoning.md]
   - Reference: [benchmarks.md, formats.md, api.md]
 validation:

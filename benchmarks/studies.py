@@ -50,6 +50,11 @@ def sequence() -> None:
     publish("studies.py sequence, by limit", table)
 
 
+def vectors() -> None:
+    found = tables("sequence", "vectors", seeds=5, vectors=True, depths=[], limits=[192])
+    publish("studies.py vectors", by_method(found["summary"], "lengths").iloc[:, 1:])
+
+
 def babi() -> None:
     table = tables("babi", updates=80_000)["summary"].set_index("method").rename_axis(None)
     publish("studies.py babi", table[["solved", "error %", "steps"]].map("{:.3g}".format))
@@ -60,4 +65,4 @@ def pai() -> None:
 
 
 if __name__ == "__main__":
-    main(sequence, parity, pai, mnist, babi, mushroom)
+    main(sequence, vectors, parity, pai, mnist, babi, mushroom)

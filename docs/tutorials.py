@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 
 ROOT = Path(__file__).parent.parent
-NAMES = ("first-lesson", "log-to-service", "own-method")
+NAMES = ("first-lesson", "log-to-service", "own-method", "own-network")
 KERNEL = {"kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from servers import in_thread
+from servers import Command, in_thread
 
 import banditlab
 
@@ -64,12 +64,42 @@ def test_the_manuals_curl_commands_work(tmp_path):
         assert service.status()["decisions"] == 1 and service.arms == ["coupon", "call"]
 
 
-def test_the_routing_example_learns_which_prompts_are_hard(tmp_path, monkeypatch, capsys):
-    rows = [f"{'Prove' if n % 2 else 'Spell'} thing {n},{1 - n % 2},1\n" for n in range(300)]
-    (table := tmp_path / "prompts.csv").write_text("prompt,mixtral,gpt4\n" + "".join(rows))
-    monkeypatch.setattr(sys, "argv", ["routing.py", str(table), str(tmp_path / "routing.db")])
+@pytest.fixture
+def prompts(tmp_path):
+    rows = [
+        f"{'Prove' if n % 2 else 'Spell'} thing {n},{1 - n % 2},1,0,0.0005\n" for n in range(500)
+    ]
+    header = "prompt,quality_small,quality_large,cost_small,cost_large\n"
+    (table := tmp_path / "prompts.csv").write_text(header + "".join(rows))
+    return table
+
+
+def test_the_routing_example_spends_its_budget_on_the_hard_prompts(prompts, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", str(prompts), f"{prompts}.db", "0.0003"])
     runpy.run_path(ROOT / "services/routing.py", run_name="__main__")
-    assert float(re.search(r"earned ([\d.]+)", capsys.readouterr().out)[1]) > 0.8
+    found = re.search(r"earned ([\d.]+).* spent (.+)\.", capsys.readouterr().out)
+    assert float(found[1]) > 0.86 and float(found[2]) <= 0.000306
+
+
+@pytest.mark.folder_plots
+def test_the_budgets_page_goes_from_a_table_to_a_plot_and_a_service(prompts, command):
+    lines = re.findall(r"^\$ banditlab (.*)", (ROOT / "docs/budgets.md").read_text("utf-8"), re.M)
+    run, (_, store, flag, pattern) = map(shlex.split, lines)
+    command(*run, "--steps", "300", "--seeds", "1")
+    assert Path("router/spending.png").stat().st_size
+    with Command(prompts.with_name(store), flag, *prompts.parent.glob(pattern)) as server:
+        hard = [{"prompt": "Prove it"}, {"prompt": "Spell it"}] * 20
+        made = server.client.post("/decide_many", json={"contexts": hard}).json()["decisions"]
+        assert server.client.get("/status").json()["spending"]["cost"]["budget"] == 0.0003
+    assert sum(x["arm"] == "large" for x in made[::2]) >= 17
+
+
+def test_every_table_that_a_benchmark_writes_is_there():
+    for page in PAGES:
+        for name, after in re.findall(r"<!-- (.*) -->\n*(.?)", page.read_text("utf-8")):
+            script = re.match(r"\w+", name)[0]
+            assert after == "|" and (ROOT / f"benchmarks/{script}.py").exists(), name
+            assert script in (ROOT / "Makefile").read_text("utf-8").split()
 
 
 def test_links_lead_somewhere():

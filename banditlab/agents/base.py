@@ -443,9 +443,7 @@ class Agent(ABC):
         self._rounds, self._looking_seed = state.rounds, state.looking_seed
         self._is_seeded = bool(state.is_seeded)
         self._acting.bit_generator.state = state.acting
-        if (
-            not state.is_seeded
-        ):  # or an agent that is loaded for each request would always draw alike
+        if not state.is_seeded:  # or one that is loaded for each request would always draw alike
             self._acting = np.random.default_rng()
         self._learning.bit_generator.state = state.learning
         self._fitted_logs, self._knowledge = state.fitted_logs, state.learner

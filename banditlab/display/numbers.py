@@ -18,5 +18,5 @@ def estimate_cells(
 ) -> list[str]:
     """A value and its interval, with the decimals that give `precision` two digits."""
     decimals = max(0, 1 - math.floor(math.log10(precision))) if precision > 0 else 3
-    shown = [f"{x:{sign},.{decimals}f}" for x in (value, low, high)]
+    shown = [f"{x:{sign}z,.{decimals}f}" for x in (value, low, high)]
     return ["-" if math.isnan(value) else shown[0], f"{shown[1]} to {shown[2]}"]

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from banditlab.display.numbers import estimate_cells, number
+from banditlab.display.numbers import estimate_cells
 from banditlab.errors import UsageError
 from banditlab.files import write_file
 from banditlab.offline.wording import Units
@@ -65,7 +65,7 @@ class Findings:
                         if row["lift_low"] == row["lift_high"]
                         else [*lift, row["verdict"]]
                     ),
-                    *(number(row[f"{name}_mean"]) for name in outcomes),
+                    *(_outcome_cell(row, table, name) for name in outcomes),
                     f"{row['effective_rows']:,.0f}",
                     f"{row['largest_weight']:,.1f}",
                 ]
@@ -165,3 +165,9 @@ class Evaluation:
 
 def findings_of(report: Evaluation) -> Findings:
     return report._found
+
+
+def _outcome_cell(row: Any, table: pd.DataFrame, name: str) -> str:
+    """With the decimals that the largest in its column needs."""
+    precision = table[f"{name}_mean"].abs().max() / 10
+    return estimate_cells(row[f"{name}_mean"], 0, 0, precision)[0]

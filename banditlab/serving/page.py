@@ -57,7 +57,8 @@ def _panels(status: Status) -> list[Panel]:
     ]
     if status.settings.arms:
         plays = table.pivot_table("decisions", "time", "arm", "sum", fill_value=0).reindex(times)
-        shares = plays.div(sums["decisions"], axis=0)[plays.sum().nlargest(_MOST_ARMS_DRAWN).index]
+        drawn = plays.sum().nlargest(_MOST_ARMS_DRAWN).index.sort_values()  # so colours stay
+        shares = plays.div(sums["decisions"], axis=0)[drawn]
         panels.append(
             partial(draw_periods, shares, "Share of decisions", "What it chooses", is_share=True)
         )

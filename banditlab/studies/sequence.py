@@ -14,7 +14,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from banditlab.display.drawing import draw_lines
-from banditlab.envs.parity import draw_sequences, is_odd
+from banditlab.envs.parity import draw_parity, draw_sequences, is_odd
 from banditlab.nn import LocalStep
 from banditlab.options import with_defaults
 from banditlab.studies.lab import Lab, Trial, gather
@@ -39,6 +39,9 @@ class Settings(PonderSettings):
     """The size of each position's state."""
     mastery: float = Field(0.95, ge=0, le=1)
     """Training starts with two elements, and adds one whenever the longest have this accuracy."""
+    vectors: bool = False
+    """Use the paper's vectors, with zeros among the elements. A length then counts the others, and
+    a vector has as many places as the longest: in training, the longest so far."""
     test_rows: PositiveInt = 500
     """Test sequences drawn for each range of lengths."""
 
@@ -71,7 +74,10 @@ def run(settings: Settings, lab: Lab) -> dict[str, pd.DataFrame]:
 
 def train(settings: Settings, method: str, trainer: Trainer) -> dict[str, Any]:
     def examples(rows: int, shortest: int, longest: int, rng: np.random.Generator) -> Examples:
-        sequences = draw_sequences(rng.integers(shortest, longest + 1, rows), longest, rng)
+        if settings.vectors:
+            sequences = draw_parity(rows, longest, shortest, longest, rng)
+        else:
+            sequences = draw_sequences(rng.integers(shortest, longest + 1, rows), longest, rng)
         return torch.from_numpy(sequences), torch.from_numpy(is_odd(sequences))
 
     def draw(update: int, rng: np.random.Generator) -> Examples:
