@@ -34,7 +34,7 @@ class RoutingEnv(TableEnv):
         chosen = RoutingOptions.parse(options := with_source(source, options))
         table = chosen.data if chosen.path is None else chosen.path.expanduser()
         with naming(table):
-            names = {name.lower(): name for name in open_source(table, [], chosen).names}
+            names = {x.lower().replace(" ", "_"): x for x in open_source(table, [], chosen).names}
         known = {
             name[len(_QUALITY) :]: (name, names.get(key.replace(_QUALITY, _COST, 1)))
             for key, name in names.items()
