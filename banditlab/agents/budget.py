@@ -17,6 +17,7 @@ from banditlab.agents.kernels.compiling import kernel
 from banditlab.agents.knowledge import Knowledge
 from banditlab.errors import UsageError
 from banditlab.knapsack import best_mix
+from banditlab.outcomes import TOLERANCE
 
 _BOOKING = threading.Lock()  # deciding books its cost, and must not wait for learning
 _PRICE, INCOME, _LEAST, _LUMP, _SPREAD, _USUAL, _SPAN, _MOST = range(8)
@@ -123,19 +124,28 @@ class Budget:
         return cautions
 
     def impossible(self) -> list[str]:
-        """A message for each budget that even the cheapest play passes."""
-        (names, limits), count, least = self.config, self.ledger.settled, self.plan[_LEAST]
+        """A message for each budget that the cheapest play passes, or that has long been passed."""
+        (names, limits), count = self.config, self.ledger.settled
         if count < tuned.FEWEST_TO_GIVE_UP:
             return []
-        plays, means, squares = self.moments()
+        (plays, means, squares), spent = self.moments(), self.ledger.spent / count
         luck = tuned.SURE_EXCESS * np.sqrt(squares.sum(axis=1) / plays.sum(axis=1).clip(1) / count)
-        by_arm = means.min(axis=1, where=plays > 0, initial=np.inf)
-        excess = np.min([least, by_arm, self.ledger.spent / count], axis=0) - luck - limits
-        return [
-            f"no arm can keep the budget of {limits[at]:g} for {names[at]!r}: the cheapest play "
-            f"spends about {least[at]:.3g}, so the agent plays that"
-            for at in np.flatnonzero(excess > 1e-9 * np.abs(limits))
-        ]
+        least = np.minimum(self.plan[_LEAST], means.min(axis=1, where=plays > 0, initial=np.inf))
+        found = []
+        for name, limit, cheapest, own, margin in zip(
+            names, limits, least, spent, luck, strict=True
+        ):
+            if min(cheapest, own) - margin > limit + 1e-9 * abs(limit):
+                found.append(
+                    f"no arm can keep the budget of {limit:g} for {name!r}: the cheapest play "
+                    f"spends about {cheapest:.3g}, so the agent plays that"
+                )
+            elif count > tuned.LONG_PASSED and own - margin > limit + TOLERANCE * abs(limit):
+                found.append(
+                    f"the budget of {limit:g} for {name!r} is not being kept: it has spent "
+                    f"{own:.3g}. Check that cheap arms are allowed, and that outcomes come in time"
+                )
+        return found
 
     def spending(self) -> dict[str, dict[str, float]]:
         (names, limits), spent = self.config, self.ledger.spent / (self.ledger.settled or np.nan)

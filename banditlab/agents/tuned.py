@@ -145,3 +145,5 @@ PLAN_GROWTH, LONGEST_PLAN, ROWS_FOR_A_PLAN = 0.2, 500, 400
 """Prices are planned again when the rounds have grown by this share, or by so many."""
 FEWEST_TO_GIVE_UP, SURE_EXCESS = 50, 3.0
 """To call a budget impossible: the rounds, and the standard errors by which it is passed."""
+LONG_PASSED = 500
+"""The rounds after which overspending is no longer put down to the first plays."""

@@ -26,7 +26,7 @@ class RequestSource(RecordSource):
     def __init__(self, contexts: Iterable[Mapping], text: Collection[str]) -> None:
         super().__init__(contexts, list(text))
         self.optional, self.has_types = set(self.names), True
-        self.left_out[""] = "it has no name"
+        self.left_out |= {name: "it has no name" for name in self.names if not name}
         free = set(map(simplified, text))
         self._text = [name for name in self.names if simplified(name) in free]
 
@@ -44,8 +44,8 @@ class RequestSource(RecordSource):
 
 
 def features_of(id: str, record: dict) -> dict:
-    """A candidate that has none is known by its id."""
-    return record or {"id": id}
+    """A candidate that has none is known by its id, which must not pass for a date or a number."""
+    return record or {"id": f"#{id}"}
 
 
 def extended(

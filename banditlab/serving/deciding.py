@@ -5,7 +5,7 @@ import json
 import threading
 import time
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -134,8 +134,9 @@ class Decider:
         offered = np.array([masks[request.available] for request in some])
         chances, allowed, savings = policy.chances([x.context for x in some], names, offered, saved)
         drawn_from = chances = (1 - known.floor) * chances + known.floor * evenly(allowed)
+        sides = [chances]
         if held is not None:
-            control = _control(offered, names, known)
+            sides.append(control := _control(offered, names, known))
             drawn_from, allowed = np.where(held[:, None], control, chances), allowed | (control > 0)
             chances = known.holdout * control + (1 - known.holdout) * chances
         arms = draw_arms(drawn_from, self._rng.random(len(some))).tolist()
@@ -151,6 +152,9 @@ class Decider:
                 "propensity": min(chances.item(at, arm), 1.0),
             }
             row["available"], row["choices"] = lists[key]
+            if known.sticky:
+                pairs = (zip(names, side[at].tolist(), strict=True) for side in sides)
+                row["chances"] = [{name: x for name, x in own if x} for own in pairs]
             found.append([row])
         return found, None if savings is None else savings[:, arms[0]]
 
@@ -243,7 +247,7 @@ def _settled(
         if id not in earlier:
             new.setdefault(id, rows)
     if known.sticky:
-        _keep_arms(connection, [rows[0] for rows in new.values()], known.sticky)
+        _keep_arms(connection, [rows[0] for rows in new.values()], known)
     stored = [row for rows in new.values() for row in rows if record]
     if stored and decisions.insert(database, connection, stored) < len(stored):
         earlier = decisions.find(connection, ids)
@@ -291,26 +295,34 @@ def _control(offered: np.ndarray, names: list[str], known: Settings) -> np.ndarr
     return evenly(np.where(own.any(axis=1, keepdims=True), own, offered))
 
 
-def _keep_arms(connection: sa.Connection, rows: list[Row], seconds: float) -> None:
-    """A row whose unit drew an arm lately takes that draw, with the chance that it had then."""
+def _keep_arms(connection: sa.Connection, rows: list[Row], known: Settings) -> None:
+    """A unit that drew an arm lately keeps it, if it can still be played.
+
+    Its `chances` are the agent's and any holdout's. They are carried from visit to visit, so a
+    propensity is the chance of having that arm now, whatever was drawn before.
+    """
     latest: dict[str, Row] = {}
     for row in rows:
-        row |= {"holdout": row.get("holdout"), "is_held": row.get("is_held")}
-        row["drawn_at"] = None if (unit := row["unit"]) is None else row["made_at"]
-        if unit is None:
-            continue
-        last, offered = (
-            latest.get(unit) or decisions.latest_draw(connection, unit),
-            json.loads(row["available"]),
-        )
-        if last and row["made_at"] < last["drawn_at"] + seconds and last["arm"] in offered:
-            then = set(json.loads(last["available"]))
-            listed = [name for name in offered if name in then]
-            row |= {
-                name: last[name] for name in ("arm", "propensity", "drawn_at", "holdout", "is_held")
-            }
-            row |= {"available": json.dumps(listed, ensure_ascii=False), "choices": len(listed)}
-        latest[unit] = row
+        unit, sides, is_held = row["unit"], row["chances"], bool(row.get("is_held"))
+        row["drawn_at"] = None if unit is None else row["made_at"]
+        last = (unit and (latest.get(unit) or decisions.latest_draw(connection, unit))) or {}
+        is_recent = last and row["made_at"] < last["drawn_at"] + known.sticky
+        if is_recent and bool(last.get("is_held")) == is_held:
+            row["arm"] = last["arm"] if last["arm"] in sides[is_held] else row["arm"]
+            sides = list(map(_carried, [*json.loads(last["chances"]), {}], sides))
+            mixed = Counter[str]()
+            for share, side in zip((1 - known.holdout, known.holdout), sides, strict=False):
+                mixed.update({arm: share * chance for arm, chance in side.items()})
+            listed = [arm for arm in known.arms if mixed[arm] > 0]
+            row |= {"available": contexts.as_json(listed), "choices": len(listed)}
+            row |= {"propensity": min(mixed[row["arm"]], 1.0), "drawn_at": last["drawn_at"]}
+        row["chances"], latest[unit] = contexts.as_json(sides), row
+
+
+def _carried(before: dict[str, float], fresh: dict[str, float]) -> dict[str, float]:
+    """A unit whose arm cannot be played draws again."""
+    moved = sum(x for arm, x in before.items() if arm not in fresh) if before else 1.0
+    return {arm: before.get(arm, 0.0) + moved * chance for arm, chance in fresh.items()}
 
 
 def _as_ranking(rows: list[Row]) -> Ranking:

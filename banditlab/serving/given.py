@@ -40,6 +40,8 @@ def read_given(given: Any, arms: list[str], has_candidates: bool, store_id: str 
         agent = given if is_instance(given) else load_agent(given)
     if not isinstance(agent, Agent):
         raise UsageError("a service needs a built-in agent")
+    if any(callable(getattr(agent.options, name, None)) for name in CODE_OPTIONS):
+        raise UsageError("a service's agent cannot hold your own code")
     if bool((inputs := access.inputs_of(agent)).crossing) != has_candidates:
         raise UsageError(
             "an agent whose arms have features goes with candidates=True, and one with fixed arms "
@@ -57,7 +59,6 @@ def read_given(given: Any, arms: list[str], has_candidates: bool, store_id: str 
         agent, label = access.untrained(agent), str(saved_name(agent))
         agent.encoder = None  # the store has all that it knew
     saved = access.to_bytes(agent)
-    # Loading it refuses one that was given code.
     return Given(label_of_spec(given) if is_spec(given) else label, saved, loaded(saved))
 
 

@@ -100,8 +100,10 @@ def _taught(database: Database, policy: Policy, known: Settings) -> Policy:
             policy = replace(policy, arms=(*policy.arms, name))
     if policy.position >= known.closed:
         return policy
-    if not (rows := history.between(database, policy.position, known.closed, _AT_A_TIME)):
-        return replace(policy, position=known.closed)
+    is_charged = policy.position >= known.budget_after
+    last = known.closed if is_charged else min(known.closed, known.budget_after)
+    if not (rows := history.between(database, policy.position, last, _AT_A_TIME)):
+        return replace(policy, position=last)
     agent, unreadable = policy.agent, Counter(policy.unreadable)
     features = [
         encoder.transform_requests(
@@ -121,11 +123,11 @@ def _taught(database: Database, policy: Policy, known: Settings) -> Policy:
     outcomes = {name: np.array([x.get(name, 0.0) for x in sent]) for name in policy.outcomes}
     if outcomes:
         access.set_unsettled(agent, history.count_open(database))
-    access.learn(agent, rounds, int, outcomes, is_own=True)
+    access.learn(agent, rounds, int, outcomes, is_own=is_charged)
     rewards = [*policy.largest, *((row.reward, row.parent or row.id) for row in rows)]
     return replace(
         policy,
-        position=rows[-1].position if len(rows) == _AT_A_TIME else known.closed,
+        position=rows[-1].position if len(rows) == _AT_A_TIME else last,
         unreadable=dict(unreadable),
         learned_until=rows[-1].closes_at,
         reported=tuple(x for x in outcomes if x in policy.reported or any(x in y for y in sent)),

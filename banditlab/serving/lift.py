@@ -16,7 +16,7 @@ from banditlab.store.settings import Settings
 
 MOST_ROWS = 300_000
 _QUICK, _REST = 0.2, 20.0  # an estimate that takes more seconds stands for so many times as long
-_COLUMNS = ["reward", "propensity", "choices", "cluster", "holdout", "is_held"]
+_COLUMNS = ["reward", "propensity", "choices", "unit", "cluster", "holdout", "is_held"]
 _FEWEST_UNITS = 10  # on each side of a holdout
 
 
@@ -36,6 +36,7 @@ class Lifts:
                 found = history.sample(database, _COLUMNS, 0, known.closed, MOST_ROWS)
                 rows = pd.DataFrame(map(tuple, found), columns=_COLUMNS)
                 self._latest = {"lift": _over_uniform(rows)} | over_holdout(rows)
+                self._latest["heavy_unit"] = _heavy_unit(rows)
                 seconds = time.monotonic() - began
                 self._required = known.required
                 self._due_at = began + _REST * seconds * (seconds > _QUICK)
@@ -69,6 +70,14 @@ def _over_uniform(rows: pd.DataFrame) -> dict[str, float] | None:
     return (
         Intervals.of(rewards, sequential=True).lift(as_logged(sample, rewards), uniform)._asdict()
     )
+
+
+def _heavy_unit(rows: pd.DataFrame) -> dict[str, Any] | None:
+    """One so much busier than the rest that it alone could move the estimates."""
+    counts = rows["unit"].value_counts()
+    if len(counts) < _FEWEST_UNITS or counts.iloc[0] ** 2 < (counts.iloc[1:] ** 2).sum():
+        return None
+    return {"unit": counts.index[0], "share": float(counts.iloc[0] / len(rows))}
 
 
 def _sample(rows: pd.DataFrame) -> Sample:

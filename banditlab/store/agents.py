@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from banditlab.errors import UsageError
 from banditlab.store.database import Database
-from banditlab.store.settings import revise
+from banditlab.store.settings import revise, set_budget
 from banditlab.store.tables import agents, settings, starts
 
 
@@ -35,15 +35,17 @@ def read_start(database: Database) -> tuple[int, bytes]:
 
 def replace_start(database: Database, label: str, data: bytes, budget: dict[str, float]) -> None:
     with database.writing_alone() as connection:
-        connection.execute(settings.update().values(budget=json.dumps(budget)))
+        earlier = set_budget(connection, json.dumps(budget))
         row = {"revision": revise(connection), "label": label, "data": data}
-        connection.execute(starts.insert(), row)
+        connection.execute(starts.insert(), row | {"earlier_budget": earlier})
 
 
 def roll_back(database: Database) -> None:
     with database.writing_alone() as connection:
         if not (latest := connection.scalar(sa.select(sa.func.max(starts.c.revision)))):
             raise UsageError("the service has its first agent, so there is nothing to roll back")
+        earlier = sa.select(starts.c.earlier_budget).where(starts.c.revision == latest)
+        set_budget(connection, connection.execute(earlier).scalar_one())
         connection.execute(starts.delete().where(starts.c.revision == latest))
         revise(connection)
 

@@ -21,7 +21,7 @@ _FIND = (
     .order_by(decisions.c.number)
 )
 _LATEST = (
-    sa.select(*decisions.c["arm", "propensity", "available", "drawn_at", "holdout", "is_held"])
+    sa.select(*decisions.c["arm", "drawn_at", "chances", "is_held"])
     .where(decisions.c.unit == sa.bindparam("key"), decisions.c.drawn_at.is_not(None))
     .order_by(decisions.c.number.desc())
     .limit(1)

@@ -33,6 +33,7 @@ class Settings:
     floor: float
     retention: float
     budget: dict[str, float]
+    budget_after: int
     holdout: float
     control: str | None
     sticky: float
@@ -68,7 +69,9 @@ def create(database: Database, label: str, start: bytes, arms: list[str], **rule
 
 def set_up(connection: sa.Connection, label: str, start: bytes, rules: dict[str, Any]) -> None:
     tables.SCHEMA.create_all(connection)
-    first: dict[str, Any] = dict.fromkeys(["closed", "revision", "required", "beat"], 0)
+    first: dict[str, Any] = dict.fromkeys(
+        ["closed", "revision", "required", "beat", "budget_after"], 0
+    )
     first |= {"format_version": tables.FORMAT_VERSION, "store_id": uuid.uuid4().hex}
     first |= {"is_scrubbed": True, "budget": {}, "holdout": 0, "sticky": 0, "has_candidates": False}
     connection.execute(tables.settings.insert(), _stored(first | rules))
@@ -113,9 +116,19 @@ def read(database: Database) -> Settings:
 
 def change(database: Database, **rules: Any) -> None:
     with database.writing_alone() as connection:
-        connection.execute(tables.settings.update().values(_stored(rules)))
         if "budget" in rules:
+            set_budget(connection, _stored(rules)["budget"])
             revise(connection)
+        connection.execute(tables.settings.update().values(_stored(rules)))
+
+
+def set_budget(connection: sa.Connection, budget: str) -> str:
+    """It is JSON, as is the earlier one that is returned. What was spent before is no debt."""
+    earlier, closed = connection.execute(sa.select(*tables.settings.c["budget", "closed"])).one()
+    if json.loads(budget) != json.loads(earlier):
+        made = closed + connection.scalar(sa.select(sa.func.count()).where(tables.is_open))
+        connection.execute(tables.settings.update(), {"budget": budget, "budget_after": made})
+    return earlier
 
 
 def revise(connection: sa.Connection, is_urgent: bool = True) -> int:

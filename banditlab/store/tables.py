@@ -29,6 +29,7 @@ settings = Table(
     Column("floor", Double),
     Column("retention", Double),
     Column("budget", Text),  # a JSON object
+    Column("budget_after", BigInteger),  # the last position that does not count against it
     Column("holdout", Double),
     Column("control", Text),
     Column("sticky", Double),
@@ -70,7 +71,9 @@ decisions = Table(
     # A ranking has a row for each place. The first has their number, and the others its id.
     Column("places", Integer),
     Column("parent", Text),
-    Column("drawn_at", Double),  # if the unit keeps its arm: when that was chosen
+    # If the unit keeps its arm: since when, and as JSON each arm's chance of being that one.
+    Column("drawn_at", Double),
+    Column("chances", Text),
     Column("holdout", Double),  # the share of units that was held out at the time
     Column("is_held", Boolean),
 )
@@ -91,7 +94,10 @@ tallied_as = case((decisions.c.item.is_(None), decisions.c.arm), else_=literal_c
     "tallied_as"
 )
 """Candidates are without number, so they share one tally."""
-BRIEF = [*(x for x in decisions.c if x.name not in ("context", "available", "item")), tallied_as]
+BRIEF = [
+    *(x for x in decisions.c if x.name not in ("context", "available", "item", "chances")),
+    tallied_as,
+]
 Index("banditlab_times", decisions.c.made_at)
 rewards = Table(
     "banditlab_rewards",
@@ -120,6 +126,7 @@ starts = Table(
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     Column("label", Text),
     Column("data", LargeBinary),
+    Column("earlier_budget", Text),  # for rolling back
 )
 agents = Table(
     "banditlab_agents",

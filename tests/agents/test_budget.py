@@ -156,3 +156,11 @@ def test_early_bad_luck_with_a_rare_harm_neither_overspends_nor_calls_the_budget
         env, agent = DosingEnv(steepness=1.5), {"target": "bbb-thompson", "budget": {"harm": 0.01}}
         rounds = banditlab.run(agent, env, steps=1100, seeds=[seed], progress=False).to_frame()
         assert running(rounds["harm"])[999:].max() <= 0.0102
+
+
+def test_a_budget_that_masks_make_impossible_is_named():
+    agent = make_agent("lin-ts", *SPACES, seed=100, budget={"cost": 3})
+    with pytest.warns(UserWarning, match="budget of 3 for 'cost' is not being kept"):
+        for at, context in enumerate(CONTEXTS[:800]):
+            arm = agent.act(context, [at % 2, at % 2, True])
+            agent.update(context, arm, worth(context)[arm], {"cost": 5 * arm})

@@ -123,3 +123,41 @@ def test_the_page_names_a_budget_that_cannot_be_kept_or_is_never_reported(file, 
         spend(service, clock, 3, {"none": 5, "coupon": 8, "email": 6})
         page = render_status(service)
     assert "No arm can keep the budget of 2" in page and "No reward has come with" in page
+
+
+def test_propensities_stay_exact_for_kept_arms_that_come_and_go(file):
+    """For a policy to be valued rightly, each arm's inverse propensities must average to 1."""
+    rng, units = np.random.default_rng(0), list(range(1500)) * 4
+    offers = [["none", *(x for x in ARMS[1:] if rng.random() < 0.7)] for _ in units]
+    with Service(file, ARMS, "uniform", sticky=True, holdout=0.2, control="coupon") as service:
+        made = service.decide_many([{}] * 6000, units=units, available=offers)
+    weights = [(x.arm == "none") / x.propensity for x in made[-1500:]]
+    assert np.mean(weights) == pytest.approx(1, abs=0.07)
+
+
+def test_a_held_out_unit_goes_back_to_the_control(file):
+    with Service(file, ARMS, "uniform", sticky=True, holdout=0.999999, control="none") as service:
+        offers = [ARMS, ["coupon"], ARMS]
+        assert arms_of(service, ["u"] * 3, available=offers) == ["none", "coupon", "none"]
+
+
+def test_the_page_names_a_unit_that_swamps_the_rest(file, clock):
+    with Service(file, ARMS, "uniform") as service:
+        for units in (range(300), ["bot"] * 30):
+            assert service.status()["heavy_unit"] is None and not service.status()["left_out"]
+            arms_of(service, units)
+            clock.close_windows(service)
+        assert "<code>bot</code> has 9%" in render_status(service)
+
+
+def test_a_new_budget_starts_without_debt_and_is_rolled_back_with_its_agent(store, clock):
+    costs = {"none": 0, "coupon": 8, "email": 1}
+    with Service(store, ARMS, "lin-ts") as service:
+        assert np.mean(spend(service, clock, 4, costs)) > 4
+    with Service(store, budget={"cost": 2}) as service:
+        service.flush()
+        assert 1.5 < np.mean(spend(service, clock, 2, costs)) <= 2.04
+        service.replace_agent("lin-ucb,budget={cost=1}")
+        service.roll_back()
+        service.flush()
+        assert service.status()["spending"]["cost"]["budget"] == 2

@@ -48,6 +48,8 @@ def summary_cells(results: Any, env: str, brief: bool = False) -> list[list[str]
 def summary_title(results: Any, env: str) -> str:
     runs, title = results._runs, f"{env}, {results.record['steps']:,} rounds"
     if not runs.knows_regret(env):
+        if runs.budgets(env) and results.record["top"] > 1:
+            return f"{title} (regret is unknown for rankings under a budget)"
         lacking = "expected_rewards" + " or no expected_outcomes" * bool(runs.budgets(env))
         return f"{title} (regret is unknown: it reports no {lacking})"
     if runs.metric(None, env) == "reward":
