@@ -1,6 +1,7 @@
 """Arms with features: `new`, `lasting`, `coat`, `speed`; or with no name, them all.
 
-Regret is scaled so that uniform play has 100. `coat` needs BANDITLAB_DATA.
+Regret is scaled so that uniform play has 100. `coat` needs BANDITLAB_DATA, with the ratings of
+Schnabel, Swaminathan, Singh, Chandak and Joachims (2016).
 """
 
 import os
@@ -84,7 +85,7 @@ def coat() -> None:
             row[label] = np.mean(list(picks))
         rows.append(row)
     cells = pd.DataFrame(rows).apply(lambda x: f"{x.mean():.2f} ± {x.sem():.2f}")
-    publish("catalogue.py coat", cells.to_frame("Mean rating").T)
+    print(cells.to_string())
 
 
 def own_times(rounds: list, space: banditlab.ArmFeatures) -> np.ndarray:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.tensorboard import SummaryWriter
 
 import banditlab
 from banditlab.agents.kernels.compiling import kernel
@@ -109,14 +110,18 @@ def test_writing_to_a_dead_worker_fails_only_its_job(monkeypatch):
     assert "exit status 7" in processes.Worker().call(print, print).message
 
 
-def test_the_manuals_tensorboard_example_records_the_totals(tmp_path, monkeypatch):
+def test_a_callback_records_the_totals_in_tensorboard(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    section = (ROOT / "docs/experiments.md").read_text("utf-8").partition("## Watching")[2]
-    example = section.partition("```python\n")[2].partition("```")[0]
-    exec(example.replace("steps=5_000", "steps=300, jobs=1"), found := {})
+    with SummaryWriter("board") as board:
+
+        def record(now):
+            name = f"regret/{now['env']}/{now['agent']}/seed {now['seed']}"
+            board.add_scalar(name, now["regret"], now["step"])
+
+        results = banditlab.run("lin-ucb", steps=300, seeds=1, callback=record)
     events = EventAccumulator("board").Reload().Scalars("regret/mushroom/lin-ucb/seed 0")
     assert (events[0].step, events[-1].step) == (1, 300)
-    assert events[-1].value == pytest.approx(found["results"].totals()["regret"][0])
+    assert events[-1].value == pytest.approx(results.totals()["regret"][0])
 
 
 def test_text_observations_do_not_depend_on_the_process():
