@@ -88,8 +88,8 @@ def test_the_budgets_page_goes_from_a_table_to_a_plot_and_a_service(prompts, com
     command(*run, "--steps", "300", "--seeds", "1")
     assert Path("router/spending.png").stat().st_size
     with Command(prompts.with_name(store), flag, *prompts.parent.glob(pattern)) as server:
-        hard = [{"prompt": "Prove it"}, {"prompt": "Spell it"}] * 20
-        made = server.client.post("/decide_many", json={"contexts": hard}).json()["decisions"]
+        asked = [{"prompt": "Prove thing 7"}, {"prompt": "Spell thing 8"}] * 20
+        made = server.client.post("/decide_many", json={"contexts": asked}).json()["decisions"]
         assert server.client.get("/status").json()["spending"]["cost"]["budget"] == 0.0003
     assert sum(x["arm"] == "large" for x in made[::2]) >= 17
 

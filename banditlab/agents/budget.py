@@ -110,6 +110,9 @@ class Budget:
         slack = (self.config.limits - least.mean(axis=(1, 2))).clip(0)
         income = self.config.limits - tuned.BUDGET_MARGIN * slack
         shares, prices = best_mix(rewards, costs, income, np.ones(rewards.shape, bool), 1e-4)
+        spans = np.ptp(costs, axis=2).mean(axis=1)
+        least_worth = tuned.LEAST_PRICE * np.ptp(rewards, axis=1).mean()
+        prices = np.maximum(prices, least_worth / np.where(spans > 0, spans, np.inf))
         plays, _, squares = self.moments()
         squares = (costs - least) ** 2 + (squares / plays.clip(1))[:, None]
         spread = np.sqrt((shares * squares).sum(axis=2).mean(axis=1))

@@ -131,6 +131,9 @@ ROWS_FOR_CENTRES, ROWS_FOR_COVERAGE, ROWS_FOR_VARIANCE, ROWS_FOR_UNITS = 3000, 3
 
 BUDGET_MARGIN = 0.01
 """The share of what a budget leaves above the cheapest play that is not spent."""
+LEAST_PRICE = 0.05
+"""As a share of the range of the arms' rewards, for the range of their outcomes. At a price of 0,
+savings would go on arms that only tie, and be lacking where they matter."""
 CAUTION = 1.0
 """Posterior deviations that are added to the log odds of an outcome, to price it. The arms that
 look safest are else those whose chance of a rare harm is most underrated."""

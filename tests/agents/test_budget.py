@@ -164,3 +164,12 @@ def test_a_budget_that_masks_make_impossible_is_named():
         for at, context in enumerate(CONTEXTS[:800]):
             arm = agent.act(context, [at % 2, at % 2, True])
             agent.update(context, arm, worth(context)[arm], {"cost": 5 * arm})
+
+
+def test_a_budget_with_room_to_spare_is_not_wasted_on_ties():
+    agent, earned = make_agent("bbb-thompson", *SPACES, seed=100, budget={"cost": 0.6}), []
+    for context in np.column_stack([CONTEXTS[:1500, 0] > 0, CONTEXTS[:1500, 1]]):
+        arm = agent.act(context)
+        earned.append(arm > 0 or not context[0])
+        agent.update(context, arm, earned[-1], {"cost": arm > 0})
+    assert np.mean(earned[500:]) > 0.98
