@@ -25,7 +25,10 @@ _KEY = ["method", "seed"]
 _LESSON = 40  # updates
 
 
-@with_defaults(updates=1600, batch_size=64, learning_rate=0.006, max_steps=24, lambda_p=0.1)
+# At the paper's β of 0.01, some seeds learn never to halt.
+@with_defaults(
+    updates=1600, batch_size=64, learning_rate=0.006, max_steps=24, lambda_p=0.1, beta=0.04
+)
 class Settings(PonderSettings):
     longest: PositiveInt = 16
     """The longest sequence in training."""

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from scipy.special import expit
 
+from banditlab import make_agent
 from banditlab.agents.features.scaler import ScalerConfig
 from banditlab.agents.features.wide import Block, WideConfig
 from banditlab.agents.kernels import compiling, logistic, mlp
@@ -235,3 +237,12 @@ def test_a_changed_kernel_is_compiled_afresh_and_a_bad_cache_is_no_error(tmp_pat
     first.write_bytes(b"")
     second.unlink(), second.mkdir()
     assert result(2) == 2
+
+
+def test_the_moments_that_draws_use_are_those_that_decisions_use(rng):
+    agent = make_agent("auto", spaces.Box(-9, 9, (4,)), spaces.Discrete(3), seed=0)
+    contexts, arms = rng.normal(size=(300, 4)), rng.integers(3, size=300)
+    agent.update_batch(contexts, arms, np.abs(contexts[range(300), arms]))
+    posterior, x = agent._view.posterior, agent._view._x(np.float32(contexts[:20]))
+    drawn = posterior._departures(x, 1, rng)[0]
+    np.testing.assert_allclose(drawn, posterior._moments(x), rtol=1e-3, atol=1e-6)

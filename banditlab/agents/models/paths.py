@@ -307,29 +307,30 @@ class _Propagated(Predictor):
     usual_variance: float = field()
 
     def fill(self, x: np.ndarray, moments: np.ndarray) -> None:
-        self._filled(x, moments)
-
-    def _filled(self, x: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """Return the means and variances of the last hidden layer."""
         weights, last = self.weights, self.regression
         network = weights.mu, weights.variance, weights.config.sizes
-        return _fill_moments(x, *network, last.weights, last.addresses, moments)
+        _fill_moments(x, *network, last.weights, last.addresses, moments)
 
     def drawn(
         self, x: np.ndarray, moments: np.ndarray, draws: int, rng: np.random.Generator
     ) -> list[np.ndarray]:
-        """Each hidden unit's input is drawn once for all the rows, and the last layer's weights."""
-        weights, layers, (units, unsure) = (
-            self.weights,
-            self.weights.config,
-            self._filled(x, moments),
-        )
-        mu, variance = layers.matrices(weights.mu)[-1], layers.matrices(weights.variance)[-1]
+        """Each hidden unit's input is drawn once for all the rows, and the last layer's weights.
+
+        It is for many rows, so the moments come by matrix products, and not by `fill`'s kernel.
+        """
+        mean, spread = x, np.zeros_like(x)
+        layers = map(self.weights.config.matrices, (self.weights.mu, self.weights.variance))
+        for index, (mu, variance) in enumerate(zip(*layers, strict=True)):
+            units, unsure = (mean.clip(0), spread * (mean > 0)) if index else (mean, spread)
+            mean = units @ mu[:-1] + mu[-1]
+            spread = (units**2 + unsure) @ variance[:-1] + variance[-1]
+            spread += unsure @ mu[:-1] ** 2 if index else 0
+        (moments[:2], by_layer), moments[2] = self.regression.drawn(units, draws, rng), spread
         normals = rng.standard_normal((3, draws, *mu.shape), np.float32)
         drawn = np.sqrt(variance) * normals[0]
         through = (mu * normals[1] + np.sqrt(variance) * normals[2])[:, :-1]
         by_network = units @ drawn[:, :-1] + drawn[:, -1:] + np.sqrt(unsure) @ through
-        return [self.regression.departures(units, draws, rng), by_network]
+        return [by_layer, by_network]
 
 
 @kernel
@@ -341,7 +342,7 @@ def _fill_moments(
     last_weights: np.ndarray,
     last_covariances: np.ndarray,
     moments: np.ndarray,
-) -> np.ndarray:
+) -> None:
     hidden = mlp.last_hidden_layer(mu, variance, sizes[:-1], x)
     by_layer = linear.moments(last_weights, last_covariances, hidden[0])
     means, variances = (
@@ -355,4 +356,3 @@ def _fill_moments(
             total += (unit * unit + unsure) * variances[j, arm] + unsure * means[j, arm] ** 2
         moments[0, row, arm], moments[1, row, arm] = by_layer[0, row, arm], by_layer[1, row, arm]
         moments[2, row, arm] = total
-    return hidden
