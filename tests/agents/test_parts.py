@@ -244,5 +244,7 @@ def test_the_moments_that_draws_use_are_those_that_decisions_use(rng):
     contexts, arms = rng.normal(size=(300, 4)), rng.integers(3, size=300)
     agent.update_batch(contexts, arms, np.abs(contexts[range(300), arms]))
     posterior, x = agent._view.posterior, agent._view._x(np.float32(contexts[:20]))
-    drawn = posterior._departures(x, 1, rng)[0]
-    np.testing.assert_allclose(drawn, posterior._moments(x), rtol=1e-3, atol=1e-6)
+    drawn, mixed, _ = posterior._departures(x, 1, rng)
+    moments = posterior._moments(x)
+    np.testing.assert_allclose(mixed, posterior._mixed(moments), rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(drawn, moments, rtol=1e-3, atol=1e-6)  # as `_mixed` leaves them
