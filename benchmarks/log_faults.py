@@ -141,6 +141,7 @@ def hillstrom() -> None:
     log = banditlab.read_log(path, propensity=1 / 3, **columns)
     found = banditlab.evaluate(log, baseline="No E-Mail").summary().set_index("policy")
     table = found[["value", "low", "high"]].map("{:.4f}".format).assign(verdict=found["verdict"])
+    table.loc["always No E-Mail", "verdict"] = ""
     publish("log_faults.py hillstrom", table.drop("uniform").fillna("").rename_axis(None))
 
 
