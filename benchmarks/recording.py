@@ -56,8 +56,8 @@ def markdown(table: pd.DataFrame) -> str:
 def publish(name: str, table: pd.DataFrame) -> None:
     """Print the table, and put it under each `<!-- name -->` in the manual."""
     print("", name, text := markdown(table), sep="\n", flush=True)
-    place = re.compile(rf"(?m)^(<!-- {re.escape(name)} -->\n\n)((\|.*\n)+\n?)?")
+    place = re.compile(rf"(?m)^(<!-- {re.escape(name)} -->\n)\n?((\|.*\n)+\n?)?")
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        new, count = place.subn(lambda found: f"{found[1]}{text}\n\n", page.read_text())
+        new, count = place.subn(lambda found: f"{found[1]}\n{text}\n\n", page.read_text())
         if count:
             page.write_text(new.rstrip() + "\n")

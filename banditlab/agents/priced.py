@@ -23,7 +23,7 @@ class PricedView(View):
         super().__init__(inputs, snapshot)
         self.plan, self.ledger, self.priced = budget.plan, budget.ledger, _Priced(self.posterior)
         self.outcomes = [View(inputs, model.snapshot()) for model in budget.models]
-        plays, means, squares = budget.moments()
+        plays, means, squares = np.stack([x.snapshot.rewards.moments for x in self.outcomes], 1)
         self._untried = np.flatnonzero(plays[0] == 0)
         # A model rates a rarely played arm's risk highly, which would shut out a harmless one.
         self._ceilings = np.where((plays > 0) & (squares == 0), means, np.inf)[:, None]
