@@ -32,7 +32,7 @@ def measured(*arguments: object) -> str:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, status, usage = os.wait4(subprocess.Popen(command, **quiet).pid, 0)
     assert status == 0, command
-    return f"{time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1000:.0f} MB"
+    return f"{time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1000:,.0f} MB"
 
 
 if __name__ == "__main__":
