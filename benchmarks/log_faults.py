@@ -1,7 +1,7 @@
 """How often `evaluate` claims a lift where there is none, on logs with the usual faults; how often
 it finds a real one; and its time on Hillstrom's log beside the last release's.
 
-Name some parts, or none for all. `faults` takes three hours of one core, and can be resumed.
+Name some parts, or none for all. `faults` takes two hours of one core, and can be resumed.
 """
 
 import os
