@@ -4,7 +4,7 @@ The detector only raises alarms, and may be wrong. Nothing is forgotten until th
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -212,14 +212,16 @@ def _watch_features(features: np.ndarray, x: np.ndarray, first: int) -> tuple[in
 class Judge:
     """A sequential test of whether a challenger predicts unseen rounds better than the incumbent.
 
-    Its lead is a log likelihood ratio, for Gaussian noise. Whatever error a learner has lately made
-    on the other arms is taken off first, since a movement that all the arms share sways no choice.
-    The lead that it takes to win falls until a deadline, so that every trial ends.
+    Its lead is a log likelihood ratio, for Gaussian noise. It must lead on the errors as they are,
+    and also once each learner's late error on the other arms is taken off, since a movement that
+    all the arms share sways no choice. The lead that it takes to win falls until a deadline, so
+    that every trial ends.
     """
 
     recent: np.ndarray
     """Learners × 2 × arms: sums of errors, and of their `_sizes`. The latest rounds count most."""
-    lead: float = 0.0
+    leads: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    """On the errors as they are, and without what the arms share."""
     rounds: int = 0
     noise: float = 0.0
     """The recent mean of the smaller squared error."""
@@ -246,18 +248,22 @@ class Judge:
         arms, sizes = rounds.arms, self.follow(rounds, errors, rewards)
         others = self.recent.sum(axis=2, keepdims=True) - self.recent * (self.recent.shape[2] > 1)
         common = others[:, 0] / (others[:, 1] + tuned.COMMON_PRIOR)
-        old, new = (errors - sizes * common[:, arms]) ** 2
+        old, new = np.stack([errors, errors - sizes * common[:, arms]], axis=1) ** 2
         self.rounds += len(arms)
         rate = min(len(arms) / min(self.rounds, tuned.RECENT_ROUNDS), 1)
-        self.noise += rate * (float(np.minimum(old, new).mean()) - self.noise)
+        self.noise += rate * (float(np.minimum(old, new)[1].mean()) - self.noise)
         noise = max(self.noise, tuned.LEAST_NOISE * (rewards.scale or 1.0) ** 2)
         cap = tuned.EVIDENCE_CAP if rewards.is_two_valued else tuned.GAUSSIAN_CAP
-        self.lead += float(((old - new) / (2 * noise)).clip(-cap, cap).sum())
-        self.lead = max(self.lead, tuned.LEAST_LEAD)
+        gains = ((old - new) / (2 * noise)).clip(-cap, cap).sum(axis=1)
+        self.leads = np.maximum(self.leads + gains, tuned.LEAST_LEAD)
 
     def renew(self) -> None:
         """The challenger has forgotten more."""
-        self.lead, self.rounds = min(self.lead, tuned.CARRIED_LEAD), 0
+        self.leads, self.rounds = np.minimum(self.leads, tuned.CARRIED_LEAD), 0
+
+    @property
+    def lead(self) -> float:
+        return min(self.leads.tolist())
 
     @property
     def favours_challenger(self) -> bool:

@@ -225,6 +225,16 @@ def test_the_judge_discounts_rates_that_all_rise_in_proportion():
     assert not judge.verdict
 
 
+def test_the_discount_never_lets_a_worse_challenger_win():
+    """The incumbent errs only on an arm that is seldom played, so the arms share nothing."""
+    rng, judge, arms = np.random.default_rng(0), Judge.build(2), 1 * (np.arange(20) == 0)
+    rewards = RewardSummary.empty(2).added(arms, rng.normal(size=20), np.ones(20))
+    while judge.verdict is None:
+        errors = rng.normal(size=20) + np.array([2.0 * arms, np.full(20, 0.7)])
+        judge.score(Observations(None, arms, np.zeros(20), None), errors, rewards)
+    assert not judge.verdict
+
+
 def test_a_run_records_the_changes_and_its_plot_marks_them():
     agents = ["lin-ts", "lin-ts,guards=[forced_exploration]"]
     results = banditlab.run(agents, "mushroom,drift_at=500", steps=1200, seeds=1, jobs=1)
