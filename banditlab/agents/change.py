@@ -213,9 +213,9 @@ class Judge:
     """A sequential test of whether a challenger predicts unseen rounds better than the incumbent.
 
     Its lead is a log likelihood ratio, for Gaussian noise. It must lead on the errors as they are,
-    and also once each learner's late error on the other arms is taken off, since a movement that
-    all the arms share sways no choice. The lead that it takes to win falls until a deadline, so
-    that every trial ends.
+    and also once each learner's recent error on the other arms is taken off, since a movement that
+    all the arms share sways no choice. The lead that it takes to win falls until a deadline, which
+    each further alarm starts again.
     """
 
     recent: np.ndarray
@@ -224,7 +224,7 @@ class Judge:
     """On the errors as they are, and without what the arms share."""
     rounds: int = 0
     noise: float = 0.0
-    """The recent mean of the smaller squared error."""
+    """The recent mean of the smaller squared error, without what the arms share."""
 
     @classmethod
     def build(cls, arms: int) -> Self:
