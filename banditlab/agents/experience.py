@@ -177,7 +177,7 @@ class Experience(Knowledge):
     ) -> None:
         self.detector.dismiss(alarm)
         now, count, latest = self.memory.added, len(by_incumbent), self.learners[-1]
-        began = _likely_start(alarm, count)
+        began = _likely_start(alarm, count, latest.starts)
         if began <= history.first:
             return
         since, before = history[began - now :], history[: alarm.began - now]
@@ -238,14 +238,16 @@ class Experience(Knowledge):
         self._patience = min(int(known) // tuned.ROUNDS_FOR_A_WAIT, longest)
 
 
-def _likely_start(alarm: Change, count: int) -> int:
-    """The first round of the new world, after `count` rounds raised the alarm; 0 for none."""
+def _likely_start(alarm: Change, count: int, starts: np.ndarray) -> int:
+    """The first round of the new world; 0 for none. `count` rounds raised the alarm, against a
+    learner that knows each arm from its round in `starts`."""
     began, since = alarm.began, alarm.noticed - alarm.began
     if count > tuned.LONGEST_WAIT:  # such a batch has no order, so no change lies within it
         return alarm.noticed - count
     if alarm.feature is not None:
         return began
-    if began < tuned.LEAST_BEFORE * since:  # errors that were there all along show a poor fit
+    before = began - (starts.min() if alarm.arm is None else starts[alarm.arm])
+    if before < tuned.LEAST_BEFORE * since:  # errors that were there all along show a poor fit
         return 0
     # A few old rounds would spoil the challenger, and a few too few cost it little.
     return min(began + max(int(tuned.LATE_START * since), tuned.LEAST_LATE), alarm.noticed - 1)

@@ -101,7 +101,7 @@ FEATURE_SLACK, FEATURE_ALARM, FEATURE_WARMUP = 1.5, 30.0, 100
 # The trial of a challenger
 
 LEAST_BEFORE = 0.7
-"""There is none unless the rounds before the change are this share of those since, or more."""
+"""There is none unless the rounds known before the change are this share of those since."""
 LATE_START, LEAST_LATE = 0.3, 25
 """The challenger also leaves out this share of the rounds since, or so many if that is more."""
 LEAST_LEAD, LEAD_TO_ACT, CARRIED_LEAD = -6.0, 5.0, 8.0

@@ -78,7 +78,8 @@ def test_arms_that_exchange_their_audiences_are_noticed(name):
 
 @pytest.mark.parametrize("name", ["bbb-thompson", "lin-ts"])
 def test_a_gradual_change_is_followed(name):
-    assert played("Turn", 4000, name, half_turn=4000)[1][3000:].mean() < 0.15
+    late = [played("Turn", 4000, name, x, half_turn=4000)[1][3000:] for x in range(100, 105)]
+    assert np.mean(late) < 0.1
 
 
 def test_an_arm_that_was_dropped_is_tried_again():
@@ -233,6 +234,12 @@ def test_the_discount_never_lets_a_worse_challenger_win():
         errors = rng.normal(size=20) + np.array([2.0 * arms, np.full(20, 0.7)])
         judge.score(Observations(None, arms, np.zeros(20), None), errors, rewards)
     assert not judge.verdict
+
+
+def test_a_challenger_that_knows_little_does_not_set_off_alarm_after_alarm():
+    """A linear model fits `clusters` badly from its first round, and so does each challenger."""
+    for seed in range(10):
+        assert len(played("Clusters", 10_000, "lin-ts", seed)[0].changes()) < 10
 
 
 def test_a_run_records_the_changes_and_its_plot_marks_them():
