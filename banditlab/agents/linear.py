@@ -51,7 +51,7 @@ class LinTS(ComposedAgent):
 
 
 @with_defaults(likelihood="bernoulli")
-class LogisticTSOptions(SamplingOptions, LikelihoodOptions, RidgeOptions):
+class LogisticTSOptions(SamplingOptions, RidgeOptions, LikelihoodOptions):
     pass
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from banditlab.agents import parts
 from banditlab.agents.composed import ComposedAgent
@@ -56,8 +56,10 @@ def _network(options: PonderOptions, posterior: Point, inputs: Inputs) -> Networ
     return compiled
 
 
+@with_defaults(forced_exploration=0.0)  # an option that both bases have is taken from the first
 class PonderThompsonOptions(PonderOptions, PosteriorOptions):
-    pass
+    anchor: PositiveFloat = 0.3
+    """Strength of the Gaussian prior on each weight, as in bbb-thompson."""
 
 
 class PonderThompson(_PonderAgent):

@@ -103,6 +103,7 @@ class NoiseOptions(LearnerOptions):
     """Pseudo-count of the prior on each arm's noise variance."""
 
 
+@with_defaults(forced_exploration=2.0)
 class RidgeOptions(NoiseOptions):
     ridge: float = Field(USUAL_RIDGE, ge=1e-6)
     """Ridge penalty on the features. Where the prior is learned, this is only its start."""
@@ -137,8 +138,7 @@ class ScheduleOptions(Options):
     """The fewest minibatches for each round, late in a run."""
 
 
-@with_defaults(forced_exploration=2.0)
-class TrainingOptions(ScheduleOptions, LikelihoodOptions, RidgeOptions):
+class TrainingOptions(ScheduleOptions, RidgeOptions, LikelihoodOptions):
     linear: bool = True
     """Whether a linear path from the features runs beside the network."""
     radial: bool = True

@@ -6,7 +6,8 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import banditlab
-from banditlab.agents.registry import FOR_USE
+from banditlab.agents.registry import AGENTS, FOR_USE, agent_class
+from banditlab.errors import UsageError
 from banditlab.harness.play.loop import play
 
 pytestmark = pytest.mark.filterwarnings("ignore:the reward .* is held aside")
@@ -43,6 +44,35 @@ def test_it_is_the_posterior_that_finds_the_prizes(env, steps):
     alone = "bbb-thompson,retries=0"
     drawn, at_the_means = regret([alone, f"{alone},drawn=none"], env, steps, seeds=2)
     assert 2 * drawn < at_the_means
+
+
+@pytest.mark.parametrize("name", ["lin-ts", "lin-ucb", "logistic-ts"])
+def test_the_quota_finds_the_prize_for_a_linear_agent(name):
+    assert regret(name, "wheel", 10_000, seeds=10)[0] < 45
+
+
+@pytest.mark.parametrize("name", ["auto", "bbb-thompson", "ponder-thompson"])
+def test_agents_that_explore_by_their_weights_have_no_quota_and_need_a_prior(name):
+    options = agent_class(name).options_type
+    assert options().forced_exploration == 0
+    with pytest.raises(UsageError, match="anchor=0"):
+        options.parse({"anchor": 0})
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_no_base_class_hides_what_another_says_of_an_option(name):
+    """Pydantic takes a field from the first base that has it, even if only by inheritance."""
+
+    def field(cls, option):
+        return repr(getattr(cls, "__pydantic_fields__", {}).get(option))
+
+    def states(cls, option):
+        return field(cls, option) not in ["None", *(field(x, option) for x in cls.__bases__)]
+
+    options = agent_class(name).options_type
+    for option in options.model_fields:
+        nearest = next(cls for cls in options.__mro__ if states(cls, option))
+        assert field(options, option) == field(nearest, option), option
 
 
 def test_a_ponder_network_explores_by_its_weights_too():
