@@ -5,10 +5,11 @@ as were tried on Mushroom for that agent. Each finished step is kept under runs/
 """
 
 import numpy as np
+from recording import JOBS, OUT
 
 import banditlab
 
-SETTINGS, FINALISTS = 50, 4
+SETTINGS, FINALISTS = 50, 8
 RANGES = {
     "learning_rate": (5e-4, 2e-2),
     "anchor": (0.003, 3),
@@ -28,7 +29,7 @@ def random_options(rng: np.random.Generator) -> str:
 
 def ranked(agents: list[str], steps: int, seeds: range, out: str) -> list[str]:
     """Best first, by regret at 50,000 rounds as extrapolated from the last third of a run."""
-    rounds = banditlab.run(agents, steps=steps, seeds=seeds, out=f"runs/out/{out}").to_frame()
+    rounds = banditlab.run(agents, steps=steps, seeds=seeds, jobs=JOBS, out=OUT / out).to_frame()
     late = rounds[rounds["step"] > steps * 2 / 3]
     so_far, rate = (part.groupby("agent")["regret"].mean() for part in (rounds, late))
     return list((so_far * steps + rate * (50_000 - steps)).sort_values().index)
@@ -38,5 +39,6 @@ if __name__ == "__main__":
     for epsilon in (0, 0.01, 0.05):
         rng, base = np.random.default_rng(0), f"eps-greedy,epsilon={epsilon}"
         agents = [base, *(f"{base},{random_options(rng)}" for _ in range(SETTINGS - 1))]
-        finalists = ranked(agents, 6_000, range(2), f"search-{epsilon}")[:FINALISTS]
-        print(ranked(finalists, 20_000, range(2, 8), f"final-{epsilon}")[0], flush=True)
+        finalists = ranked(agents, 6_000, range(4), f"search-{epsilon}")[:FINALISTS]
+        # A greedy agent fails on a few seeds and badly, so it takes many to judge one.
+        print(ranked(finalists, 20_000, range(4, 24), f"final-{epsilon}")[0], flush=True)
