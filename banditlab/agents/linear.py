@@ -18,6 +18,7 @@ from banditlab.agents.settings import (
 from banditlab.options import with_defaults
 
 
+@with_defaults(noise_pseudocount=3.0)  # with less, an arm that has yet to pay seems noiseless
 class LinUCBOptions(RidgeOptions):
     width: NonNegativeFloat = 1.4
     """How many posterior deviations are added to each arm's mean."""
@@ -34,7 +35,7 @@ class LinUCB(ComposedAgent):
         return Parts(parts.scaler(inputs), model, UpperBound(options.width))
 
 
-@with_defaults(width=0.7, draws=16, ridge=5.0)
+@with_defaults(width=0.7, draws=16, ridge=5.0, noise_pseudocount=1.0)
 class LinTSOptions(SamplingOptions, RidgeOptions):
     pass
 
