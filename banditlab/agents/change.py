@@ -215,7 +215,7 @@ class Judge:
     Its lead is a log likelihood ratio, for Gaussian noise. It must lead on the errors as they are,
     and also once each learner's recent error on the other arms is taken off, since a movement that
     all the arms share sways no choice. The lead that it takes to win falls until a deadline, which
-    each further alarm starts again.
+    a further alarm starts again unless the lead is at its least.
     """
 
     recent: np.ndarray
@@ -258,8 +258,10 @@ class Judge:
         self.leads = np.maximum(self.leads + gains, tuned.LEAST_LEAD)
 
     def renew(self) -> None:
-        """The challenger has forgotten more."""
-        self.leads, self.rounds = np.minimum(self.leads, tuned.CARRIED_LEAD), 0
+        """The challenger has forgotten more. One that knows little raises alarms itself, so if
+        each gave it more time, it could never lose."""
+        self.leads = np.minimum(self.leads, tuned.CARRIED_LEAD)
+        self.rounds = 0 if self.lead > tuned.LEAST_LEAD else self.rounds
 
     @property
     def lead(self) -> float:
