@@ -258,8 +258,8 @@ class Judge:
         self.leads = np.maximum(self.leads + gains, tuned.LEAST_LEAD)
 
     def renew(self) -> None:
-        """The challenger has forgotten more. One that knows little raises alarms itself, so if
-        each gave it more time, it could never lose."""
+        """The challenger has forgotten more. Its own poor predictions raise alarms, so at the
+        least lead it gets no more time, or it could never lose."""
         self.leads = np.minimum(self.leads, tuned.CARRIED_LEAD)
         self.rounds = 0 if self.lead > tuned.LEAST_LEAD else self.rounds
 
